@@ -1,0 +1,43 @@
+"""Bayesian A/B/n testing: which arm to ship, how sure that is, and what being wrong would cost."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from liftwise.checks import Check as Check
+    from liftwise.errors import InputError as InputError
+    from liftwise.errors import LiftwiseError as LiftwiseError
+    from liftwise.inference.priors import BetaPrior as BetaPrior
+    from liftwise.inference.priors import LiftPrior as LiftPrior
+    from liftwise.inference.priors import NormalPrior as NormalPrior
+    from liftwise.inference.totals import BinaryTotals as BinaryTotals
+    from liftwise.inference.totals import NumericTotals as NumericTotals
+    from liftwise.inference.totals import RatioTotals as RatioTotals
+    from liftwise.inference.totals import RevenueTotals as RevenueTotals
+
+# Each name loads on first use, so that comparing totals never pays for DuckDB or matplotlib.
+_HOMES = {
+    "BetaPrior": "inference.priors",
+    "BinaryTotals": "inference.totals",
+    "Check": "checks",
+    "InputError": "errors",
+    "LiftPrior": "inference.priors",
+    "LiftwiseError": "errors",
+    "NormalPrior": "inference.priors",
+    "NumericTotals": "inference.totals",
+    "RatioTotals": "inference.totals",
+    "RevenueTotals": "inference.totals",
+}
+
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'liftwise' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"liftwise.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

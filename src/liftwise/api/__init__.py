@@ -1,0 +1,1 @@
+"""The verbs and their result objects, which tie the layers together."""

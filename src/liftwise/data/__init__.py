@@ -1,0 +1,1 @@
+"""Metric definitions, sources and the one SQL builder. Gives totals, nothing more."""

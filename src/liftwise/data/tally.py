@@ -1,0 +1,43 @@
+"""What a scan of the data comes to: totals, and what was noticed on the way."""
+
+from dataclasses import dataclass, field
+from datetime import date
+
+from liftwise.checks import Check
+from liftwise.inference.arrays import Floats
+from liftwise.inference.totals import Totals
+
+
+@dataclass(frozen=True)
+class Adjustment:
+    """A cap, CUPED or stratification, with the totals as they stood before it."""
+
+    name: str
+    message: str
+    before: Totals
+
+
+@dataclass(frozen=True, kw_only=True)
+class MetricTally:
+    """One metric's totals. The last axis is always `Tally.arms`."""
+
+    totals: Totals  # what is compared: after every adjustment
+    adjustments: tuple[Adjustment, ...] = ()  # in the order applied
+    without_extremes: Totals | None = None  # `totals` less each arm's most extreme units
+    segments: dict[str, Totals] = field(default_factory=dict)  # by column: (segments, arms)
+    timeline: Totals | None = None  # (days, arms): what was known at the end of each day
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tally:
+    """One test's totals."""
+
+    name: str | None
+    arms: tuple[str, ...]  # by name
+    units: Floats  # (arms,): everyone randomised and kept, whichever metrics they have
+    metrics: dict[str, MetricTally]
+    checks: tuple[Check, ...] = ()
+    segments: dict[str, tuple[str, ...]] = field(default_factory=dict)  # labels, by column
+    days: tuple[date, ...] = ()
+    arrivals: Floats | None = None  # (days, arms): units first seen on each day
+    phase_units: Floats | None = None  # (phases, arms): units first seen in each phase

@@ -1,0 +1,1 @@
+"""Rules, money, health checks, planning and simulation."""

@@ -1,0 +1,1 @@
+"""The experiment file, its versions, assignment and allocation."""

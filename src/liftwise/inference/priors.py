@@ -1,0 +1,59 @@
+"""What was believed before the test."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from liftwise.errors import InputError
+
+
+def _require_between(name: str, value: Any, low: float, high: float) -> None:
+    if not isinstance(value, int | float | np.number) or not low <= value <= high:
+        raise InputError(f"{name} must be a number from {low:g} to {high:g}; got {value!r}.")
+
+
+@dataclass(frozen=True)
+class BetaPrior:
+    """A belief about a conversion rate, worth `a` conversions in `a + b` units."""
+
+    a: float = 1.0
+    b: float = 1.0
+
+    def __post_init__(self) -> None:
+        _require_between("a Beta prior's a", self.a, 0.01, 1e12)
+        _require_between("a Beta prior's b", self.b, 0.01, 1e12)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"family": "beta", "a": float(self.a), "b": float(self.b)}
+
+
+@dataclass(frozen=True)
+class NormalPrior:
+    """A belief about the mean of a numeric or ratio metric, in the metric's units."""
+
+    mean: float
+    sd: float
+
+    def __post_init__(self) -> None:
+        _require_between("a Normal prior's mean", self.mean, -1e100, 1e100)
+        _require_between("a Normal prior's sd", self.sd, 1e-100, 1e100)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"family": "normal", "mean": float(self.mean), "sd": float(self.sd)}
+
+
+@dataclass(frozen=True)
+class LiftPrior:
+    """A belief about how far arms differ: log lift is near zero, give or take `scale`."""
+
+    scale: float
+    df: float = 4.0
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"family": "lift", "scale": float(self.scale), "df": float(self.df)}
+
+
+ArmPrior = BetaPrior | NormalPrior
+# One prior for all arms, or one an arm with None for the default.
+Prior = ArmPrior | LiftPrior | tuple[ArmPrior | None, ...] | None

@@ -1,0 +1,1 @@
+"""Plain records in; tables, JSON, charts and pages out. Formats, never computes."""

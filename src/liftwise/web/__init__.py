@@ -1,0 +1,1 @@
+"""The calculator, the planner, reports and the JSON API, served over HTTP."""

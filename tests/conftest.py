@@ -1,0 +1,16 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    """The folder of public data sets, which are not part of this repository."""
+    folder = Path(os.environ.get("LIFTWISE_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    assert folder.is_dir(), f"set LIFTWISE_DATA to the folder of public data sets; {folder} is not one"
+    return folder

@@ -1,0 +1,79 @@
+"""Numbers as people read them: no more digits than the answer has, and a dash for "cannot tell"."""
+
+import math
+from collections.abc import Callable
+from functools import wraps
+from typing import Concatenate, ParamSpec
+
+UNKNOWN = "–"
+
+_Options = ParamSpec("_Options")
+
+
+def _or_unknown(
+    write: Callable[Concatenate[float, _Options], str],
+) -> Callable[Concatenate[float | None, _Options], str]:
+    @wraps(write)
+    def guarded(value: float | None, /, *args: _Options.args, **options: _Options.kwargs) -> str:
+        if value is None or not math.isfinite(value):
+            return UNKNOWN
+        return write(float(value), *args, **options)
+
+    return guarded
+
+
+def _places(size: float, digits: int) -> int:
+    """Decimal places that leave `size` with `digits` significant digits; negative for tens and up."""
+    return digits - 1 - int(f"{size:.{digits - 1}e}".partition("e")[2]) if size else 0
+
+
+@_or_unknown
+def number(value: float, *, spread: float | None = None, signed: bool = False, digits: int = 3) -> str:
+    """`digits` significant digits or, given the width of its interval, the digits that has two of."""
+    places = _places(spread, 2) if spread else _places(value, digits)
+    value = round(value, places) + 0.0  # adding zero turns -0.0 into 0.0
+    sign = "+" if signed and value else ""
+    if abs(value) >= 1e15 or 0 < abs(value) < 1e-6:
+        return f"{value:{sign}.{min(max(places - _places(value, 1) + 1, 1), 15)}g}"
+    text = f"{value:{sign},.{min(max(places, 0), 15)}f}"
+    return text.rstrip("0").rstrip(".") if "." in text and not spread else text
+
+
+@_or_unknown
+def percent(value: float, *, spread: float | None = None, signed: bool = False, digits: int = 3) -> str:
+    """A rate or a lift, given as a fraction."""
+    return number(100 * value, spread=100 * (spread or 0), signed=signed, digits=digits) + "%"
+
+
+@_or_unknown
+def amount(value: float, kind: str, *, spread: float | None = None, signed: bool = False) -> str:
+    """A difference or a loss in a metric's own units: percentage points, for a binary metric."""
+    scale, unit = (100, " pp") if kind == "binary" else (1, "")
+    return number(scale * value, spread=scale * (spread or 0), signed=signed, digits=2) + unit
+
+
+@_or_unknown
+def probability(value: float) -> str:
+    """A posterior probability is never certainty, however it rounds."""
+    if value < 0.001:
+        return "<0.1%"
+    return ">99.9%" if value > 0.999 else f"{value:.1%}"
+
+
+@_or_unknown
+def money(value: float, currency: str | None = "", *, signed: bool = False) -> str:
+    """Three significant digits and no pence: "-£410,000", or "410,000 EUR" for a currency code."""
+    whole = round(value, min(_places(value, 3), 0))
+    sign = "-" if whole < 0 else "+" if signed and whole else ""
+    size, currency = number(abs(whole)), currency or ""
+    return f"{sign}{size} {currency}" if currency.isalpha() else f"{sign}{currency}{size}"
+
+
+@_or_unknown
+def count(value: float) -> str:
+    return f"{value:,.0f}"
+
+
+def level(value: float) -> str:
+    """A level or threshold that the user chose, exactly as chosen: "80%", "97.5%"."""
+    return f"{100 * value:.10g}%"

@@ -29,8 +29,8 @@ def _places(size: float, digits: int) -> int:
 
 @_or_unknown
 def number(value: float, *, spread: float | None = None, signed: bool = False, digits: int = 3) -> str:
-    """`digits` significant digits or, given the width of its interval, the digits that has two of."""
-    places = _places(spread, 2) if spread else _places(value, digits)
+    """`digits` significant digits or, given an interval's width, as far as two digits of its margin."""
+    places = _places(spread / 2, 2) if spread else _places(value, digits)
     value = round(value, places) + 0.0  # adding zero turns -0.0 into 0.0
     sign = "+" if signed and value else ""
     if abs(value) >= 1e15 or 0 < abs(value) < 1e-6:
@@ -61,11 +61,13 @@ def probability(value: float) -> str:
 
 
 @_or_unknown
-def money(value: float, currency: str | None = "", *, signed: bool = False) -> str:
+def money(
+    value: float, currency: str | None = "", *, spread: float | None = None, signed: bool = False
+) -> str:
     """Three significant digits and no pence: "-£410,000", or "410,000 EUR" for a currency code."""
-    whole = round(value, min(_places(value, 3), 0))
+    whole = round(value, min(_places(spread / 2, 2) if spread else _places(value, 3), 0))
     sign = "-" if whole < 0 else "+" if signed and whole else ""
-    size, currency = number(abs(whole)), currency or ""
+    size, currency = number(abs(whole), digits=15), currency or ""
     return f"{sign}{size} {currency}" if currency.isalpha() else f"{sign}{currency}{size}"
 
 

@@ -1,0 +1,86 @@
+"""What any output is made of. Describe it once; the terminal, Markdown and HTML each render it.
+
+Every string in a block is plain text, whoever wrote it. Escaping is the renderer's job.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal
+
+Record = Mapping[str, Any]
+Tone = Literal["good", "bad", "caution", "neutral"]
+
+
+@dataclass(frozen=True)
+class Banner:
+    """The answer, in a few words, and the sentences that back it."""
+
+    title: str
+    lines: Sequence[str] = ()
+    tone: Tone = "neutral"
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+    _: KW_ONLY
+    quiet: bool = False
+
+
+@dataclass(frozen=True)
+class Column:
+    label: str
+    cells: Sequence[str]
+    _: KW_ONLY
+    meaning: str = ""  # shown under the table
+    words: bool = False  # aligned left and free to wrap, as numbers are not
+    interval: "Column | None" = None  # shown beside or under each cell
+    minor: bool = False  # a narrow terminal leaves it out
+
+
+@dataclass(frozen=True)
+class Table:
+    """The first column names the rows."""
+
+    columns: Sequence[Column]
+    title: str = ""
+
+
+@dataclass(frozen=True)
+class Checks:
+    """Records with a `status` and a `message`."""
+
+    checks: Sequence[Record]
+
+
+Block = Banner | Heading | Text | Table | Checks
+
+CHECK_WORDS = {"fail": "Failed", "warn": "Note", "pass": "OK"}
+
+# Control codes, line breaks, direction overrides, and halves of characters that cannot be encoded.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def visible(text: str) -> str:
+    """Spell out the characters that would act on a terminal or a page, and not show in it."""
+    if text.isprintable():
+        return text
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def unexplained(table: Table, explained: set[str]) -> list[Column]:
+    """The columns whose meaning the reader has not met yet. Adds them to `explained`."""
+    fresh = []
+    for column in table.columns:
+        for part in (column, column.interval):
+            if part and part.meaning and part.meaning not in explained:
+                explained.add(part.meaning)
+                fresh.append(part)
+    return fresh

@@ -1,0 +1,164 @@
+"""Each figure of an arm as a column: its label, its digits and what it means."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from liftwise import formats
+from liftwise.reporting.blocks import Column, Record
+from liftwise.reporting.records import MEAN_LABELS, effect
+
+
+def write(kind: str, field: str, value: float | None, spread: float | None = None) -> str:
+    """One value of `field` for a metric of this kind, with the digits that `spread` allows."""
+    if "lift" in field:
+        return formats.percent(value, spread=spread, signed=True)
+    if field == "mean":
+        return (formats.percent if kind == "binary" else formats.number)(value, spread=spread)
+    return formats.amount(value, kind, spread=spread, signed=True)
+
+
+def estimate(kind: str, field: str, arm: Record) -> tuple[str, str]:
+    """A figure and its interval, rounded alike."""
+    low, high = arm.get(f"{field}_low"), arm.get(f"{field}_high")
+    if low is None or high is None:
+        return write(kind, field, arm.get(field)), ""
+    value, start, end = (write(kind, field, x, high - low) for x in (arm.get(field), low, high))
+    return value, f"{start.removesuffix(' pp')} to {end}"
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The columns on offer for rows of one metric's arms: overall, or by segment or day."""
+
+    metric: Record
+    arms: Sequence[Record]
+
+    def names(self) -> Column:
+        return Column("Arm", [arm["arm"] for arm in self.arms], words=True)
+
+    def units(self) -> Column:
+        return Column("Units", [formats.count(arm["units"]) for arm in self.arms])
+
+    def mean(self) -> Column:
+        return self._estimate("mean", MEAN_LABELS[self.metric["kind"]], "", minor=True)
+
+    def change(self) -> Column:
+        return self.lift() if effect(self.metric) == "lift" else self.difference()
+
+    def lift(self) -> Column:
+        return self._estimate("lift", "Lift", f"the change from {self._control}, as a share of it.")
+
+    def pooled_lift(self) -> Column:
+        meaning = "pulled towards the other segments, so that luck in a small one is not read as an effect."
+        return self._estimate("pooled_lift", "Pooled lift", meaning)
+
+    def difference(self) -> Column:
+        return self._estimate("diff", "Difference", f"the arm minus {self._control}{self._points}.")
+
+    def mean_lift(self) -> Column:
+        cells = self._versus(lambda arm: write("", "lift", arm["lift_mean"], _spread(arm, "lift")))
+        return Column("Mean lift", cells, meaning="the average of the likely lifts; Lift is their median.")
+
+    def chance_to_beat(self) -> Column:
+        cells = self._versus(lambda arm: formats.probability(arm["chance_to_beat"]))
+        return Column("Chance to beat", cells, meaning=f"that the arm is truly better than {self._control}.")
+
+    def chance_best(self) -> Column:
+        cells = [formats.probability(arm["prob_best"]) for arm in self.arms]
+        return Column("Chance to be best", cells, meaning="that it is truly better than every other arm.")
+
+    def status(self) -> Column:
+        return Column("Status", [arm["status"] or formats.UNKNOWN for arm in self.arms], words=True)
+
+    def guardrail(self) -> Column:
+        meaning = "safe once harm beyond the margin is ruled out; harmful once it is shown."
+        cells = self._versus(lambda arm: arm.get("guardrail") or formats.UNKNOWN)
+        return Column("Guardrail", cells, meaning=meaning, words=True)
+
+    def chance_wrong(self) -> Column:
+        cells = [formats.probability(arm.get("chance_wrong")) for arm in self.arms]
+        return Column("Chance wrong", cells, meaning="that you ship it, and another arm is better.")
+
+    def loss_if_wrong(self) -> Column:
+        return self._loss("loss_if_wrong", "Loss if wrong", f"what you then give up{self._points}.")
+
+    def expected_loss(self) -> Column:
+        return self._loss("expected_loss", "Expected loss", "the chance of being wrong times the loss if so.")
+
+    def loss_bound(self) -> Column:
+        return self._loss("loss_bound", "Loss at most", "a limit that holds however often you look.")
+
+    def safe_range(self) -> Column:
+        cells = self._versus(lambda arm: estimate(self.metric["kind"], "safe", arm)[1] or formats.UNKNOWN)
+        meaning = f"the arm minus {self._control}, a range that also holds at every look."
+        return Column("Always-valid interval", cells, meaning=meaning)
+
+    def impact(self, currency: str) -> Column:
+        def money(arm: Record, field: str) -> str:
+            return formats.money(arm[field], currency, spread=_spread(arm, "impact"), signed=True)
+
+        ranges = self._versus(
+            lambda arm: (
+                f"{money(arm, 'impact_low')} to {money(arm, 'impact_high')}"
+                if arm["impact"] is not None
+                else ""
+            )
+        )
+        return Column(
+            "Impact a year",
+            self._versus(lambda arm: money(arm, "impact"), "baseline"),
+            meaning=f"what shipping the arm is likely to gain over {self._control}.",
+            interval=self._interval(ranges),
+        )
+
+    def expected_cost(self, currency: str) -> Column:
+        cells = [formats.money(arm["expected_cost"], currency) for arm in self.arms]
+        meaning = "the chance that another arm is better, times the money then lost."
+        return Column("Expected cost a year", cells, meaning=meaning)
+
+    @property
+    def _control(self) -> str:
+        return str(self.metric["control"])
+
+    @property
+    def _points(self) -> str:
+        return ", in percentage points (pp)" if self.metric["kind"] == "binary" else ""
+
+    def _versus(self, cell: Callable[[Record], str], blank: str = "") -> list[str]:
+        """Cells that compare with the control, whose own is left blank: a dash would say "cannot tell"."""
+        return [blank if arm["arm"] == self._control else cell(arm) for arm in self.arms]
+
+    def _estimate(self, field: str, label: str, meaning: str, *, minor: bool = False) -> Column:
+        pairs = [
+            ("baseline", "")
+            if field != "mean" and arm["arm"] == self._control
+            else estimate(self.metric["kind"], field, arm)
+            for arm in self.arms
+        ]
+        interval = replace(self._interval([ends for _, ends in pairs]), minor=minor)
+        return Column(label, [value for value, _ in pairs], meaning=meaning, interval=interval)
+
+    def _interval(self, cells: Sequence[str]) -> Column:
+        level = formats.level(self.metric["level"])
+        meaning = f"the true value lies in this range with {level} probability."
+        return Column(f"{level} interval", cells, meaning=meaning)
+
+    def _loss(self, field: str, label: str, meaning: str) -> Column:
+        kind = self.metric["kind"]
+
+        def cell(arm: Record) -> str:
+            # A loss far below the arm's own uncertainty is negligible, however many zeros it has.
+            spread = _spread(arm, "mean")
+            floor = 10.0 ** (math.floor(math.log10(spread)) - 2) if spread else 0
+            value = arm.get(field)
+            if value is not None and value < floor and (value > 0 or field != "loss_bound"):
+                return "<" + formats.amount(floor, kind)
+            return formats.amount(value, kind)
+
+        return Column(label, [cell(arm) for arm in self.arms], meaning=meaning)
+
+
+def _spread(arm: Record, field: str) -> float | None:
+    low, high = arm[f"{field}_low"], arm[f"{field}_high"]
+    return None if low is None or high is None else float(high - low)

@@ -1,0 +1,61 @@
+"""Results for other programs, unrounded: JSON and CSV."""
+
+import csv
+import io
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from liftwise.reporting.blocks import Record, visible
+
+SCHEMA = 1
+
+_METRIC_FIELDS = ("kind", "role", "control", "level")
+_ARM_FIELDS = (
+    *("arm", "units", "status", "mean", "mean_low", "mean_high", "prob_best", "chance_to_beat"),
+    *("expected_loss", "diff", "diff_low", "diff_high", "lift", "lift_low", "lift_high", "lift_mean"),
+    *("expected_cost", "impact", "impact_low", "impact_high"),
+    *("chance_wrong", "loss_if_wrong", "loss_bound", "safe_low", "safe_high", "guardrail"),
+)
+
+
+def to_json(records: Sequence[Record]) -> str:
+    """`{"schema": 1, "tests": [...]}`: indented for one test, and one line a test for many."""
+    if len(records) == 1:
+        return dumps({"schema": SCHEMA, "tests": records}, indent=2)
+    # Without indentation the standard library's encoder runs in C, four times as fast.
+    lines = ",\n".join(map(dumps, records))
+    return f'{{"schema": {SCHEMA}, "tests": [\n{lines}\n]}}'
+
+
+def dumps(value: object, *, indent: int | None = None) -> str:
+    """Strict JSON: NaN and infinity become null."""
+    try:
+        return json.dumps(value, indent=indent, allow_nan=False)
+    except ValueError:
+        return json.dumps(json.loads(json.dumps(value), parse_constant=lambda _: None), indent=indent)
+
+
+def to_csv(records: Sequence[Record]) -> str:
+    """One row for each arm of each metric. A test with no figures still has a row, for its verdict."""
+    out = io.StringIO()
+    writer = csv.writer(out, lineterminator="\n")
+    writer.writerow(("test", "metric", *_METRIC_FIELDS, *_ARM_FIELDS, "verdict", "verdict_arm", "reason"))
+    writer.writerows(row for record in records for row in _rows(record))
+    return out.getvalue()
+
+
+def _rows(record: Record) -> Iterator[list[Any]]:
+    verdict = [_cell(record["verdict"][field]) for field in ("action", "arm", "reason")]
+    for metric in record["metrics"] or [{"arms": [{}]}]:
+        start = [_cell(record["name"]), *(_cell(metric.get(field)) for field in ("name", *_METRIC_FIELDS))]
+        for arm in metric["arms"]:
+            yield [*start, *map(_cell, map(arm.get, _ARM_FIELDS)), *verdict]
+
+
+def _cell(value: Any) -> Any:
+    """Text that a spreadsheet would run as a formula gets an apostrophe. Numbers stay numbers."""
+    if not isinstance(value, str):
+        return value
+    text = visible(value)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

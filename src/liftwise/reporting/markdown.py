@@ -1,0 +1,70 @@
+"""Blocks as Markdown, for a ticket or a pull request."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from liftwise.reporting import outline
+from liftwise.reporting.blocks import (
+    CHECK_WORDS,
+    Banner,
+    Block,
+    Checks,
+    Column,
+    Heading,
+    Record,
+    Table,
+    Text,
+    unexplained,
+    visible,
+)
+
+# Whatever could start markup, maths, a link or a mention; and a bullet or number that opens a list.
+_MARKUP = re.compile(r"[\\`*\[\]<>|#~$&@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+](?![^ -])")
+_NUMBERED = re.compile(r"^(\d+)([.)])(?= |$)")
+
+
+def to_markdown(records: Sequence[Record]) -> str:
+    """One test in full, or many at a line each."""
+    return render(outline.brief(records))
+
+
+def render(blocks: Iterable[Block]) -> str:
+    explained: set[str] = set()
+    return "\n\n".join(part for block in blocks for part in _paragraphs(block, explained) if part) + "\n"
+
+
+def _paragraphs(block: Block, explained: set[str]) -> list[str]:
+    match block:
+        case Banner(title, sentences):
+            return [f"## {_text(title)}", *map(_text, sentences)]
+        case Heading(text, note):
+            return [f"### {_text(f'{text} ({note})' if note else text)}"]
+        case Text(text):
+            return [_text(text)]
+        case Checks(checks):
+            return [_list((CHECK_WORDS[check["status"]], check["message"]) for check in checks)]
+        case Table(columns, title):
+            meanings = _list((column.label, column.meaning) for column in unexplained(block, explained))
+            return [title and f"#### {_text(title)}", _table(columns), meanings]
+
+
+def _table(columns: Sequence[Column]) -> str:
+    rows = zip(*map(_cells, columns), strict=True)
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def _cells(column: Column) -> list[str]:
+    cells = [column.label, *column.cells]
+    if column.interval:
+        ranges = [column.interval.label, *column.interval.cells]
+        cells = [f"{cell} ({ends})" if ends else cell for cell, ends in zip(cells, ranges, strict=True)]
+    head, *body = map(_text, cells)
+    return [head, ":--" if column.words else "--:", *body]
+
+
+def _list(items: Iterable[tuple[str, str]]) -> str:
+    return "\n".join(f"- **{_text(term)}:** {_text(text)}" for term, text in items)
+
+
+def _text(text: str) -> str:
+    return _NUMBERED.sub(r"\1\\\2", _MARKUP.sub(r"\\\g<0>", visible(text).strip()))

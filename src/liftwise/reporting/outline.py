@@ -1,0 +1,113 @@
+"""What a result says, and in which order: the plain words first, the statistics after."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from liftwise import formats
+from liftwise.reporting import tables
+from liftwise.reporting.blocks import Banner, Block, Checks, Heading, Record, Text, Tone
+from liftwise.reporting.records import name_of, primary, segment_groups
+
+_HEADLINES: dict[str, tuple[str, Tone]] = {
+    "ship": ("Ship {}", "good"),
+    "keep_control": ("Keep {}", "neutral"),
+    "continue": ("Keep testing", "caution"),
+    "inconclusive": ("Inconclusive", "neutral"),
+    "invalid": ("Invalid: do not act on these figures", "bad"),
+}
+_INVALID_LISTED = 10
+_TIMELINE_ROWS = 7
+
+
+def brief(records: Sequence[Record]) -> list[Block]:
+    """One test in full or many at a line each, for the terminal or a ticket."""
+    if len(records) == 1:
+        return list(_one(records[0]))
+    if not records:
+        return [Text("There are no tests.")]
+    return [tally(records), tables.overview(records), *invalid_tests(records)]
+
+
+def _one(record: Record) -> Iterator[Block]:
+    if record["name"] is not None:
+        yield Heading(name_of(record, 0))
+    yield verdict(record)
+    for metric in record["metrics"]:
+        yield metric_heading(metric)
+        yield tables.results(metric)
+        if metric["role"] == "primary":
+            if record.get("stakes"):
+                yield tables.money(metric, record["stakes"])
+            yield tables.risk(metric, record["rule"])
+        yield from adjustments(metric)
+        for by, group in segment_groups(metric).items():
+            yield tables.segments(metric, by, group)
+        if metric["role"] == "primary" and metric.get("timeline"):
+            yield tables.timeline(metric, rows=_TIMELINE_ROWS)
+    yield from waiting(record)
+    yield from versions(record)
+    if record["checks"]:
+        yield Heading("Checks and assumptions")
+        yield checks(record, "fail", "warn", "pass")
+
+
+def verdict(record: Record) -> Banner:
+    found, metric = record["verdict"], primary(record)
+    headline, tone = _HEADLINES[found["action"]]
+    arm = found["arm"] or (metric["control"] if metric else "")
+    lines = [found.get(part) for part in ("reason", "money", "advice")]
+    return Banner(headline.format(arm), [line for line in lines if line], tone)
+
+
+def metric_heading(metric: Record) -> Heading:
+    notes = ["decides the test" if metric["role"] == "primary" else metric["role"]]
+    if metric.get("margin") is not None:
+        notes.append(f"margin {formats.amount(metric['margin'], metric['kind'])}")
+    if metric["lower_is_better"]:
+        notes.append("lower is better")
+    return Heading(metric["name"], ", ".join(notes))
+
+
+def checks(record: Record, *statuses: str) -> Checks:
+    return Checks([check for status in statuses for check in record["checks"] if check["status"] == status])
+
+
+def adjustments(metric: Record) -> Iterator[Block]:
+    if metric.get("adjustments"):
+        yield tables.adjustments(metric)
+        for step in metric["adjustments"]:
+            yield Text(step["message"])
+
+
+def waiting(record: Record) -> Iterator[Block]:
+    if found := record.get("waiting"):
+        yield Heading("Is waiting worth it?")
+        yield Text(found["message"])
+        if found["options"] and record.get("stakes"):
+            yield tables.waiting(found["options"], record["stakes"]["currency"])
+
+
+def versions(record: Record) -> Iterator[Block]:
+    if len(record.get("versions") or ()) > 1:
+        yield Heading("Versions", "each is analysed on its own data")
+        yield tables.versions(record["versions"])
+
+
+def tally(records: Sequence[Record]) -> Banner:
+    counts = Counter(record["verdict"]["action"] for record in records)
+    parts = [f"{words}: {counts[action]:,}" for action, words in tables.ACTIONS.items() if counts[action]]
+    return Banner(f"{len(records):,} tests", ["; ".join(parts).capitalize() + "."])
+
+
+def invalid_tests(records: Sequence[Record]) -> Iterator[Block]:
+    failures = [
+        {"status": "fail", "message": f"{name_of(record, at)}: {record['verdict']['reason']}"}
+        for at, record in enumerate(records)
+        if record["verdict"]["action"] == "invalid"
+    ]
+    if failures:
+        yield Heading("Invalid tests")
+        yield Checks(failures[:_INVALID_LISTED])
+    if len(failures) > _INVALID_LISTED:
+        more = len(failures) - _INVALID_LISTED
+        yield Text(f"And {more:,} more. The JSON and CSV outputs give every reason.", quiet=True)

@@ -1,0 +1,162 @@
+"""Every table of a result, described once."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from liftwise import formats
+from liftwise.reporting.blocks import Column, Record, Table
+from liftwise.reporting.columns import Columns, estimate
+from liftwise.reporting.records import challengers, label, leader, name_of, primary
+
+ACTIONS = {
+    "ship": "ship",
+    "keep_control": "keep control",
+    "continue": "keep testing",
+    "inconclusive": "inconclusive",
+    "invalid": "invalid",
+}
+
+
+def results(metric: Record) -> Table:
+    of = Columns(metric, metric["arms"])
+    last = of.guardrail() if metric["role"] == "guardrail" else of.chance_best()
+    return Table([of.names(), of.units(), of.mean(), of.change(), of.chance_to_beat(), last])
+
+
+def money(metric: Record, stakes: Record) -> Table:
+    of, currency = Columns(metric, metric["arms"]), stakes["currency"]
+    return Table([of.names(), of.impact(currency), of.expected_cost(currency)])
+
+
+def risk(metric: Record, rule: Record) -> Table:
+    """What each choice could cost. Before the end, the verdict rests on the last two columns."""
+    of = Columns(metric, metric["arms"])
+    columns = [of.names(), of.status(), of.chance_wrong(), of.loss_if_wrong(), of.expected_loss()]
+    if rule["mode"] == "sequential":
+        columns += [of.loss_bound(), of.safe_range()]
+    return Table(columns, "The risk of choosing each arm")
+
+
+def statistics(metric: Record) -> Table:
+    of = Columns(metric, metric["arms"])
+    priors = Column("Prior", [_prior(arm.get("prior")) for arm in metric["arms"]], words=True)
+    priors = replace(priors, meaning="what was believed before the test.")
+    return Table([of.names(), of.difference(), of.mean_lift(), of.expected_loss(), priors], "More figures")
+
+
+def _prior(prior: Record | None) -> str:
+    if not prior:
+        return formats.UNKNOWN
+    values = [f"{k}={formats.number(v)}" for k, v in prior.items() if isinstance(v, int | float)]
+    return f"{prior['family']} ({', '.join(values)})" if values else str(prior["family"])
+
+
+def adjustments(metric: Record) -> Table:
+    """The change as it stood before each adjustment, and after them all."""
+    stages = [(f"before {step['name']}", step["arms"]) for step in metric["adjustments"]]
+    stages.append(("as reported", metric["arms"]))
+    names, of = _stack(metric, "Stage", stages)
+    return Table([*names, of.change(), of.chance_to_beat()], "What the adjustments changed")
+
+
+def segments(metric: Record, by: str, group: Sequence[Record]) -> Table:
+    names, of = _stack(metric, by, [(label(segment["segment"]), segment["arms"]) for segment in group])
+    own = of.change()
+    if any(arm.get("pooled_lift") is not None for arm in of.arms) and own.interval:
+        own = replace(own, label="Own lift", meaning="from that segment's data alone.")
+        own = replace(own, interval=own.interval and replace(own.interval, minor=True))
+        return Table([*names, of.units(), of.pooled_lift(), own], f"By {by}")
+    return Table([*names, of.units(), own, of.chance_to_beat()], f"By {by}")
+
+
+def _stack(
+    metric: Record, heading: str, groups: Sequence[tuple[str, Sequence[Record]]]
+) -> tuple[list[Column], Columns]:
+    """One row for each challenger of each group: the columns that name the rows, and the rest on offer."""
+    rows = [(name, arm) for name, arms in groups for arm in challengers(metric, arms)]
+    of = Columns(metric, [arm for _, arm in rows])
+    return [Column(heading, [name for name, _ in rows], words=True), of.names()], of
+
+
+def timeline(metric: Record, *, rows: int) -> Table:
+    """The strongest challenger on at most `rows` evenly spaced days, the first and the last among them."""
+    days, name = metric["timeline"], leader(challengers(metric, metric["arms"]))["arm"]
+    if len(days) > rows:
+        days = [days[round(row * (len(days) - 1) / (rows - 1))] for row in range(rows)]
+    of = Columns(metric, [next(arm for arm in day["arms"] if arm["arm"] == name) for day in days])
+    columns = [Column("Day", [day["day"] for day in days], words=True)]
+    if len({day.get("version") for day in days}) > 1:
+        columns.append(Column("Version", [formats.count(day["version"]) for day in days]))
+    columns += [of.units(), of.change(), of.chance_best()]
+    if any(day.get("action") for day in days):
+        columns.append(Column("Verdict", [ACTIONS[day["action"]] for day in days], words=True))
+    return Table(columns, f"Over time: {name} against {metric['control']}, as known on each day")
+
+
+def waiting(options: Sequence[Record], currency: str | None) -> Table:
+    def column(heading: str, field: str, meaning: str = "") -> Column:
+        cells = [formats.money(option[field], currency, signed=field == "net") for option in options]
+        return Column(heading, cells, meaning=meaning)
+
+    return Table(
+        [
+            Column(
+                "Test on for", [f"{formats.count(option['days'])} days" for option in options], words=True
+            ),
+            column("Value", "value", "what the extra data is expected to add, through a better choice."),
+            column("Cost", "cost", "what is lost meanwhile by showing the worse arms."),
+            column("Net", "net"),
+        ]
+    )
+
+
+def versions(history: Sequence[Record]) -> Table:
+    def column(heading: str, cells: Sequence[str]) -> Column:
+        return Column(heading, cells, words=True)
+
+    def when(moment: str | None) -> str:
+        return str(moment or "").replace("T", " ").replace("+00:00", "Z").replace(" 00:00:00Z", "")
+
+    def shares(split: Record) -> str:
+        return ", ".join(f"{arm} {formats.percent(x / sum(split.values()))}" for arm, x in split.items())
+
+    return Table(
+        [
+            column("Version", [f"{v['number']}{' (shown)' if v.get('current') else ''}" for v in history]),
+            column("From", [when(v["start"]) for v in history]),
+            column("Until", [when(v["end"]) for v in history]),
+            column("Split", [shares(v["split"] or {}) for v in history]),
+            column("Note", [v["note"] or "" for v in history]),
+        ]
+    )
+
+
+def overview(records: Sequence[Record]) -> Table:
+    """One line a test."""
+    rows = [(name_of(record, at), *_overview_row(record)) for at, record in enumerate(records)]
+    name, action, arm, units, change, best = zip(*rows, strict=True)
+    return Table(
+        [
+            Column("Test", name, words=True),
+            Column("Verdict", action, words=True),
+            Column("Arm", arm, words=True, meaning="the one to ship, or else the likeliest to be best."),
+            Column("Units", units, minor=True),
+            Column("Lift", change, meaning="that arm's change from the control, as a share of it."),
+            Column("Chance to be best", best, meaning="that it is truly better than every other arm."),
+        ]
+    )
+
+
+def _overview_row(record: Record) -> tuple[str, ...]:
+    verdict, metric = record["verdict"], primary(record)
+    action = ACTIONS[verdict["action"]]
+    if metric is None:
+        return action, *[formats.UNKNOWN] * 4
+    arms = metric["arms"]
+    units = formats.count(sum(arm["units"] for arm in arms))
+    chosen = verdict["arm"] if verdict["action"] in ("ship", "keep_control") else None
+    arm = next((arm for arm in arms if arm["arm"] == chosen), None) or leader(arms)
+    if arm["prob_best"] is None:
+        return action, formats.UNKNOWN, units, formats.UNKNOWN, formats.UNKNOWN
+    lift = "baseline" if arm["arm"] == metric["control"] else estimate(metric["kind"], "lift", arm)[0]
+    return action, arm["arm"], units, lift, formats.probability(arm["prob_best"])

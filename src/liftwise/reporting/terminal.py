@@ -1,0 +1,145 @@
+"""Blocks as text for a terminal. Laid out here because Rich's tables take seconds for 5,000 rows."""
+
+import textwrap
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import zip_longest
+
+from rich.cells import cell_len, chop_cells
+
+from liftwise.reporting import outline
+from liftwise.reporting.blocks import (
+    CHECK_WORDS,
+    Banner,
+    Block,
+    Checks,
+    Column,
+    Heading,
+    Record,
+    Table,
+    Text,
+    unexplained,
+    visible,
+)
+
+_CODES = {"bold": "1", "quiet": "2", "neutral": "1", "good": "1;32", "bad": "1;31", "caution": "1;33"}
+_CHECK_STYLES = {"fail": "bad", "warn": "caution", "pass": "quiet"}
+_GAP = 2
+_NARROWEST_WORDS = 14  # names wrap down to this width; past it, the table is split
+
+Paint = Callable[[str, str], str]
+
+
+def to_text(records: Sequence[Record], *, width: int = 80, colour: bool = False) -> str:
+    """One test in full, or many at a line each. There is no final newline."""
+    return render(outline.brief(records), width=width, colour=colour)
+
+
+def render(blocks: Iterable[Block], *, width: int = 80, colour: bool = False) -> str:
+    def paint(text: str, style: str) -> str:
+        return f"\x1b[{_CODES[style]}m{text}\x1b[0m" if colour else text
+
+    width = max(width, 40)
+    explained: set[str] = set()
+    lines: list[str] = []
+    for block in blocks:
+        lines += _lines(block, width, paint)
+        if isinstance(block, Table):
+            for column in unexplained(block, explained):
+                note = _wrap(f"{column.label}: {column.meaning}", width - 4)
+                lines += [paint(("    " if at else "  ") + line, "quiet") for at, line in enumerate(note)]
+        if not isinstance(block, Heading):
+            lines.append("")
+    return "\n".join(lines).rstrip("\n")
+
+
+def _lines(block: Block, width: int, paint: Paint) -> Iterator[str]:
+    prose = min(width, 100)
+    match block:
+        case Banner(title, sentences, tone):
+            yield from (paint(line, tone) for line in _wrap(title, prose))
+            yield from (line for sentence in sentences for line in _wrap(sentence, prose))
+        case Heading(text, note):
+            heading = _wrap(f"{text} ({note})" if note else text, prose)
+            yield from (paint(line, "bold") for line in heading)
+            yield paint("=" * max(map(cell_len, heading)), "quiet")
+        case Text(text, quiet=quiet):
+            yield from (paint(line, "quiet") if quiet else line for line in _wrap(text, prose))
+        case Checks(checks):
+            for check in checks:
+                word = paint(f"{CHECK_WORDS[check['status']]:<8}", _CHECK_STYLES[check["status"]])
+                for at, line in enumerate(_wrap(check["message"], prose - 8)):
+                    yield (" " * 8 if at else word) + line
+        case Table(columns, title):
+            if title:
+                yield from (paint(line, "bold") for line in _wrap(title, prose))
+            yield from _table(columns, width, paint)
+
+
+def _table(described: Sequence[Column], width: int, paint: Paint) -> Iterator[str]:
+    """Fit by leaving out minor columns, then wrapping names, then carrying on in a second table."""
+    columns = [
+        replace(part, cells=[visible(cell) for cell in part.cells])
+        for column in described
+        for part in (column, column.interval)
+        if part and (part is column or any(part.cells))
+    ]
+    if _span([_natural(column) for column in columns]) > width:
+        columns = [column for column in columns if not column.minor]
+    while True:
+        shown = len(columns)
+        while shown > 2 and _span([_narrowest(column) for column in columns[:shown]]) > width:
+            shown -= 1
+        yield from _grid(columns[:shown], width, paint)
+        if shown == len(columns):
+            return
+        columns = [columns[0], *columns[shown:]]
+        yield ""
+
+
+def _grid(columns: Sequence[Column], width: int, paint: Paint) -> Iterator[str]:
+    widths = [_natural(column) for column in columns]
+    roomy = [max(size, cell_len(column.label)) for size, column in zip(widths, columns, strict=True)]
+    widths = roomy if _span(roomy) <= width else widths
+    floors = [_narrowest(column) for column in columns]
+    for _ in range(min(_span(widths) - width, sum(widths) - sum(floors))):
+        widths[max(range(len(widths)), key=lambda at: widths[at] - floors[at])] -= 1
+
+    def line(cells: Iterable[str]) -> str:
+        padded = (
+            cell + " " * (size - cell_len(cell)) if column.words else " " * (size - cell_len(cell)) + cell
+            for cell, size, column in zip(cells, widths, columns, strict=True)
+        )
+        return (" " * _GAP).join(padded).rstrip()
+
+    labels = [_wrap(column.label, size)[::-1] for column, size in zip(columns, widths, strict=True)]
+    yield from reversed([paint(line(cells), "bold") for cells in zip_longest(*labels, fillvalue="")])
+    yield paint(line("-" * size for size in widths), "quiet")
+    for row in zip(*(column.cells for column in columns), strict=True):
+        yield from map(line, zip_longest(*map(_wrap, row, widths), fillvalue=""))
+
+
+def _natural(column: Column) -> int:
+    """The width that holds every cell on one line, and the label on two."""
+    words = visible(column.label).split(" ")
+    label = min(
+        max(cell_len(" ".join(words[:at])), cell_len(" ".join(words[at:]))) for at in range(len(words))
+    )
+    return max(label, *map(cell_len, column.cells), 1)
+
+
+def _narrowest(column: Column) -> int:
+    return min(_natural(column), _NARROWEST_WORDS) if column.words else _natural(column)
+
+
+def _span(widths: Sequence[int]) -> int:
+    return sum(widths) + _GAP * (len(widths) - 1)
+
+
+def _wrap(text: str, width: int) -> list[str]:
+    text = visible(text)
+    if cell_len(text) <= width:
+        return [text]
+    # textwrap counts characters, and some take two cells.
+    lines = textwrap.wrap(text, width, break_on_hyphens=False)
+    return [piece for line in lines for piece in chop_cells(line, width)] or [""]

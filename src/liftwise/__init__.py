@@ -5,6 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from liftwise.checks import Check as Check
+    from liftwise.data.metrics import Binary as Binary
+    from liftwise.data.metrics import Numeric as Numeric
+    from liftwise.data.metrics import Ratio as Ratio
+    from liftwise.data.metrics import Revenue as Revenue
+    from liftwise.data.study import Events as Events
+    from liftwise.data.study import Exposures as Exposures
+    from liftwise.data.study import Scope as Scope
+    from liftwise.data.study import Visitors as Visitors
     from liftwise.errors import InputError as InputError
     from liftwise.errors import LiftwiseError as LiftwiseError
     from liftwise.inference.priors import BetaPrior as BetaPrior
@@ -18,15 +26,23 @@ if TYPE_CHECKING:
 # Each name loads on first use, so that comparing totals never pays for DuckDB or matplotlib.
 _HOMES = {
     "BetaPrior": "inference.priors",
+    "Binary": "data.metrics",
     "BinaryTotals": "inference.totals",
     "Check": "checks",
+    "Events": "data.study",
+    "Exposures": "data.study",
     "InputError": "errors",
     "LiftPrior": "inference.priors",
     "LiftwiseError": "errors",
     "NormalPrior": "inference.priors",
+    "Numeric": "data.metrics",
     "NumericTotals": "inference.totals",
+    "Ratio": "data.metrics",
     "RatioTotals": "inference.totals",
+    "Revenue": "data.metrics",
     "RevenueTotals": "inference.totals",
+    "Scope": "data.study",
+    "Visitors": "data.study",
 }
 
 __all__ = list(_HOMES)

@@ -21,7 +21,10 @@ class Adjustment:
 class MetricTally:
     """One metric's totals. The last axis is always `Tally.arms`."""
 
-    totals: Totals  # what is compared: after every adjustment
+    # What is compared: after every adjustment. Its kind is numeric after CUPED or with negative revenue,
+    # and ratio for a metric per session. Stratified counts are effective ones, and need not be whole.
+    totals: Totals
+    units: Floats  # (arms,): how many units really have this metric
     adjustments: tuple[Adjustment, ...] = ()  # in the order applied
     without_extremes: Totals | None = None  # `totals` less each arm's most extreme units
     segments: dict[str, Totals] = field(default_factory=dict)  # by column: (segments, arms)

@@ -1,0 +1,77 @@
+"""The posterior figures that decide a test at its planned end."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from liftwise.decisions.case import recompare
+from liftwise.inference.arrays import Bools, Floats, Ints
+from liftwise.inference.comparison import Comparison
+
+
+class Contest:
+    """A comparison among the arms that may be chosen. Figures are NaN for the other arms.
+
+    An arm too thin to judge is left out altogether: its wide prior would otherwise take most of the
+    probability of being best, and no other arm could win.
+    """
+
+    def __init__(self, comparison: Comparison, entrants: Bools) -> None:
+        self.comparison = comparison
+        self.entrants = entrants & (entrants.sum(axis=-1, keepdims=True) > 1)
+
+    @cached_property
+    def mean(self) -> Floats:
+        return self._figure("mean", self._heats)
+
+    @cached_property
+    def prob_best(self) -> Floats:
+        return self._figure("prob_best", self._heats)
+
+    @cached_property
+    def expected_loss(self) -> Floats:
+        return self._figure("expected_loss", self._heats)
+
+    @cached_property
+    def chance_to_beat(self) -> Floats:
+        """NaN too where the control is not an entrant."""
+        control = self.comparison.control
+        entrants = self.entrants & self.entrants[..., control, None]
+        return self.chance_against(np.full(entrants.shape[:-1], control), entrants)
+
+    def chance_against(self, rival: Ints, entrants: Bools) -> Floats:
+        """Each entrant's chance to beat its test's `rival`, who must be an entrant."""
+        is_rival = np.arange(entrants.shape[-1]) == rival[..., None]
+        if entrants.shape[-1] == 2:
+            return np.where(entrants & ~is_rival, self.prob_best, np.nan)
+        return self._figure("chance_to_beat", list(self._group(entrants, rival)))
+
+    @cached_property
+    def _heats(self) -> list[tuple[Bools, Comparison]]:
+        control = self.comparison.control
+        return list(self._group(self.entrants, np.where(self.entrants[..., control], control, -1)))
+
+    def _group(self, entrants: Bools, rival: Ints) -> Iterator[tuple[Bools, Comparison]]:
+        """One comparison for all the tests that share entrants and rival, and the cells that it fills."""
+        whole = self.comparison
+        if entrants.all() and (rival == whole.control).all():
+            yield entrants, whole  # the figures on show, so nothing is computed twice
+            return
+        left = np.asarray(entrants.any(axis=-1))
+        while left.any():
+            first = np.unravel_index(left.argmax(), left.shape)
+            arms = entrants[first]
+            tests = np.asarray((entrants == arms).all(axis=-1) & (rival == rival[first]))
+            prior = whole.prior
+            if isinstance(prior, tuple):
+                prior = tuple(each for each, kept in zip(prior, arms, strict=True) if kept)
+            control = int(arms[: max(rival[first], 0)].sum())
+            yield tests[..., None] & arms, recompare(whole, whole.totals[tests][:, arms], prior, control)
+            left = np.asarray(left & ~tests)
+
+    def _figure(self, name: str, heats: list[tuple[Bools, Comparison]]) -> Floats:
+        figure = np.full(self.entrants.shape, np.nan)
+        for cells, comparison in heats:
+            figure[cells] = getattr(comparison, name).ravel()
+        return figure

@@ -1,0 +1,45 @@
+"""Metrics that must not get worse by more than a margin."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from liftwise.decisions.case import Case
+from liftwise.decisions.evidence import has_enough
+from liftwise.decisions.rule import Rule
+from liftwise.decisions.sequential import Bounds
+from liftwise.inference.arrays import Bools
+
+
+@dataclass(frozen=True, eq=False)
+class Guardrail:
+    """What one guardrail shows of each arm. The control is neither harmful nor unclear."""
+
+    name: str
+    harmful: Bools
+    unclear: Bools
+
+    @property
+    def states(self) -> NDArray[np.str_]:
+        return np.select([self.harmful, self.unclear], ["harmful", "unclear"], "safe")
+
+
+def inspect(case: Case, rule: Rule, at_end: Bools) -> Guardrail:
+    """Set each arm's harm against the margin, under the rule and at the stage of the deciding metric."""
+    margin, control = case.context.margin or 0.0, case.comparison.control
+    bounds = Bounds(case.totals, rule)
+    harm = case.sign * (bounds.observed[..., control, None] - bounds.observed)
+    radius = bounds.radius(control)
+    harmful, safe = harm - radius > margin, harm + radius <= margin
+    if at_end.any():
+        below = case.comparison.diff_below(-case.sign * margin)
+        chance_of_harm = below if case.sign > 0 else 1 - below
+        # With no variance at all, the harm is known exactly and the bounds above have it right.
+        by_posterior = at_end[..., None] & (radius > 0)
+        harmful = np.where(by_posterior, chance_of_harm >= rule.threshold, harmful)
+        safe = np.where(by_posterior, chance_of_harm <= rule.alpha, safe)
+    enough = has_enough(case.totals, case.measured, at_end)
+    shown = enough & enough[..., control, None]
+    variants = np.arange(len(case.arms)) != control
+    return Guardrail(case.context.name, variants & shown & harmful, variants & ~(shown & (harmful | safe)))

@@ -1,0 +1,123 @@
+"""The check that arms got the traffic planned for them: Lindon and Malek's sequential test."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from scipy.special import gammaln, xlog1py, xlogy
+
+from liftwise.checks import Check
+from liftwise.decisions.rule import require
+from liftwise.decisions.wording import At, listed, quoted
+from liftwise.errors import InputError
+from liftwise.formats import count, percent
+from liftwise.inference.arrays import Bools, Floats
+
+CONCENTRATION = 1000.0
+ALARM = 1000.0  # a sound split ever sets it off with probability under 1 in this many
+EMPTY_BY_CHANCE = 1e-4
+
+Shares = Mapping[str, float] | Sequence[float]
+Split = Shares | Sequence[Mapping[str, float]] | Literal["any"] | None
+
+
+def planned_shares(split: Split, arms: Sequence[str]) -> Floats | None:
+    """Shares that sum to 1: (arms,), or (phases, arms) from one mapping a phase. None for "any"."""
+    if split is None:
+        return np.full(len(arms), 1 / len(arms))
+    if isinstance(split, str) and split == "any":
+        return None
+    if isinstance(split, Mapping):
+        if missing := [arm for arm in arms if arm not in map(str, split)]:
+            _refuse_unknown(split, arms)
+            raise InputError(f"the split has no share for {listed(missing)}. Give one for every arm.")
+        return _shares(split, arms)
+    if isinstance(split, str) or not isinstance(split, Sequence | np.ndarray):
+        raise InputError(
+            f'split is {split!r:.60}. Give each arm\'s planned share, or "any" to skip the check.'
+        )
+    parts: list[Any] = list(split)
+    if parts and all(isinstance(phase, Mapping) for phase in parts):
+        return np.array([_shares(phase, arms) for phase in parts])
+    if len(parts) != len(arms):
+        raise InputError(f"the split has {len(parts)} shares for {len(arms)} arms. Give one for every arm.")
+    return _shares(dict(zip(arms, parts, strict=True)), arms)
+
+
+def _refuse_unknown(split: Mapping[str, float], arms: Sequence[str]) -> None:
+    if unknown := [name for name in map(str, split) if name not in arms]:
+        raise InputError(f"the split names {listed(unknown)}, but the arms are {listed(arms)}.")
+
+
+def _shares(split: Mapping[str, float], arms: Sequence[str]) -> Floats:
+    _refuse_unknown(split, arms)
+    by_name = {str(arm): share for arm, share in split.items()}
+    for arm, share in by_name.items():
+        if share != 0:
+            require(f"the split's share for {quoted(arm)}", share, 0, 1e18, "Give a number, 0 or more.")
+    weights = np.array([by_name.get(arm, 0) for arm in arms], dtype=float)
+    if not weights.any():
+        raise InputError("the split's shares are all 0. Give each arm's planned share, such as 90 and 10.")
+    return np.asarray(weights / weights.sum())
+
+
+def log_evidence(units: Floats, shares: Floats) -> Floats:
+    """ln E against the planned shares w, for counts x that sum to N.
+
+    ln E = lnΓ(c) − lnΓ(c + N) + Σ [lnΓ(c·w + x) − lnΓ(c·w) − x ln w]
+    """
+    prior = CONCENTRATION * np.where(shares > 0, shares, 1)  # an unplanned arm adds 0, or ∞ if it has units
+    arms = gammaln(prior + units) - gammaln(prior) - xlogy(units, shares)
+    total = gammaln(CONCENTRATION) - gammaln(CONCENTRATION + units.sum(axis=-1))
+    return np.asarray(total + arms.sum(axis=-1))
+
+
+class SplitTest:
+    """The split check of a batch. With shares by phase, `units` are (..., phases, arms)."""
+
+    def __init__(self, units: Floats, shares: Floats, arms: Sequence[str]) -> None:
+        self.units = units if shares.ndim > 1 else units[..., None, :]
+        self.shares, self.arms = np.atleast_2d(shares), arms
+
+    @cached_property
+    def _evidence(self) -> Floats:
+        """ln E of each phase. E is slow to notice an arm with no units at all, so that is tested apart."""
+        empty_by_chance = xlog1py(self.units.sum(axis=-1, keepdims=True), -self.shares)
+        starved = (self.units == 0) & (empty_by_chance < np.log(EMPTY_BY_CHANCE / self.shares.size))
+        return np.where(starved.any(axis=-1), np.inf, log_evidence(self.units, self.shares))
+
+    @cached_property
+    def failed(self) -> Bools:
+        phases = len(self.shares)
+        if phases == 1:
+            return np.asarray(self._evidence[..., 0] >= np.log(ALARM))
+        # The phases' product finds a steady leak and their mean one bad phase. Each gets half the error.
+        steady, worst = self._evidence.sum(axis=-1), self._evidence.max(axis=-1) - np.log(phases)
+        return np.asarray(np.maximum(steady, worst) >= np.log(2 * ALARM))
+
+    def check(self, at: At) -> Check:
+        phased = len(self.shares) > 1
+        if not self.failed[at]:
+            return Check(
+                "split", "pass", f"The arms' units fit the planned split{' in every phase' * phased}."
+            )
+        phase = int(self._evidence[at].argmax())
+        units, planned = self.units[at][phase], self.shares[phase]
+        seen = units / units.sum()
+        arm = int(np.argmax((planned - seen) / np.sqrt(planned + seen + 1e-300)))
+        found = (
+            f"{f'In phase {phase + 1}, arm' if phased else 'Arm'} {quoted(self.arms[arm])} has "
+            f"{count(units[arm])} units, {percent(seen[arm])} of the total, where {percent(planned[arm])} "
+            "was planned. Units may have been lost or wrongly assigned, which biases every figure."
+        )
+        return Check("split", "fail", found if phased else f"{found} {self._cure(seen)}")
+
+    def _cure(self, seen: Floats) -> str:
+        shares = ",".join(f"{arm}={100 * share:.3g}" for arm, share in zip(self.arms, seen, strict=True))
+        option = shlex.quote(shares) if len(shares) < 200 else "ARM=SHARE,..."
+        return (
+            f"If these shares were planned, declare them, as in --split {option}. "
+            "For counts that were not randomised, use --split any."
+        )

@@ -1,0 +1,239 @@
+"""The verdict as arrays: what to do about each test, and where each arm stands."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from liftwise.decisions.case import Case
+from liftwise.decisions.ending import Contest
+from liftwise.decisions.evidence import has_enough
+from liftwise.decisions.guardrails import Guardrail, inspect
+from liftwise.decisions.sequential import Bounds
+from liftwise.inference.arrays import Bools, Floats, Ints
+
+Words = NDArray[np.str_]
+
+ACTIONS = np.array(["continue", "inconclusive", "ship", "keep_control", "invalid"])
+STATUSES = np.array(["undecided", "loser", "acceptable", "winner"])
+OVERRUN = 1.1  # totals further past the horizon than this have probably been looked at before
+
+
+@dataclass(frozen=True, eq=False)
+class Standings:
+    """What a rule makes of the arms."""
+
+    leader: Ints  # the arm that would be chosen; -1 where the data are too thin to name one
+    winner: Bools
+    acceptable: Bools  # winners included
+
+
+@dataclass(frozen=True, eq=False)
+class Decision:
+    """The rule applied to a batch. Everything is computed on first use."""
+
+    case: Case
+    at_end: Bools
+    failed: Bools
+
+    @cached_property
+    def choice(self) -> Ints:
+        """The arm to go with; -1 where there is none."""
+        standings = self.standings
+        ready = standings.acceptable & (self.at_end[..., None] | ~self.unclear)
+        chosen = (ready & self._is(standings.leader)).any(axis=-1)
+        return np.where(chosen & ~self.failed, standings.leader, -1)
+
+    @cached_property
+    def action(self) -> Words:
+        keep = (self.choice == self.case.comparison.control) & self.case.context.has_control
+        return np.asarray(ACTIONS[np.where(self.failed, 4, np.where(self.choice < 0, self.at_end, 2 + keep))])
+
+    @cached_property
+    def status(self) -> Words:
+        standings = self.standings
+        rank = np.where(standings.acceptable, 2 + standings.winner, self._beaten | self.harmful)
+        return np.asarray(STATUSES[rank * ~self.failed[..., None]])
+
+    @cached_property
+    def loss_bound(self) -> Floats:
+        """The most that choosing each arm can lose, at every look at once."""
+        return np.where(self._bounded, np.maximum(self._loss[1], 0), np.nan)
+
+    @cached_property
+    def safe_interval(self) -> tuple[Floats, Floats]:
+        """The always-valid interval of each arm's difference from the control."""
+        case, control = self.case, self.case.comparison.control
+        enough = self._enough_to_peek
+        shown = enough & enough[..., control, None] & (np.arange(len(case.arms)) != control)
+        diff = np.where(shown, self._bounds.observed - self._bounds.observed[..., control, None], np.nan)
+        radius = self._bounds.radius(control)
+        return diff - radius, diff + radius
+
+    @cached_property
+    def enough(self) -> Bools:
+        """Which arms have the data that their test's rule needs."""
+        if not self.at_end.any():
+            return self._enough_to_peek
+        return has_enough(self.case.totals, self.case.measured, self.at_end)
+
+    @cached_property
+    def guardrails(self) -> list[Guardrail]:
+        return [inspect(metric, self.case.rule, self.at_end) for metric in self.case.context.guardrails]
+
+    @cached_property
+    def harmful(self) -> Bools:
+        """Arms that a guardrail rules out. The others are judged among themselves."""
+        return sum((each.harmful for each in self.guardrails), np.zeros(self.case.totals.shape, dtype=bool))
+
+    @cached_property
+    def unclear(self) -> Bools:
+        return sum((each.unclear for each in self.guardrails), np.zeros(self.case.totals.shape, dtype=bool))
+
+    @cached_property
+    def contest(self) -> Contest:
+        entrants = self.at_end[..., None] & self.enough & ~self.harmful
+        if self.case.context.has_control:  # nothing replaces a control that it was not set against
+            entrants &= self.enough[..., self.case.comparison.control, None]
+        return Contest(self.case.comparison, entrants)
+
+    @cached_property
+    def standings(self) -> Standings:
+        if self.at_end.all():
+            standings = self._standings_at_end()
+        elif self.at_end.any():
+            standings = _select(self.at_end, self._standings_at_end(), self._standings_so_far())
+        else:
+            standings = self._standings_so_far()
+        if not self.guardrails:
+            return standings
+        # Once every variant is ruled out, there is nothing left to learn.
+        alone = np.asarray((~self.harmful).sum(axis=-1) == 1)
+        control = np.full(alone.shape, self.case.comparison.control)
+        return _select(alone, Standings(control, np.zeros_like(self.harmful), ~self.harmful), standings)
+
+    def _standings_so_far(self) -> Standings:
+        most = np.where(self._bounded & ~self.harmful, self._loss[1], np.nan)
+        winner = most < 0
+        acceptable = winner if self.case.tolerance is None else most < self.case.tolerance
+        eligible = np.where(acceptable.any(axis=-1, keepdims=True), acceptable, ~np.isnan(most))
+        return Standings(self._best(np.where(eligible, self._bounds.observed, np.nan)), winner, acceptable)
+
+    def _standings_at_end(self) -> Standings:
+        contest, rule = self.contest, self.case.rule
+        leader = self._best(contest.mean)  # the best mean has the least expected loss
+        winner = contest.prob_best >= rule.threshold
+        if self.case.tolerance is not None:
+            acceptable = contest.expected_loss < self.case.tolerance
+            return Standings(leader, winner & acceptable, acceptable)
+        won = np.asarray(winner.any(axis=-1))
+        if won.all():
+            return Standings(winner.argmax(axis=-1), winner, winner)
+        better = contest.chance_to_beat >= self.pair_threshold
+        better &= (better & self._is(leader)).any(axis=-1, keepdims=True)
+        if better.any():
+            better &= ~self._beaten_by(leader, better)
+        return _select(
+            won, Standings(winner.argmax(axis=-1), winner, winner), Standings(leader, winner, better)
+        )
+
+    @property
+    def pair_threshold(self) -> float:
+        """How sure one arm must be to beat one other, when it was picked from several."""
+        return 1 - self.case.rule.alpha / (len(self.case.arms) - 1)
+
+    @cached_property
+    def _beaten(self) -> Bools:
+        """Arms shown to be worse than another."""
+        beaten = np.zeros(self.case.totals.shape, dtype=bool)
+        if not self.at_end.all():
+            beaten |= ~self.at_end[..., None] & self._bounded & (self._loss[0] > 0)
+        if self.at_end.any():
+            entrants, standings = self.contest.entrants, self.standings
+            won = standings.winner.any(axis=-1, keepdims=True)
+            beaten |= (entrants & won) | self._beaten_by(standings.leader, entrants & ~won)
+        return beaten
+
+    def _beaten_by(self, rival: Ints, arms: Bools) -> Bools:
+        return self.contest.chance_against(rival, arms) <= 1 - self.pair_threshold
+
+    @cached_property
+    def _bounds(self) -> Bounds:
+        return Bounds(self.case.totals, self.case.rule)
+
+    @cached_property
+    def _loss(self) -> tuple[Floats, Floats]:
+        return self._bounds.loss(self.case.sign, rivals=~self.harmful)
+
+    @cached_property
+    def _enough_to_peek(self) -> Bools:
+        return has_enough(self.case.totals, self.case.measured, np.array(False))
+
+    @cached_property
+    def _bounded(self) -> Bools:
+        """(..., 1): the bounds hold only once every arm still in the running has enough data."""
+        return np.asarray((self._enough_to_peek | self.harmful).all(axis=-1, keepdims=True))
+
+    def _is(self, arm: Ints) -> Bools:
+        return np.asarray(np.arange(len(self.case.arms)) == arm[..., None])
+
+    def _best(self, means: Floats) -> Ints:
+        """The arm with the best of `means`, ignoring NaN. A tie goes to the control."""
+        score = np.fmax(self.case.sign * means, -np.inf)
+        top, control = score.max(axis=-1), self.case.comparison.control
+        return np.where(
+            top == -np.inf, -1, np.where(score[..., control] == top, control, score.argmax(axis=-1))
+        )
+
+
+def _select(tests: Bools, chosen: Standings, others: Standings) -> Standings:
+    arms = tests[..., None]
+    return Standings(
+        np.where(tests, chosen.leader, others.leader),
+        np.where(arms, chosen.winner, others.winner),
+        np.where(arms, chosen.acceptable, others.acceptable),
+    )
+
+
+def decide(case: Case) -> Decision:
+    """Apply the rule that fits how far each test has come."""
+    rule = case.rule
+    if rule.final or rule.horizon is None:
+        return Decision(case, np.full(case.shape, rule.final), case.failed)
+    if case.context.timeline is not None:
+        days, reached = _deciding_days(case)
+        return Decision(_as_of(case, days[-1]), np.asarray(reached[-1]), case.failed)
+    units = case.measured.units.mean(axis=-1)
+    return Decision(
+        case, np.asarray((units >= rule.horizon) & (units <= OVERRUN * rule.horizon)), case.failed
+    )
+
+
+def daily_actions(decision: Decision) -> Words:
+    """The action on each day of the timeline, (days, ...). A failed check spoils every day."""
+    days, reached = _deciding_days(decision.case)
+    daily = Decision(_as_of(decision.case, days), reached, np.broadcast_to(decision.failed, reached.shape))
+    return np.concatenate([daily.action[:-1], decision.action[None]])
+
+
+def _deciding_days(case: Case) -> tuple[Ints, Bools]:
+    """For each day, the day whose totals decide it, and whether the horizon had been reached.
+
+    The rule for the end may be used only once, so the first day at the horizon speaks for all later ones.
+    """
+    assert case.context.timeline is not None
+    units = case.context.timeline.units.mean(axis=-1)
+    reached = np.logical_or.accumulate(units >= (case.rule.horizon or np.inf))
+    return np.minimum(np.indices(units.shape)[0], (~reached).sum(axis=0)), reached
+
+
+def _as_of(case: Case, days: Ints) -> Case:
+    """The case as it stood on each test's day."""
+    timeline = case.context.timeline
+    assert timeline is not None, "a guardrail needs a timeline where the deciding metric has one"
+    if np.shape(days) == case.shape and (days == timeline.shape[0] - 1).all():
+        return case
+    guardrails = tuple(_as_of(metric, days) for metric in case.context.guardrails)
+    then = case.on(timeline[(days, *np.indices(case.shape, sparse=True))])
+    return replace(then, context=replace(case.context, guardrails=guardrails))

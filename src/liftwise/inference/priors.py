@@ -21,8 +21,8 @@ class BetaPrior:
     b: float = 1.0
 
     def __post_init__(self) -> None:
-        _require_between("a Beta prior's a", self.a, 0.01, 1e12)
-        _require_between("a Beta prior's b", self.b, 0.01, 1e12)
+        _require_between("a Beta prior's a", self.a, 1e-9, 1e12)
+        _require_between("a Beta prior's b", self.b, 1e-9, 1e12)
 
     def to_dict(self) -> dict[str, Any]:
         return {"family": "beta", "a": float(self.a), "b": float(self.b)}

@@ -1,0 +1,46 @@
+"""Facts about the Gamma function and distribution that stay accurate at a billion units."""
+
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import loggamma
+
+from liftwise.inference.arrays import Floats
+
+Complexes = NDArray[np.complex128]
+Numbers = TypeVar("Numbers", Floats, Complexes)
+
+LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
+
+
+def stirling_error(x: Numbers) -> Numbers:
+    """ln Γ(x) − [(x − ½) ln x − x + ½ ln 2π].
+
+    Differences of ln Γ cancel to nothing for large x. Differences of this do not.
+    """
+    y = 1 / (x * x)
+    error: Numbers = (1 / 12 - y * (1 / 360 - y * (1 / 1260 - y * (1 / 1680 - y / 1188)))) / x
+    small = x.real < 15
+    if np.count_nonzero(small):
+        x = x[small]
+        error[small] = loggamma(x) - (x - 0.5) * np.log(x) + x - LOG_ROOT_TWO_PI
+    return error
+
+
+def log_gamma_spectrum(shape: Floats, frequency: Floats) -> Complexes:
+    """ln E[exp(iω ln(G / shape))] for G ~ Gamma(shape): ln Γ(shape + iω) − ln Γ(shape) − iω ln shape."""
+    ratio, turn = frequency / shape, 1j * frequency
+    log_step = 0.5 * np.log1p(ratio * ratio) + 1j * np.arctan(ratio)
+    return (shape - 0.5 + turn) * log_step - turn + stirling_error(shape + turn) - stirling_error(shape)
+
+
+def log_gamma_reach(shape: Floats, score: Floats) -> tuple[Floats, Floats]:
+    """How far below and above its mode the log density of ln Gamma(shape) has fallen by score²/2.
+
+    Both solve shape·(eᵘ − 1 − u) = score²/2 closely, erring outwards.
+    """
+    third = score * score / (6 * shape)
+    normal_squared = 6 * third
+    below = third + np.sqrt(normal_squared + 4 * third * third)
+    return below, np.log1p(np.sqrt(normal_squared) + 3 * third)

@@ -1,0 +1,19 @@
+"""Lengths of time as people type them."""
+
+import re
+from datetime import timedelta
+
+from liftwise.errors import InputError
+
+_PERIOD = re.compile(r"(\d{1,6}(?:\.\d+)?) ?(min|minutes?|h|hours?|d|days?|w|weeks?)")
+_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+def parse_period(text: str) -> timedelta:
+    """Read "7 days", "36h" or "1.5 weeks". A bare number is refused: it could be days or seconds."""
+    match = _PERIOD.fullmatch(str(text).strip().lower())
+    if not match or not float(match[1]):
+        raise InputError(
+            f'{text!r:.60} is not a length of time. Give minutes, hours, days or weeks, such as "7 days".'
+        )
+    return timedelta(**{_UNITS[match[2][0]]: float(match[1])})

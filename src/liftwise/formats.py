@@ -46,10 +46,12 @@ def percent(value: float, *, spread: float | None = None, signed: bool = False, 
 
 
 @_or_unknown
-def amount(value: float, kind: str, *, spread: float | None = None, signed: bool = False) -> str:
+def amount(
+    value: float, kind: str, *, spread: float | None = None, signed: bool = False, digits: int = 2
+) -> str:
     """A difference or a loss in a metric's own units: percentage points, for a binary metric."""
     scale, unit = (100, " pp") if kind == "binary" else (1, "")
-    return number(scale * value, spread=scale * (spread or 0), signed=signed, digits=2) + unit
+    return number(scale * value, spread=scale * (spread or 0), signed=signed, digits=digits) + unit
 
 
 @_or_unknown
@@ -66,8 +68,13 @@ def money(
 ) -> str:
     """Three significant digits and no pence: "-£410,000", or "410,000 EUR" for a currency code."""
     whole = round(value, min(_places(spread / 2, 2) if spread else _places(value, 3), 0))
-    sign = "-" if whole < 0 else "+" if signed and whole else ""
-    size, currency = number(abs(whole), digits=15), currency or ""
+    return ("+" if signed and whole > 0 else "") + price(whole, currency)
+
+
+@_or_unknown
+def price(value: float, currency: str | None = "") -> str:
+    """A sum that the user gave, unrounded."""
+    sign, size, currency = "-" if value < 0 else "", number(abs(value), digits=12), currency or ""
     return f"{sign}{size} {currency}" if currency.isalpha() else f"{sign}{currency}{size}"
 
 

@@ -9,13 +9,22 @@ from liftwise.reporting.blocks import Column, Record
 from liftwise.reporting.records import MEAN_LABELS, effect
 
 
-def write(kind: str, field: str, value: float | None, spread: float | None = None) -> str:
+def write(kind: str, field: str, value: float | None, spread: float | None = None, digits: int = 3) -> str:
     """One value of `field` for a metric of this kind, with the digits that `spread` allows."""
     if "lift" in field:
-        return formats.percent(value, spread=spread, signed=True)
+        return formats.percent(value, spread=spread, digits=digits, signed=True)
     if field == "mean":
-        return (formats.percent if kind == "binary" else formats.number)(value, spread=spread)
-    return formats.amount(value, kind, spread=spread, signed=True)
+        return (formats.percent if kind == "binary" else formats.number)(value, spread=spread, digits=digits)
+    return formats.amount(value, kind, spread=spread, digits=digits, signed=field != "expected_loss")
+
+
+def loss(kind: str, field: str, arm: Record) -> str:
+    """A loss far below the arm's own uncertainty is negligible, however many zeros it has."""
+    value, spread = arm.get(field), _spread(arm, "mean")
+    floor = 10.0 ** (math.floor(math.log10(spread)) - 2) if spread else 0
+    if value is not None and value < floor and (value > 0 or field != "loss_bound"):
+        return "<" + formats.amount(floor, kind)
+    return formats.amount(value, kind)
 
 
 def estimate(kind: str, field: str, arm: Record) -> tuple[str, str]:
@@ -145,18 +154,7 @@ class Columns:
         return Column(f"{level} interval", cells, meaning=meaning)
 
     def _loss(self, field: str, label: str, meaning: str) -> Column:
-        kind = self.metric["kind"]
-
-        def cell(arm: Record) -> str:
-            # A loss far below the arm's own uncertainty is negligible, however many zeros it has.
-            spread = _spread(arm, "mean")
-            floor = 10.0 ** (math.floor(math.log10(spread)) - 2) if spread else 0
-            value = arm.get(field)
-            if value is not None and value < floor and (value > 0 or field != "loss_bound"):
-                return "<" + formats.amount(floor, kind)
-            return formats.amount(value, kind)
-
-        return Column(label, [cell(arm) for arm in self.arms], meaning=meaning)
+        return Column(label, [loss(self.metric["kind"], field, arm) for arm in self.arms], meaning=meaning)
 
 
 def _spread(arm: Record, field: str) -> float | None:

@@ -1,0 +1,50 @@
+"""Charts of a result, drawn the same way for notebooks, files and pages. Importing this loads matplotlib."""
+
+from collections.abc import Callable
+
+from matplotlib.figure import Figure
+
+from liftwise.errors import InputError
+from liftwise.reporting.blocks import Record
+from liftwise.reporting.charts import lines, rows
+from liftwise.reporting.charts.canvas import Chart, figure
+from liftwise.reporting.charts.svg import to_svg
+from liftwise.reporting.records import primary
+
+__all__ = ["Chart", "charts_of", "plan_curve", "plot", "to_svg"]
+
+_DRAWINGS: dict[str, Callable[[Record, Record], list[Chart]]] = {
+    "lift": lambda _, metric: rows.lift(metric),
+    "posterior": lambda _, metric: rows.posterior(metric),
+    "cost": lambda record, metric: rows.cost(metric, record.get("stakes")),
+    "best_over_time": lambda _, metric: lines.best_over_time(metric),
+    "lift_over_time": lambda _, metric: lines.lift_over_time(metric),
+    "segments": lambda _, metric: rows.segments(metric),
+}
+
+
+def charts_of(record: Record, metric: Record, *names: str) -> list[Chart]:
+    """The named charts of one metric, less those that it has no figures for."""
+    return [chart for name in names for chart in _DRAWINGS[name](record, metric)]
+
+
+def plot(record: Record, chart: str | None = None, *, metric: str | None = None) -> Figure:
+    """One chart of one metric: by default, every chart that applies to the primary metric."""
+    if chart is not None and chart not in _DRAWINGS:
+        raise InputError(f'there is no chart "{chart}". Choose from {", ".join(_DRAWINGS)}.')
+    metrics = {found["name"]: found for found in record["metrics"]}
+    if metric is not None and metric not in metrics:
+        raise InputError(f'there is no metric "{metric}". Choose from {", ".join(metrics)}.')
+    chosen = primary(record) if metric is None else metrics[metric]
+    charts = charts_of(record, chosen, *([chart] if chart else _DRAWINGS)) if chosen else []
+    if not charts:
+        raise InputError(
+            "there is nothing to draw. A chart needs arms with enough data; a timeline needs "
+            "`time=`, and segments need `by=`."
+        )
+    return figure(charts)
+
+
+def plan_curve(curve: Record) -> Figure:
+    """How a plan's goal varies with the size of the test, with the plan itself marked."""
+    return figure([lines.plan(curve)])

@@ -1,0 +1,140 @@
+"""Charts of a line over time or sample size: the timeline's two, and the planner's curve."""
+
+import math
+from collections.abc import Callable, Sequence
+from datetime import date
+from itertools import groupby
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from liftwise import formats
+from liftwise.inference.arrays import Floats
+from liftwise.reporting.blocks import Record
+from liftwise.reporting.charts.canvas import (
+    SIZE,
+    STYLES,
+    Chart,
+    scale,
+    set_ticks,
+    strongest,
+    style_of,
+    tick_text,
+    write,
+)
+from liftwise.reporting.charts.svg import INK
+from liftwise.reporting.records import effect
+
+_HEIGHT = 180
+_MARGINS = (50, 20)
+
+
+def best_over_time(metric: Record) -> list[Chart]:
+    if not metric.get("timeline"):
+        return []
+    names = [metric["control"], *strongest(metric, len(STYLES))]
+
+    def draw(axes: Axes) -> None:
+        for name in names:
+            _trace(axes, metric, name, "prob_best")
+        scale(axes, "y", [0, 1], lambda tick, _: formats.percent(tick))
+        _calendar(axes, metric["timeline"])
+
+    caption = "Early swings are normal: one high day is not a win."
+    return [_chart(metric, "chance to be best", caption, names, draw)]
+
+
+def lift_over_time(metric: Record) -> list[Chart]:
+    if not metric.get("timeline"):
+        return []
+    field, names = effect(metric), strongest(metric, 3)
+    ends = np.array([[_series(metric, name, field + end) for end in ("_low", "_high")] for name in names])
+    # The first days' intervals are vast, and would flatten the rest.
+    settled = ends[..., ends.shape[-1] // 4 :]
+    if np.isnan(settled).all():
+        return []
+
+    def draw(axes: Axes) -> None:
+        axes.axhline(0, color=INK, alpha=0.55, lw=1)
+        for name, (low, high) in zip(names, ends, strict=True):
+            colour = style_of(metric, name).colour
+            for days, at in _versions(metric["timeline"]):
+                axes.fill_between(days, low[at], high[at], color=colour, alpha=0.16, lw=0)
+            _trace(axes, metric, name, field)
+        scale(axes, "y", [0, np.nanmin(settled), np.nanmax(settled)], tick_text(metric["kind"], field))
+        _calendar(axes, metric["timeline"])
+
+    caption = f"Against {metric['control']}; the band is the {formats.level(metric['level'])} interval."
+    return [_chart(metric, "lift" if field == "lift" else "difference", caption, names, draw)]
+
+
+def plan(curve: Record) -> Chart:
+    written = formats.number if curve["y_format"] == "number" else formats.percent
+
+    def draw(axes: Axes) -> None:
+        x, y, colour = np.array(curve["x"], float), np.array(curve["y"], float), STYLES[0].colour
+        axes.plot(x, y, "-", c=colour, lw=2)
+        top = 1 if curve["y_format"] == "probability" else np.nanmax(y)
+        bottom = 0 if curve["y_format"] == "probability" else np.nanmin(y)
+        scale(axes, "y", [bottom, top], lambda tick, digits: written(tick, digits=digits))
+        scale(axes, "x", [0, np.nanmax(x)], lambda tick, digits: formats.number(tick, digits=digits))
+        write(axes, 0.99, 0.04, curve["x_label"], transform=axes.transAxes, ha="right", size=SIZE - 1)
+        if mark := curve.get("mark"):
+            axes.axvline(mark["x"], color=INK, alpha=0.55, lw=1, ls=(0, (3, 3)))
+            axes.plot([mark["x"]], [mark["y"]], STYLES[1].marker, c=STYLES[1].colour, ms=8)
+
+    key = [(curve["y_label"], STYLES[0]._replace(marker=""))]
+    if curve.get("mark"):
+        key.append((curve["mark"]["label"], STYLES[1]._replace(dashes="")))
+    return Chart(title=curve["title"], height=220, margins=(58, 20), key=key, draw=draw)
+
+
+def _chart(
+    metric: Record, what: str, caption: str, names: Sequence[str], draw: Callable[[Axes], None]
+) -> Chart:
+    if len({*names, metric["control"]}) < len(metric["arms"]):
+        caption += " Only the arms likeliest to be best are shown."
+    key = [(name, style_of(metric, name)) for name in names]
+    title = f"{metric['name']}: {what} over time"
+    return Chart(title=title, caption=caption, height=_HEIGHT, margins=_MARGINS, key=key, draw=draw)
+
+
+def _series(metric: Record, name: str, field: str) -> Floats:
+    by_day = (
+        next((arm[field] for arm in day["arms"] if arm["arm"] == name), None) for day in metric["timeline"]
+    )
+    return np.array(list(by_day), float)
+
+
+def _trace(axes: Axes, metric: Record, name: str, field: str) -> None:
+    values, (colour, marker, dashes) = _series(metric, name, field), style_of(metric, name)
+    for days, at in _versions(metric["timeline"]):
+        axes.plot(days, values[at], c=colour, ls=dashes, lw=2, marker=marker, ms=6, markevery=[-1])
+
+
+def _versions(timeline: Sequence[Record]) -> list[tuple[list[int], list[int]]]:
+    """Each version's days and their places in the timeline. A version starts afresh, so lines break."""
+    runs = (list(run) for _, run in groupby(range(len(timeline)), lambda at: timeline[at].get("version")))
+    return [([date.fromisoformat(timeline[at]["day"]).toordinal() for at in run], run) for run in runs]
+
+
+def _calendar(axes: Axes, timeline: Sequence[Record]) -> None:
+    versions = _versions(timeline)
+    first, last = versions[0][0][0], versions[-1][0][-1]
+    step = math.ceil((last - first + 1) / 5)
+    ticks = range(first, last + 1, step if step < 5 else 7 * math.ceil(step / 7))
+    shape = "{0.day} {0:%b}" if last - first < 300 else "{0:%b %Y}"
+    set_ticks(axes, "x", ticks, [shape.format(date.fromordinal(tick)) for tick in ticks])
+    room = max(0.03 * (last - first), 0.3)
+    axes.set_xlim(first - room, last + room)
+    for days, at in versions:
+        if (number := timeline[at[0]].get("version")) and (len(versions) > 1 or number > 1):
+            axes.axvline(days[0], color=INK, alpha=0.55, lw=1, ls=(0, (3, 3)))
+            write(
+                axes,
+                days[0] + room / 2,
+                0.96,
+                f"v{number}",
+                transform=axes.get_xaxis_transform(),
+                size=SIZE - 1,
+            )

@@ -1,0 +1,207 @@
+"""Charts with a labelled row for each arm or segment: posteriors, lifts, costs and the forest plot."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.transforms import blended_transform_factory, offset_copy
+from rich.cells import cell_len
+
+from liftwise import formats
+from liftwise.reporting.blocks import Record, visible
+from liftwise.reporting.charts.canvas import (
+    LINE,
+    SIZE,
+    Chart,
+    Style,
+    scale,
+    set_ticks,
+    strongest,
+    style_of,
+    tick_text,
+    two_lines,
+    write,
+)
+from liftwise.reporting.charts.svg import CHARACTER, INK
+from liftwise.reporting.columns import estimate, loss
+from liftwise.reporting.records import MEAN_LABELS, effect, label, segment_groups
+
+_MOST_ARMS = 20
+_MOST_SEGMENTS = 50
+_SHORT_NAME = 15  # longer names go above their rows, where there is room
+_NAME_LINE = 48
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    value: str
+    style: Style
+    arm: Record
+
+
+def posterior(metric: Record) -> list[Chart]:
+    kind, (arms, note) = metric["kind"], _shown(metric)
+    curves = [arm for arm in arms if arm.get("density") and arm["mean"] is not None]
+    if not curves:
+        return []
+    pitch = 48 if len(arms) <= 4 else 30
+
+    def draw(axes: Axes, places: Sequence[float]) -> None:
+        span = []
+        for row, place in zip(rows, places, strict=True):
+            base = place + pitch / 2 - 7
+            x, y = (np.array((row.arm.get("density") or {}).get(part) or [], float) for part in "xy")
+            seen = y > 0.004 * np.nanmax(y, initial=0)
+            if seen.sum() > 2:
+                x, y = x[seen], base - (pitch - 10) * y[seen] / y[seen].max()
+                axes.fill([x[0], *x, x[-1]], [base, *y, base], color=row.style.colour, alpha=0.3, lw=0)
+                span += [x[0], x[-1]]
+            span += _whisker(axes, row, base, "mean")
+        scale(axes, "x", span, tick_text(kind, "mean"))
+
+    rows = [
+        Row(arm["arm"], estimate(kind, "mean", arm)[0], style_of(metric, arm["arm"]), arm) for arm in arms
+    ]
+    title = f"Where each arm’s true {MEAN_LABELS[kind].lower()} lies"
+    caption = f"Higher parts of a curve are likelier; the bar is the {_level(metric)} interval.{note}"
+    return [_chart(title, caption, rows, draw, pitch)]
+
+
+def lift(metric: Record) -> list[Chart]:
+    field, (arms, note) = effect(metric), _shown(metric)
+    rows = [_effect_row(metric, arm["arm"], arm, field) for arm in arms if arm["arm"] != metric["control"]]
+    title = f"{'Lift over' if field == 'lift' else 'Difference from'} {metric['control']}"
+    caption = f"The dot is the estimate and the bar its {_level(metric)} interval. {_better(metric)}{note}"
+    return _forest(metric, title, caption, rows, field, pitch=max(26, 96 / max(len(rows), 1)))
+
+
+def segments(metric: Record) -> list[Chart]:
+    charts, names = [], strongest(metric, 3)
+    for by, group in segment_groups(metric).items():
+        sizes = [sum(arm["units"] for arm in segment["arms"]) for segment in group]
+        kept = [group[at] for at in sorted(np.argsort(sizes, kind="stable")[::-1][:_MOST_SEGMENTS])]
+        pooled = any(arm.get("pooled_lift") is not None for segment in kept for arm in segment["arms"])
+        field = "pooled_lift" if pooled else effect(metric)
+        rows = [
+            _effect_row(metric, "" if at else label(segment["segment"]), arm, field)
+            for segment in kept
+            for at, arm in enumerate(arm for arm in segment["arms"] if arm["arm"] in names)
+        ]
+        caption = f"Bars are {_level(metric)} intervals. {_better(metric)}"
+        if pooled:
+            caption += " Each lift is pulled towards the others; the ring is the segment’s own."
+        if len(kept) < len(group):
+            caption += f" The largest {len(kept)} of {len(group):,} segments are shown."
+        title = f"{metric['name']}: {'difference' if field == 'diff' else 'lift'} by {by}"
+        key = [(name, style_of(metric, name)) for name in names]
+        charts += [
+            replace(chart, key=key) for chart in _forest(metric, title, caption, rows, field, pitch=22)
+        ]
+    return charts
+
+
+def cost(metric: Record, stakes: Record | None) -> list[Chart]:
+    kind, (arms, note) = metric["kind"], _shown(metric)
+    currency = stakes["currency"] if stakes else ""
+    in_money = any(arm["expected_cost"] is not None for arm in arms)
+    field = "expected_cost" if in_money else "expected_loss"
+    if all(arm[field] is None for arm in arms):
+        return []
+
+    def row(arm: Record) -> Row:
+        holds = arm["arm"] == metric["control"] and metric.get("has_control", True)
+        value = formats.money(arm[field], currency) if in_money else loss(kind, field, arm)
+        return Row("Hold back" if holds else f"Ship {arm['arm']}", value, style_of(metric, arm["arm"]), arm)
+
+    def draw(axes: Axes, places: Sequence[float]) -> None:
+        sizes = [row.arm[field] or 0 for row in rows]
+        axes.barh(places, sizes, height=16, color=[row.style.colour for row in rows], lw=0)
+        axes.axvline(0, color=INK, alpha=0.55, lw=1)
+        text = (lambda tick, _: formats.price(tick, currency)) if in_money else tick_text(kind, field)
+        scale(axes, "x", [0, *sizes], text)
+
+    rows = [row(arm) for arm in arms]
+    caption = f"What each choice is expected to give up against the best arm. Shorter is safer.{note}"
+    return [_chart(f"What each choice risks{' a year' if in_money else ''}", caption, rows, draw, 30)]
+
+
+def _forest(
+    metric: Record, title: str, caption: str, rows: Sequence[Row], field: str, *, pitch: float
+) -> list[Chart]:
+    def draw(axes: Axes, places: Sequence[float]) -> None:
+        axes.axvline(0, color=INK, alpha=0.55, lw=1)
+        span = [0.0]
+        for row, place in zip(rows, places, strict=True):
+            span += _whisker(axes, row, place, field)
+        if field == "pooled_lift":
+            own = [
+                (row.arm["lift"], y)
+                for row, y in zip(rows, places, strict=True)
+                if row.arm["lift"] is not None
+            ]
+            axes.plot([x for x, _ in own], [y for _, y in own], "o", ms=6, mfc="none", mec=(INK, 0.55), mew=1)
+            span += [x for x, _ in own]
+        scale(axes, "x", span, tick_text(metric["kind"], field))
+
+    known = any(row.arm.get(field) is not None for row in rows)
+    return [_chart(title, caption, rows, draw, pitch)] if known else []
+
+
+def _chart(
+    title: str, caption: str, rows: Sequence[Row], draw: Callable[[Axes, Sequence[float]], None], pitch: float
+) -> Chart:
+    """Names at the left or above, values at the right, and `draw` between. y is in points, downwards."""
+    longest = max(cell_len(visible(row.name)) for row in rows)
+    beside = longest <= _SHORT_NAME
+    names = [two_lines(row.name, _NAME_LINE) if row.name else [] for row in rows]
+    ends = np.cumsum([pitch + (0 if beside else LINE * len(lines)) for lines in names])
+    left = 16 + longest * CHARACTER * SIZE if beside else 8
+    right = 16 + max(cell_len(row.value) for row in rows) * CHARACTER * SIZE
+
+    def labelled(axes: Axes) -> None:
+        places = (ends - pitch / 2).tolist()
+        draw(axes, places)
+        set_ticks(axes, "y", [], [])
+        axes.set_ylim(ends[-1], 0)
+        figure = axes.get_figure(root=True)
+        across = blended_transform_factory(axes.transAxes, axes.transData)
+        start, end = (offset_copy(across, figure, x=x, units="points") for x in (-left, right))
+        for row, lines, place in zip(rows, names, places, strict=True):
+            for at, line in enumerate(reversed(lines)):
+                above = 0 if beside else pitch / 2 + LINE * (at + 0.25)
+                write(axes, 0, place - above, line, transform=start)
+            write(axes, 1, place, row.value, transform=end, ha="right", weight="bold")
+
+    return Chart(title=title, caption=caption, height=ends[-1], margins=(left, right), draw=labelled)
+
+
+def _whisker(axes: Axes, row: Row, y: float, field: str) -> list[float]:
+    """Draw an estimate with its interval, if it can be told, and return its ends."""
+    low, middle, high = (row.arm.get(field + end) for end in ("_low", "", "_high"))
+    if low is None or middle is None or high is None:
+        return []
+    colour, marker, _ = row.style
+    axes.plot([low, middle, high], [y] * 3, "-", c=colour, lw=2.5, marker=marker, ms=7, markevery=[1])
+    return [low, high]
+
+
+def _effect_row(metric: Record, name: str, arm: Record, field: str) -> Row:
+    return Row(name, estimate(metric["kind"], field, arm)[0], style_of(metric, arm["arm"]), arm)
+
+
+def _shown(metric: Record) -> tuple[list[Record], str]:
+    """The arms that fit, and a sentence if some do not."""
+    names = {metric["control"], *strongest(metric, _MOST_ARMS)}
+    arms = [arm for arm in metric["arms"] if arm["arm"] in names]
+    left_out = len(metric["arms"]) - len(arms)
+    return arms, f" The {left_out} arms least likely to be best are left out." if left_out else ""
+
+
+def _level(metric: Record) -> str:
+    return formats.level(metric["level"])
+
+
+def _better(metric: Record) -> str:
+    return f"{'Left' if metric['lower_is_better'] else 'Right'} of zero is better."

@@ -1,0 +1,51 @@
+"""How a result was reached, in words for the reader of a report."""
+
+from collections.abc import Iterator
+
+from liftwise import formats
+from liftwise.reporting.blocks import Record
+from liftwise.reporting.records import primary
+
+_MODELS = {
+    "binary": "each unit converts or does not, and the true rate has a Beta distribution",
+    "numeric": "each unit has a value, and the true mean has a Student-t distribution",
+    "revenue": "the share who buy and the spend per buyer are estimated apart, then multiplied",
+    "ratio": "one total over another, allowing for how much each varies from unit to unit",
+}
+
+
+def paragraphs(record: Record) -> Iterator[str]:
+    if not (metric := primary(record)):
+        return
+    yield (
+        "An arm is one of the variants tested, and a unit is what was assigned to it at random, such as "
+        "a user. The analysis is Bayesian: each chance and interval says what is likely to be true, given "
+        "the data. They are calculated, not simulated, so the same data always give the same answer."
+    )
+    yield _rule(record["rule"], metric)
+    for kind, model in _MODELS.items():
+        if names := [found["name"] for found in record["metrics"] if found["kind"] == kind]:
+            yield f"The model for {', '.join(names)}: {model}."
+    if stakes := record.get("stakes"):
+        value = stakes["value"]
+        each = "conversion" if metric["kind"] == "binary" else f"1 of {metric['name']}"
+        price = formats.price(value, stakes["currency"])
+        worth = f", that each {each} is worth {price}," if value and value != 1 else ""
+        yield f"Money assumes {formats.count(stakes['traffic'])} units a year{worth} and that the effect lasts."
+
+
+def _rule(rule: Record, metric: Record) -> str:
+    threshold, tolerance = formats.level(rule["threshold"]), rule["tolerance"]
+    limit = formats.amount(tolerance, metric["kind"])
+    if rule["mode"] == "sequential":
+        also = f", or once it cannot be worse than the best by more than {limit}" if tolerance else ""
+        return (
+            f"The verdict is safe to check every day. An arm is chosen once it leads every other by a margin "
+            f"that allows for repeated looks{also}. However often you look, the chance of a false winner "
+            f"stays within {formats.level(1 - rule['threshold'])}."
+        )
+    if tolerance:
+        test = f"An arm is acceptable if its expected loss is below {limit}, and the one with the least is chosen."
+    else:
+        test = f"An arm wins if its chance to be best is at least {threshold}, or if it clearly beats the control."
+    return f"The test is judged at its planned end. {test} This rule is meant to be applied once, not daily."

@@ -1,0 +1,165 @@
+"""The outline of the HTML report: the blocks of `outline`, with charts, and the statistics folded away."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from liftwise.reporting import method, outline, tables
+from liftwise.reporting.blocks import Block, Record, Text
+from liftwise.reporting.columns import Columns
+from liftwise.reporting.records import challengers, leader, name_of, primary, segment_groups
+
+_MOST_TESTS_CHARTED = 5
+_MOST_TESTS_DETAILED = 100
+_TIMELINE_ROWS = 31
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    parts: Sequence["Part"]
+
+
+@dataclass(frozen=True)
+class Folded:
+    """One click away on a screen; open on paper."""
+
+    title: str
+    parts: Sequence["Part"]
+
+
+@dataclass(frozen=True)
+class Tiles:
+    """Headline figures: a label, a value and a note each."""
+
+    tiles: Sequence[tuple[str, str, str]]
+
+
+@dataclass(frozen=True)
+class Figures:
+    """Charts, side by side where there is room: a title, a caption and an SVG element each."""
+
+    figures: Sequence[tuple[str, str, str]]
+
+
+Part = Block | Section | Folded | Tiles | Figures
+
+
+def report(records: Sequence[Record], *, charts: bool) -> list[Part]:
+    if len(records) == 1:
+        return _Test(records[0], charts).parts()
+    parts: list[Part] = [*outline.brief(records)]
+    if len(records) > _MOST_TESTS_DETAILED:
+        return parts
+    charts = charts and len(records) <= _MOST_TESTS_CHARTED
+    each = [
+        Folded(f"{name_of(record, at)}: {outline.verdict(record).title}", _Test(record, charts).parts())
+        for at, record in enumerate(records)
+    ]
+    return [*parts, Section("Each test", each)] if each else parts
+
+
+@dataclass(frozen=True)
+class _Test:
+    record: Record
+    charts: bool
+
+    def parts(self) -> list[Part]:
+        sections = {
+            "What is at stake": self._stakes(),
+            "Before you rely on this": self._concerns(),
+            "Metrics": self._metrics(),
+            "Segments": self._segments(),
+            "Over time": self._timeline(),
+            "Method and assumptions": self._method(),
+        }
+        filled = [Section(title, list(parts)) for title, parts in sections.items()]
+        return [outline.verdict(self.record), *self._tiles(), *(part for part in filled if part.parts)]
+
+    def _deciding(self) -> Record | None:
+        """The primary metric, unless its figures cannot be trusted with a headline."""
+        return None if self.record["verdict"]["action"] == "invalid" else primary(self.record)
+
+    def _tiles(self) -> Iterator[Part]:
+        if not (metric := self._deciding()):
+            return
+        others = challengers(metric, metric["arms"])
+        arm = next((arm for arm in others if arm["arm"] == self.record["verdict"]["arm"]), leader(others))
+        if arm["prob_best"] is None:
+            return
+        of = Columns(metric, [arm])
+        columns = [of.change(), of.chance_to_beat()]
+        if len(others) > 1:
+            columns.append(of.chance_best())
+        if arm["impact"] is not None:
+            columns.append(of.impact(self.record["stakes"]["currency"]))
+        tiles = [
+            (
+                column.label,
+                column.cells[0],
+                f"{ends.label}: {ends.cells[0]}" if (ends := column.interval) else column.meaning,
+            )
+            for column in columns
+        ]
+        yield Text(f"{arm['arm']} against {metric['control']}, on {metric['name']}", quiet=True)
+        yield Tiles(tiles)
+
+    def _stakes(self) -> Iterator[Part]:
+        if (metric := self._deciding()) and self.record.get("stakes"):
+            yield tables.money(metric, self.record["stakes"])
+            yield from self._figures((metric, "cost"))
+        yield from outline.waiting(self.record)
+
+    def _concerns(self) -> Iterator[Part]:
+        if (concerns := outline.checks(self.record, "fail", "warn")).checks:
+            yield concerns
+
+    def _metrics(self) -> Iterator[Part]:
+        for metric in self.record["metrics"]:
+            yield outline.metric_heading(metric)
+            yield tables.results(metric)
+            yield from self._figures((metric, "lift"), (metric, "posterior"))
+            yield from outline.adjustments(metric)
+            behind: list[Part] = [tables.statistics(metric)]
+            if metric["role"] == "primary":
+                cost = () if self.record.get("stakes") else self._figures((metric, "cost"))
+                behind = [tables.risk(metric, self.record["rule"]), *cost, *behind]
+            yield Folded("The statistics behind this", behind)
+
+    def _segments(self) -> Iterator[Part]:
+        if metrics := [metric for metric in self.record["metrics"] if metric.get("segments")]:
+            yield Text(
+                "Segments suggest what to test next. They do not change the verdict: "
+                "among many segments, some stand out by luck alone."
+            )
+            yield from self._figures(*((metric, "segments") for metric in metrics))
+            for metric in metrics:
+                groups = segment_groups(metric).items()
+                yield Folded(
+                    f"{metric['name']}: figures by segment",
+                    [tables.segments(metric, *group) for group in groups],
+                )
+
+    def _timeline(self) -> Iterator[Part]:
+        if metrics := [metric for metric in self.record["metrics"] if metric.get("timeline")]:
+            yield Text("Each point uses all that was known at the end of that day, and nothing later.")
+            best = [(metric, "best_over_time") for metric in metrics if metric["role"] == "primary"]
+            yield from self._figures(*best, *((metric, "lift_over_time") for metric in metrics))
+            for metric in metrics:
+                yield Folded(
+                    f"{metric['name']}: figures by day", [tables.timeline(metric, rows=_TIMELINE_ROWS)]
+                )
+        yield from outline.versions(self.record)
+
+    def _method(self) -> Iterator[Part]:
+        yield from map(Text, method.paragraphs(self.record))
+        if (passed := outline.checks(self.record, "pass")).checks:
+            yield passed
+
+    def _figures(self, *wanted: tuple[Record, str]) -> Iterator[Part]:
+        if not self.charts:
+            return
+        from liftwise.reporting.charts import charts_of  # matplotlib is slow to load
+
+        charts = [chart for metric, name in wanted for chart in charts_of(self.record, metric, name)]
+        if charts:
+            yield Figures([(chart.title, chart.caption, chart.svg()) for chart in charts])

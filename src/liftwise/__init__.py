@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from liftwise.data.metrics import Numeric as Numeric
     from liftwise.data.metrics import Ratio as Ratio
     from liftwise.data.metrics import Revenue as Revenue
+    from liftwise.data.sources import Database as Database
+    from liftwise.data.sources import File as File
     from liftwise.data.study import Events as Events
     from liftwise.data.study import Exposures as Exposures
     from liftwise.data.study import Scope as Scope
@@ -29,8 +31,10 @@ _HOMES = {
     "Binary": "data.metrics",
     "BinaryTotals": "inference.totals",
     "Check": "checks",
+    "Database": "data.sources",
     "Events": "data.study",
     "Exposures": "data.study",
+    "File": "data.sources",
     "InputError": "errors",
     "LiftPrior": "inference.priors",
     "LiftwiseError": "errors",

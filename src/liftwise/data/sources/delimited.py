@@ -1,0 +1,208 @@
+"""CSV and its kin. DuckDB reads a clean file where it lies; an untidy one is first copied into a clean one."""
+
+import csv
+import glob
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import TextIO
+
+from sqlglot import exp
+
+from liftwise.data.sources.descriptions import File
+from liftwise.data.sources.fragments import call, sql
+from liftwise.data.sources.parts import Column, Part, Rows, fold, shown, text_columns
+from liftwise.errors import InputError
+
+HEAD_ROWS = 100  # in which the header is looked for
+_HEAD_CHARACTERS = 1 << 20
+_SEPARATORS = ",;\t|"
+_DECIMAL_COMMA = re.compile(r"\W*[0-9][0-9.]*,[0-9]{1,2}\W*")
+
+
+def open_delimited(
+    path: Path, name: str, file: File, needs: Sequence[str], new_file: Callable[[], Path]
+) -> Part:
+    with open_text(path, file) as text:
+        start = text.read(_HEAD_CHARACTERS)
+    if "\0" in start:
+        raise undecodable(name, file)
+    lines = re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", start)
+    heads = {mark: _head(lines, mark, file) for mark in file.separator or _SEPARATORS}
+    separator = max(heads, key=lambda mark: _plausibility(heads[mark], file, needs))
+    head = heads[separator]
+    at = find_header(head, name, file, needs)
+    columns = text_columns(cell.strip() for cell in head[at])
+
+    def rows() -> Rows:
+        return islice(_records(path, name, file, separator), at + 1, None)
+
+    def tidy() -> exp.Subquery:
+        return tidied(rows(), name, columns, new_file())
+
+    # DuckDB would keep the quotes of `a, "b"`.
+    clean = at == 0 and file.encoding == "utf-8" and f'{separator} "' not in start
+    return Part(
+        name=name,
+        columns=columns,
+        relation=_read(path, separator, columns, needs) if clean else tidy(),
+        tidy=tidy if clean else None,
+        rows=rows,
+        decimal_commas=separator == ";" or has_decimal_commas(head[at + 1 :]),
+    )
+
+
+def open_text(path: Path, file: File) -> TextIO:
+    return path.open(encoding="utf-8-sig" if file.encoding == "utf-8" else file.encoding, newline="")
+
+
+def undecodable(name: str, file: File) -> InputError:
+    return InputError(
+        f"{name} is not {file.encoding} text. Save it as UTF-8, or name its encoding (--encoding): "
+        'Excel writes encoding="cp1252" or, for Unicode text, encoding="utf-16".'
+    )
+
+
+def has_decimal_commas(rows: Iterable[Sequence[str]]) -> bool:
+    return any(_DECIMAL_COMMA.fullmatch(cell) for row in rows for cell in row if "," in cell)
+
+
+def named_in(row: Sequence[str], needs: Sequence[str]) -> int:
+    """How many of the needed columns this row names."""
+    return len(set(map(fold, needs)) & set(map(fold, row)))
+
+
+def find_header(head: Sequence[Sequence[str]], name: str, file: File, needs: Sequence[str]) -> int:
+    """The index of the row that names the columns, under any title, notes and blank rows."""
+    at = _header_index(head, file, needs)
+    if at >= len(head) or not _extent(head[at]):
+        raise InputError(
+            f"{name} has no header {f'on row {file.header_row}' if file.header_row else 'or rows'}."
+        )
+    return at
+
+
+def _header_index(head: Sequence[Sequence[str]], file: File, needs: Sequence[str]) -> int:
+    if file.header_row:
+        return file.header_row - 1
+    extents = [_extent(row) for row in head]
+    usual = max(Counter(filter(None, extents)).items(), key=lambda item: (item[1], item[0]), default=(0, 0))[
+        0
+    ]
+    # The most needed names, then as wide as the rows of data, then the first.
+    return max(
+        range(len(head)),
+        key=lambda at: (named_in(head[at], needs), min(extents[at], usual), -at),
+        default=0,
+    )
+
+
+def _extent(row: Sequence[str]) -> int:
+    """The position of the last cell that holds something."""
+    return next((at for at in range(len(row), 0, -1) if row[at - 1].strip()), 0)
+
+
+def _head(lines: Sequence[str], separator: str, file: File) -> list[list[str]]:
+    head: list[list[str]] = []
+    with suppress(csv.Error):  # this may not be the separator
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        head.extend(islice(reader, HEAD_ROWS + (file.header_row or 0)))
+    return head
+
+
+def _plausibility(head: Sequence[Sequence[str]], file: File, needs: Sequence[str]) -> tuple[int, int, int]:
+    """How much the rows, split at some separator, look like a table with the needed columns."""
+    at = _header_index(head, file, needs)
+    header = head[at] if at < len(head) else ()
+    regular = sum(len(row) == len(header) > 1 for row in head[at:])
+    return named_in(header, needs), regular, len(header)
+
+
+def _records(path: Path, name: str, file: File, separator: str) -> Rows:
+    with open_text(path, file) as text:
+        reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=True)
+        line = 1
+        try:
+            for cells in reader:
+                yield line, cells
+                line = reader.line_num + 1
+        except UnicodeError:
+            raise undecodable(name, file) from None
+        except csv.Error as error:
+            raise InputError(
+                f'{name}, row {line}: a quoted cell is not closed properly ({error}). Write a " inside one as "".'
+            ) from None
+
+
+def tidied(rows: Rows, name: str, columns: Sequence[Column], copy: Path) -> exp.Subquery:
+    """Copy the rows of data, each as wide as the header, leaving out repeated headers and closing notes."""
+    header, width = [column.name for column in columns], len(columns)
+    with copy.open("w", encoding="utf-8", newline="") as out:
+        writer = csv.writer(out)
+        writer.writerow(range(width))
+        notes: list[list[str]] | None = None  # lone cells since a blank row: notes, unless more data follows
+        for line, cells in rows:
+            if len(cells) != width:
+                if _extent(cells) > width:
+                    raise InputError(
+                        f"{name}, row {line} has {_extent(cells)} cells but the header has {width}: it ends with "
+                        f"{shown(cells[_extent(cells) - 1])}. Put quotes around any cell that holds the separator."
+                    )
+                cells = (cells + [""] * width)[:width]
+            if not "".join(cells[1:]).strip():
+                if not cells[0].strip():
+                    notes = notes or []
+                    continue
+                if width > 1 and cells[0].startswith("#"):
+                    continue
+                if width > 1 and notes is not None:
+                    notes.append(cells)
+                    continue
+            if notes is not None:
+                writer.writerows(notes)
+                notes = None
+            if header[-1] not in cells[-1] or list(map(fold, cells)) != list(map(fold, header)):
+                writer.writerow(cells)
+    return exp.Subquery(this=exp.select("*").from_(_read_csv(copy, ",", columns), copy=False))
+
+
+def text_types(columns: Sequence[Column]) -> exp.Expr:
+    fields = [
+        exp.PropertyEQ(this=exp.Literal.string(column.stored), expression=exp.Literal.string("VARCHAR"))
+        for column in columns
+    ]
+    return exp.Struct(expressions=fields)
+
+
+def _read_csv(path: Path, separator: str, columns: Sequence[Column]) -> exp.Table:
+    """Every cell as text: a type guessed from the first rows would round 12.5 in a later one."""
+    return call(
+        "read_csv",
+        glob.escape(str(path)),
+        columns=text_types(columns),
+        delim=separator,
+        quote='"',
+        escape='"',
+        header=True,
+        auto_detect=False,
+        compression="none",
+        hive_partitioning=False,
+    )
+
+
+def _read(path: Path, separator: str, columns: Sequence[Column], needs: Sequence[str]) -> exp.Subquery:
+    """The file as it lies, less its rows of bare separators."""
+    wanted = set(map(fold, needs))
+    first, *others = (
+        exp.column(column.stored, quoted=True)
+        for at, column in enumerate(columns)
+        if not at or not wanted or fold(column.name) in wanted  # a column that is not named is not parsed
+    )
+    joined = exp.Anonymous(this="CONCAT", expressions=[first, *others])
+    filled = sql("x >= '!' OR TRIM(cells) <> ''", x=first, cells=joined)
+    return exp.Subquery(
+        this=exp.select("*").from_(_read_csv(path, separator, columns), copy=False).where(filled)
+    )

@@ -1,0 +1,133 @@
+"""DuckDB, in this process: the engine for files and data frames."""
+
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import duckdb
+import numpy as np
+from numpy.typing import NDArray
+from sqlglot import exp
+
+from liftwise.data.sources.descriptions import File, library
+from liftwise.data.sources.engine import Columns, Engine, Progress, UntidyFileError
+from liftwise.data.sources.files import Workspace, open_files
+from liftwise.data.sources.parts import Column, Part
+from liftwise.errors import InputError
+
+
+class Embedded(Engine):
+    dialect = "duckdb"
+
+    def __init__(
+        self,
+        cleanup: ExitStack,
+        progress: Progress | None,
+        memory_limit: str | None,
+        only: Sequence[Any] | None,
+    ) -> None:
+        super().__init__(progress)
+        folder = Path(cleanup.enter_context(TemporaryDirectory(prefix="liftwise-")))
+        self._workspace = Workspace(self, folder, confined=only is not None)
+        self._frames = 0
+        self._db = cleanup.enter_context(
+            duckdb.connect(
+                config={
+                    "autoinstall_known_extensions": False,
+                    "autoload_known_extensions": False,
+                    "python_enable_replacements": False,
+                    "temp_directory": str(folder / "spill"),
+                }
+            )
+        )
+        self._db.execute("SET enable_progress_bar_print = false")
+        self._db.execute(f"SET enable_progress_bar = {progress is not None}; SET progress_bar_time = 0")
+        self._db.execute(f"SET enable_progress_bar = {progress is not None}; SET TimeZone = 'UTC'")
+        if limit := memory_limit or os.environ.get("LIFTWISE_MEMORY_LIMIT"):
+            try:
+                self._set("memory_limit", limit)
+            except duckdb.Error:
+                raise InputError(f'the memory limit is a size such as "2GB", not {limit!r}.') from None
+        if only is not None:
+            self._set(
+                "allowed_paths", [str(Path(leaf.path).absolute()) for leaf in only if isinstance(leaf, File)]
+            )
+            self._set("allowed_directories", [str(folder)])
+            self._db.execute("SET enable_external_access = false; SET lock_configuration = true")
+
+    def _set(self, setting: str, value: object) -> None:
+        # As a literal: binding a parameter makes DuckDB import pandas.
+        self._db.execute(f"SET {setting} = {exp.convert(value).sql('duckdb')}")
+
+    def _parts(self, leaf: Any, needs: Sequence[str]) -> list[Part]:
+        return open_files(leaf, needs, self._workspace) if isinstance(leaf, File) else [self._frame(leaf)]
+
+    def _frame(self, frame: Any) -> Part:
+        """DuckDB scans a frame's memory where it lies."""
+        if "pandas" in library(frame) and hasattr(frame, "columns") and any(frame.index.names):
+            frame = frame.reset_index(allow_duplicates=True)  # a named index is data, often the unit's id
+        self._frames += 1
+        view = f"frame_{self._frames}"
+        try:
+            self._db.register(view, frame)
+        except ModuleNotFoundError as error:
+            raise InputError(f"reading this frame needs {error.name}: pip install {error.name}") from None
+        except duckdb.Error as error:
+            if hasattr(frame, "columns"):
+                raise self._failure(str(error)) from None
+            raise InputError(
+                f"a {type(frame).__name__} is not a source of rows. "
+                "Give a path, a pandas, Polars, Arrow or Spark frame, or a Database."
+            ) from None
+        columns = self._describe(f"FROM {view}")
+        # DuckDB renames columns that differ only in case.
+        names = frame.columns if "pandas" in library(frame) else getattr(frame, "column_names", None)
+        if names is None and "polars" in library(frame):
+            names = frame.collect_schema().names()
+        if names is not None:
+            columns = [replace(column, name=str(name)) for column, name in zip(columns, names, strict=True)]
+        return Part(name="the data frame", relation=exp.table_(view), columns=columns)
+
+    def _execute(self, query: str) -> Columns:
+        try:
+            found = self._db.execute(query).fetchnumpy()
+        except duckdb.Error as error:
+            raise self._failure(str(error)) from None
+        return {name: _unmasked(values) for name, values in found.items()}
+
+    def _describe(self, query: str) -> list[Column]:
+        found = self._execute(f"DESCRIBE {query}")
+        return [
+            Column(name, name, kind)
+            for name, kind in zip(found["column_name"], found["column_type"], strict=True)
+        ]
+
+    def _failure(self, message: str) -> InputError:
+        error = super()._failure(message)
+        if message.startswith("Out of Memory"):
+            return InputError(
+                "the query ran out of memory, or of disk for its temporary files. Raise the memory limit."
+            )
+        if type(error) is InputError and "CSV" in message:
+            return UntidyFileError(*error.args)
+        return error
+
+    def _share_done(self) -> float | None:
+        percent = self._db.query_progress()
+        return min(percent / 100, 1.0) if percent >= 0 else None
+
+    def _cancel(self) -> None:
+        self._db.interrupt()
+
+
+def _unmasked(values: Any) -> NDArray[Any]:
+    if not hasattr(values, "mask"):
+        return np.asarray(values)
+    numeric = values.dtype.kind in "biuf"
+    plain: NDArray[Any] = values.data.astype(float if numeric else object)
+    plain[values.mask] = np.nan if numeric else None
+    return plain

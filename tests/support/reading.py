@@ -1,0 +1,27 @@
+"""Read columns of any source as plain Python values."""
+
+from sqlglot import exp
+
+from liftwise.data.sources.engine import connect
+
+
+def read(source, **roles):
+    """`read(path, number="spend", label="arm")` gives a list for each role, with None for an empty cell."""
+    zone = roles.pop("zone", "UTC")
+    where = roles.pop("where", None)
+    with connect([source]) as engine:
+        table = engine.open(source, needs=[] if where else list(roles.values()))
+
+        def build():
+            values = [
+                getattr(table, role)(column, *([zone] if role in ("timestamp", "day") else [])).as_(
+                    f"as_{role}"
+                )
+                for role, column in roles.items()
+            ]
+            return (
+                exp.select(*values).from_(table.relation).where(table.filter(where, zone) if where else None)
+            )
+
+        found = [[None if v != v else v for v in values.tolist()] for values in engine.run(build).values()]
+    return found[0] if len(found) == 1 else found

@@ -31,7 +31,8 @@ def paragraphs(record: Record) -> Iterator[str]:
         each = "conversion" if metric["kind"] == "binary" else f"1 of {metric['name']}"
         price = formats.price(value, stakes["currency"])
         worth = f", that each {each} is worth {price}," if value and value != 1 else ""
-        yield f"Money assumes {formats.count(stakes['traffic'])} units a year{worth} and that the effect lasts."
+        traffic = formats.count(stakes["traffic"])
+        yield f"Money assumes {traffic} units a year{worth} and that the effect lasts."
 
 
 def _rule(rule: Record, metric: Record) -> str:
@@ -45,7 +46,7 @@ def _rule(rule: Record, metric: Record) -> str:
             f"stays within {formats.level(1 - rule['threshold'])}."
         )
     if tolerance:
-        test = f"An arm is acceptable if its expected loss is below {limit}, and the one with the least is chosen."
+        test = f"An arm is acceptable if its expected loss is below {limit}; the least loss is chosen."
     else:
-        test = f"An arm wins if its chance to be best is at least {threshold}, or if it clearly beats the control."
+        test = f"An arm wins at a {threshold} chance to be best, or if it clearly beats the control."
     return f"The test is judged at its planned end. {test} This rule is meant to be applied once, not daily."

@@ -87,9 +87,8 @@ def figure(charts: Sequence[Chart], *, width: float = 560, titled: bool = True) 
     keys = [_flow(chart.key, width - 2 * pad) for chart in charts]
     heads = [_TITLE * titled + LINE * (key[-1][1] + 1.6 if key else 0.3) for key in keys]
     height = sum(heads) + sum(chart.height + _TICKS + pad for chart in charts)
-    made = ChartFigure(
-        figsize=(width / 72, height / 72), dpi=144, facecolor="white", frameon=titled, layout="none"
-    )
+    made = ChartFigure(figsize=(width / 72, height / 72), dpi=144, facecolor="white", frameon=titled)
+    made.set_layout_engine("none")
 
     def at(x: float, down: float) -> tuple[float, float]:
         return x / width, 1 - down / height
@@ -130,8 +129,8 @@ def _flow(key: Sequence[tuple[str, Style]], width: float) -> list[tuple[float, i
 
 def write(on: Axes | Figure, x: float, y: float, text: str, **options: Any) -> None:
     """One line of text as it is: never mathematics, never TeX."""
-    options = {"size": SIZE, "color": INK, "va": "center_baseline"} | options
-    on.text(x, y, visible(text), parse_math=False, usetex=False, **options)
+    options.setdefault("size", SIZE)
+    on.text(x, y, visible(text), color=INK, va="center_baseline", parse_math=False, usetex=False, **options)
 
 
 def shorten(text: str, cells: int) -> str:
@@ -156,10 +155,10 @@ def scale(axes: Axes, side: str, values: Sequence[float], text: Callable[[float,
     room = 0.04 * (high - low) or 0.1 * abs(high) or 0.01
     low, high = low - room, high + room
     for bins in (5, 4, 3, 2, 1):
-        ticks = np.asarray(MaxNLocator(bins, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high))
-        step = ticks[1] - ticks[0]
+        marks = np.asarray(MaxNLocator(bins, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high))
+        step = marks[1] - marks[0]
         digits = 3 + int(np.log10(max(abs(low), abs(high), step) / step))
-        ticks = [0.0 if abs(tick) < step / 1e6 else float(tick) for tick in ticks if low <= tick <= high]
+        ticks = [0.0 if abs(tick) < step / 1e6 else float(tick) for tick in marks if low <= tick <= high]
         labels = [text(tick, digits) for tick in ticks]
         longest = max(map(cell_len, labels), default=0) * CHARACTER * SIZE
         if side == "y" or longest * (high - low) / step < 0.62 * NARROW:

@@ -57,9 +57,10 @@ def lift_over_time(metric: Record) -> list[Chart]:
     def draw(axes: Axes) -> None:
         axes.axhline(0, color=INK, alpha=0.55, lw=1)
         for name, (low, high) in zip(names, ends, strict=True):
-            colour = style_of(metric, name).colour
             for days, at in _versions(metric["timeline"]):
-                axes.fill_between(days, low[at], high[at], color=colour, alpha=0.16, lw=0)
+                edge = np.array([days + days[::-1], [*low[at], *high[at][::-1]]])
+                edge = edge[:, np.isfinite(edge[1])]
+                axes.fill(*edge, color=style_of(metric, name).colour, alpha=0.16, lw=0)
             _trace(axes, metric, name, field)
         scale(axes, "y", [0, np.nanmin(settled), np.nanmax(settled)], tick_text(metric["kind"], field))
         _calendar(axes, metric["timeline"])

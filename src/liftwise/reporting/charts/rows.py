@@ -73,7 +73,7 @@ def lift(metric: Record) -> list[Chart]:
     field, (arms, note) = effect(metric), _shown(metric)
     rows = [_effect_row(metric, arm["arm"], arm, field) for arm in arms if arm["arm"] != metric["control"]]
     title = f"{'Lift over' if field == 'lift' else 'Difference from'} {metric['control']}"
-    caption = f"The dot is the estimate and the bar its {_level(metric)} interval. {_better(metric)}{note}"
+    caption = f"Bars are {_level(metric)} intervals. {_better(metric)}{note}"
     return _forest(metric, title, caption, rows, field, pitch=max(26, 96 / max(len(rows), 1)))
 
 
@@ -95,9 +95,10 @@ def segments(metric: Record) -> list[Chart]:
         if len(kept) < len(group):
             caption += f" The largest {len(kept)} of {len(group):,} segments are shown."
         title = f"{metric['name']}: {'difference' if field == 'diff' else 'lift'} by {by}"
-        key = [(name, style_of(metric, name)) for name in names]
+        key = [(name, style_of(metric, name)._replace(dashes="-")) for name in names]
         charts += [
-            replace(chart, key=key) for chart in _forest(metric, title, caption, rows, field, pitch=22)
+            replace(chart, key=key)
+            for chart in _forest(metric, title, caption, rows, field, pitch=24 if len(names) == 1 else 17)
         ]
     return charts
 
@@ -156,7 +157,9 @@ def _chart(
     longest = max(cell_len(visible(row.name)) for row in rows)
     beside = longest <= _SHORT_NAME
     names = [two_lines(row.name, _NAME_LINE) if row.name else [] for row in rows]
-    ends = np.cumsum([pitch + (0 if beside else LINE * len(lines)) for lines in names])
+    # A row without a name belongs to the one above, and groups stand apart.
+    gap = 0 if all(names) else 10
+    ends = np.cumsum([pitch + gap * bool(lines) + (0 if beside else LINE * len(lines)) for lines in names])
     left = 16 + longest * CHARACTER * SIZE if beside else 8
     right = 16 + max(cell_len(row.value) for row in rows) * CHARACTER * SIZE
 

@@ -6,6 +6,8 @@ bytes. Text stays text, in the page's font and colour. Positions across are perc
 widens with the page while its labels and markers keep their size.
 """
 
+# ruff: noqa: N803
+
 from html import escape
 from typing import Any
 
@@ -75,7 +77,7 @@ class _Renderer(RendererBase):
         if angle:
             more += f' transform="rotate({-angle:g} {x / self.point:.1f} {y / self.point:.1f})"'
         self.parts.append(
-            f'<text x="{x / self.width:.2%}" y="{y / self.point:.1f}" font-size="{prop.get_size_in_points():g}"'
+            f'<text x="{x / self.width:.2%}" y="{y / self.point:.1f}" font-size="{prop.get_size():g}"'
             f' text-anchor="{anchor}"{_paint("fill", gc.get_rgb())}{more}>{escape(s)}</text>'
         )
 
@@ -89,7 +91,8 @@ class _Renderer(RendererBase):
             size / self.point for size in (left, self.height - bottom - height, width, height)
         )
         self.parts.append(
-            f'<svg x="{left / self.width:.2%}" y="{y:.1f}" width="{width / self.width:.2%}" height="{down:.1f}"'
+            f'<svg x="{left / self.width:.2%}" width="{width / self.width:.2%}"'
+            f' y="{y:.1f}" height="{down:.1f}"'
             f' viewBox="{x:.1f} {y:.1f} {across:.1f} {down:.1f}" preserveAspectRatio="none">'
             f"{_path(gc, path, transform + self.to_page, rgbFace)}</svg>"
         )
@@ -118,9 +121,10 @@ def _path(gc: GraphicsContextBase, path: Path, transform: Transform, face: Any) 
     )
     paint = ' fill="none"' if face is None else _paint("fill", face)
     if gc.get_linewidth():
+        pattern: Any = gc.get_dashes()[1]
         paint += f'{_paint("stroke", gc.get_rgb())} stroke-width="{gc.get_linewidth():g}"'
         paint += ' stroke-linejoin="round" vector-effect="non-scaling-stroke"'
-        if dashes := " ".join(f"{dash:g}" for dash in gc.get_dashes()[1] or ()):
+        if dashes := " ".join(f"{dash:g}" for dash in pattern or ()):
             paint += f' stroke-dasharray="{dashes}"'
     return f'<path d="{steps}"{paint}/>'
 

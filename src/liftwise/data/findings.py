@@ -1,0 +1,160 @@
+"""What the cells say about the data itself: problems that spoil a test, and checks on what was left out."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from liftwise import formats
+from liftwise.checks import Check
+from liftwise.data.cells import Cells, Column
+from liftwise.data.query import CONFLICTED, INCOMPLETE, KEPT, OPEN
+
+MAX_CONFLICTED = 0.01
+TOTAL = re.compile(
+    r"(?:(?:grand|sub)[ -]?)?totals?:?|(?P<of>.+) (?:sub)?total|(?P<vague>all|sum|overall)", re.I
+)
+TOTAL_CURE = "Delete such rows, or leave them out with a filter (`where`)."
+
+
+def problems(cells: Cells) -> dict[int, str]:
+    """For each test that cannot be analysed, the first reason why."""
+    found: dict[int, str] = {}
+    for test, why in (*_faults(cells), *_odd_arms(cells), *_too_few_visitors(cells), *_too_few_arms(cells)):
+        found.setdefault(test, why)
+    return found
+
+
+def _faults(cells: Cells) -> Iterator[tuple[int, str]]:
+    for number, fault in enumerate(cells.plan.faults):
+        value, units = cells.floats(f"fault{number}"), cells.floats(f"fault{number}_units")
+        for at in np.flatnonzero(~np.isnan(value) & (cells.status == KEPT)):
+            complaint = fault.complaint.format(value=f"{value[at]:,.15g}", units=f"{units[at]:,.15g}")
+            yield cells.test[at], f'a row of arm "{cells.columns["arm"][at]}" {complaint}'
+
+
+def _odd_arms(cells: Cells) -> Iterator[tuple[int, str]]:
+    """Arms that are really another arm, or a subtotal."""
+    study = cells.plan.study
+    labels = {arm for arms in cells.arms for arm in arms}
+    plain = {arm: " ".join(arm.casefold().split()) for arm in labels}
+    totals = {arm: match for arm in labels - {*study.scope.arms} if (match := TOTAL.fullmatch(plain[arm]))}
+    sizes = cells.overall.total(cells.counts("enrolled" if study.rows.count else "lines"))[0].sum(axis=-2)
+    for test, arms in enumerate(cells.arms):
+        spellings: dict[str, str] = {}
+        for place, arm in enumerate(arms):
+            if (twin := spellings.setdefault(plain[arm], arm)) != arm:
+                yield (
+                    test,
+                    f'there is an arm "{twin}" and an arm "{arm}". If they are one arm, spell it one way.',
+                )
+            if (match := totals.get(arm)) is None:
+                continue
+            own, others = sizes[test, place], np.delete(sizes[test], place)
+            if match["of"] and match["of"] not in map(plain.get, arms):
+                continue
+            # Among rows of units a subtotal is a stray row or two. Among rows of totals it adds up the rest.
+            is_stray = own <= max(1, others.max(initial=0) / 100)
+            if (not match["vague"] or own == others.sum()) if study.rows.count else is_stray:
+                yield (
+                    test,
+                    f'the row with "{arm}" in column "{study.rows.arm}" is a subtotal, not an arm. {TOTAL_CURE}',
+                )
+
+
+def _too_few_visitors(cells: Cells) -> Iterator[tuple[int, str]]:
+    if cells.plan.study.visitors:
+        visitors, buyers = (cells.overall.total(cells.counts(name))[0] for name in ("enrolled", "active"))
+        for test, phase, arm in np.argwhere(buyers > visitors):
+            yield (
+                test,
+                f'arm "{cells.arms[test][arm]}" has {formats.count(buyers[test, phase, arm])} buyers but only '
+                f"{formats.count(visitors[test, phase, arm])} visitors. Do the orders and the visitor counts "
+                "name the arms alike and cover the same days?",
+            )
+
+
+def _too_few_arms(cells: Cells) -> Iterator[tuple[int, str]]:
+    rows = cells.plan.study.rows
+    conflicted, incomplete = (cells.by_test("lines", status) for status in (CONFLICTED, INCOMPLETE))
+    for test, arms in enumerate(cells.arms):
+        if len(arms) > 1:
+            continue
+        if conflicted[test]:
+            cause = f'{formats.count(conflicted[test])} values of "{rows.unit}" are in several arms. Is that the id of what was randomised?'
+        elif arms:
+            cause = "Does that column name the arms, and is every arm's data there?"
+        elif incomplete[test]:
+            cause = f"Every row lacks {_needed(cells)}."
+        else:
+            cause = "There are no rows, or the filter, start and end leave none."
+        found = f'only the arm "{arms[0]}"' if arms else "no arms"
+        yield test, f'a test needs two arms or more, and column "{rows.arm}" gives {found}. {cause}'
+
+
+def _needed(cells: Cells) -> str:
+    rows = cells.plan.study.rows
+    return " or ".join(f'"{column}"' for column in (rows.arm, rows.unit, rows.count, rows.time) if column)
+
+
+def checks(cells: Cells) -> list[list[Check]]:
+    """For each test, who was left out and why, and whether its arms are those declared."""
+    study = cells.plan.study
+    kept, incomplete, conflicted, still_open = (
+        cells.by_test("lines", status).tolist() for status in (KEPT, INCOMPLETE, CONFLICTED, OPEN)
+    )
+    found: list[list[Check]] = [[] for _ in cells.tests]
+    for test, checks in enumerate(found):
+        if study.rows.unit:
+            checks.append(_conflicts(conflicted[test], kept[test] + conflicted[test] + still_open[test]))
+        if incomplete[test]:
+            message = (
+                f"{formats.count(incomplete[test])} of the rows lack {_needed(cells)}, and are left out."
+            )
+            checks.append(Check("incomplete rows", "warn", message))
+        if still_open[test]:
+            message = (
+                f"{formats.count(still_open[test])} of the units are left out for now, "
+                "because their conversion window is still open."
+            )
+            checks.append(Check("open windows", "pass" if kept[test] else "warn", message))
+        if study.scope.arms and (
+            undeclared := [arm for arm in cells.arms[test] if arm not in study.scope.arms]
+        ):
+            names = ", ".join(f'"{arm}"' for arm in undeclared[:5])
+            message = (
+                f"The data has arms that were not declared: {names}. "
+                "If the arms changed, start a new version from that day; if not, filter those rows out."
+            )
+            checks.append(Check("declared arms", "fail", message))
+    return found
+
+
+def _conflicts(conflicted: float, units: float) -> Check:
+    name = "units in several arms"
+    if not conflicted:
+        return Check(name, "pass", "No unit was seen in more than one arm.")
+    message = (
+        f"{formats.count(conflicted)} of {formats.count(units)} units ({formats.percent(conflicted / units)}) "
+        "were seen in more than one arm, and are left out."
+    )
+    if conflicted <= MAX_CONFLICTED * units:
+        return Check(name, "warn", message)
+    return Check(name, "fail", f"{message} Above {MAX_CONFLICTED:.0%}, assignment or its logging is broken.")
+
+
+def carry_over(columns: Mapping[str, Column]) -> dict[str | None, Check]:
+    """By test, from the result of `carry_over_query`."""
+    names = columns.get("test_name", [None])
+    return {
+        name: Check(
+            "carried over",
+            "pass",
+            f"{formats.count(carried)} of {formats.count(units)} units ({formats.percent(carried / units)}) were in "
+            f"the previous version too, {formats.count(changed)} of them in another arm. All start afresh here.",
+        )
+        for name, units, carried, changed in zip(
+            names, columns["units"], columns["carried"], columns["changed"], strict=True
+        )
+        if units
+    }

@@ -1,0 +1,200 @@
+"""One metric's totals in every test: overall, before each adjustment, by segment and by day."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from liftwise import formats
+from liftwise.checks import Check
+from liftwise.data.cells import Cells, View
+from liftwise.data.metrics import Metric, Ratio, Revenue
+from liftwise.data.query import KEPT
+from liftwise.data.series import Series
+from liftwise.data.tally import Adjustment, MetricTally
+from liftwise.errors import InputError
+from liftwise.inference.arrays import Bools, Floats
+from liftwise.inference.moments import Moments, share
+from liftwise.inference.samples import Sample
+from liftwise.inference.totals import Totals
+
+
+@dataclass(frozen=True)
+class _Batch:
+    """Totals of shape (days or segments or 1, tests, arms), under one model."""
+
+    unadjusted: Totals
+    stages: list[Totals]
+    without_extremes: Totals | None
+    extremes: Floats | None
+    segments: dict[str, Totals]
+    timeline: Totals | None
+
+
+class Measured:
+    """A metric, worked out for all tests at once. Tests that are not `sound` get no units."""
+
+    def __init__(self, metric: Metric, cells: Cells, sound: Bools) -> None:
+        self.metric, self.cells, self.study = metric, cells, cells.plan.study
+        self.stages = cells.plan.series[metric.name]
+        self._sound = sound[:, None, None]
+        self._moments = {series.name: cells.moments(series) for series in self.stages}
+        enrolled = cells.overall.total(cells.counts("enrolled")) * self._sound
+        self._stratified = (enrolled[0].any(axis=-1).sum(axis=-1) > 1).tolist()
+        self._units = self._sample(self.stages[0], cells.overall).units[0].sum(axis=-2)
+        self._left_out = (enrolled[0].sum(axis=(-1, -2)) - self._units.sum(axis=-1)).tolist()
+        self._refunded = np.zeros(len(sound), dtype=bool)
+        if self.stages[0].kind == "revenue":
+            # In any cell, not only the current ones: the timeline has the same model throughout.
+            negative = (cells.floats(f"{self.stages[0].name}_min0") < 0) & (cells.status == KEPT)
+            self._refunded[cells.test[negative]] = not self.study.rows.count
+        self._batches: dict[tuple[bool, bool], _Batch] = {}
+
+    def problems(self) -> dict[int, str]:
+        """Why some tests' totals are impossible."""
+        series, arms = self.stages[0], self.cells.arms
+        sample = self._sample(series, self.cells.overall).unstratified()
+        totals = self._totals(series, sample, refunded=bool(self._refunded.any()))[0]
+        if not _objection(totals, [""] * self.cells.width):
+            return {}
+        found = {test: _objection(totals[test, : len(names)], names) for test, names in enumerate(arms)}
+        return {test: f'in metric "{self.metric.name}", {why}' for test, why in found.items() if why}
+
+    def tally(self, test: int) -> MetricTally:
+        cells, arms = self.cells, slice(len(self.cells.arms[test]))
+        batch, at = self._batch(test), (0, test, arms)
+        adjustments = []
+        if self._stratified[test]:
+            message = "The phases are stratified, so that a baseline that drifts between them cannot bias the result."
+            adjustments.append(Adjustment("stratification", message, batch.unadjusted[at]))
+        for series, before in zip(self.stages[1:], batch.stages, strict=False):
+            message = self._cap_message(test) if series.stage == "cap" else self._cuped_message(test)
+            adjustments.append(Adjustment(series.stage, message, before[at]))
+        stands_out = batch.extremes is not None and not np.isnan(batch.extremes[at]).all()
+        return MetricTally(
+            totals=batch.stages[-1][at],
+            units=self._units[test, arms],
+            adjustments=tuple(adjustments),
+            without_extremes=batch.without_extremes[at] if stands_out and batch.without_extremes else None,
+            segments={
+                by: batch.segments[by][: len(names[test]), test, arms]
+                for by, (names, _) in cells.segments.items()
+            },
+            timeline=batch.timeline[: len(cells.days[test]), test, arms]
+            if batch.timeline and cells.days[test]
+            else None,
+        )
+
+    def checks(self, test: int) -> list[Check]:
+        checks, name = [], self.metric.name
+        if self._left_out[test] > 0.5:
+            units = f"{formats.count(self._left_out[test])} of the units"
+            why = "are in rows with an empty cell for" if self.study.rows.count else "have no value for"
+            checks.append(
+                Check("empty cells", "warn", f'{units} {why} "{name}", and are left out of that metric.')
+            )
+        if self._refunded[test]:
+            message = f'Some units have negative "{name}", as refunds can cause, so it is analysed as a numeric metric.'
+            checks.append(Check("negative revenue", "warn", message))
+        return checks
+
+    def _batch(self, test: int) -> _Batch:
+        model = bool(self._refunded[test]), self._stratified[test]
+        if model not in self._batches:
+            self._batches[model] = self._measure(*model)
+        return self._batches[model]
+
+    def _measure(self, refunded: bool, stratified: bool) -> _Batch:
+        cells, final = self.cells, self.stages[-1]
+
+        def totals(series: Series, sample: Sample) -> Totals:
+            return self._totals(series, sample if stratified else sample.unstratified(), refunded=refunded)
+
+        samples = [self._sample(series, cells.overall) for series in self.stages]
+        trimmed = extremes = None
+        if self.metric.kind != "binary" and not self.study.rows.count:
+            least = -cells.overall.greatest(-cells.floats(f"{final.name}_min0"))
+            most = cells.overall.greatest(cells.floats(f"{final.name}_max0"))
+            trimmed, extremes = samples[-1].without_extremes(least, most)
+        return _Batch(
+            self._totals(self.stages[0], samples[0].unstratified(), refunded=refunded),
+            [totals(series, sample) for series, sample in zip(self.stages, samples, strict=True)],
+            trimmed and totals(final, trimmed),
+            extremes,
+            {by: totals(final, self._sample(final, view)) for by, (_, view) in cells.segments.items()},
+            cells.timeline and totals(final, self._sample(final, cells.timeline)),
+        )
+
+    def _sample(self, series: Series, view: View) -> Sample:
+        cells, measured = self.cells, view.merge(self._moments[series.name])
+        enrolled = view.total(cells.counts(f"{series.name}_units" if series.units else "enrolled"))
+        idle = np.zeros(view.shape) if series.units else enrolled - view.total(cells.counts("active"))
+        # A day or a segment can have orders before it has visitors.
+        usable = self._sound & (idle >= 0)
+        count = np.where(usable, measured.count, 0)
+        mean = np.where(usable[..., None], measured.mean, 0)
+        measured = Moments(count, mean, np.where(usable[..., None, None], measured.squares, 0))
+        if series.kind in ("binary", "revenue"):
+            return Sample(enrolled * usable, measured)
+        everyone = Sample(count + idle * (usable & series.idle_is_zero), measured).everyone()
+        return Sample(everyone.count, everyone)
+
+    def _totals(self, series: Series, sample: Sample, *, refunded: bool) -> Totals:
+        metric, counted = self.metric, bool(self.study.rows.count)
+        if series.kind == "binary":
+            return sample.to_binary()
+        if series.kind == "revenue" and not refunded:
+            assert isinstance(metric, Revenue)
+            if counted and not isinstance(metric.cv, str):
+                return sample.to_revenue(metric.cv)
+            return sample.to_revenue(sample.spend_cv(guarded=not counted))
+        moments = sample.moments().cuped(series.outcomes) if series.stage == "cuped" else sample.moments()
+        if series.kind != "ratio":
+            return moments.to_numeric()
+        return moments.to_ratio(
+            correlated=not (counted and isinstance(metric, Ratio) and metric.correlation is None)
+        )
+
+    @cached_property
+    def _caps(self) -> tuple[list[Floats], Floats]:
+        """For each test, each side's cap, and how many units are above one."""
+        cells, caps = self.cells, self.cells.plan.caps[self.metric.name]
+        limits = [
+            np.fmax.reduce(cells.overall.greatest(cells.floats(cap.name)), axis=(0, 2, 3)) for cap in caps
+        ]
+        return limits, cells.overall.total(cells.counts(f"{caps[0].name}_touched")).sum(axis=(0, 2, 3))
+
+    def _cap_message(self, test: int) -> str:
+        limits, touched = self._caps
+        assert self.metric.cap
+        values = " over ".join(formats.number(limit[test], digits=6) for limit in limits)
+        return (
+            f"Capped at {values}, which {formats.level(self.metric.cap)} of the non-zero values do not exceed. "
+            f"That lowered {formats.count(touched[test])} of the units."
+        )
+
+    @cached_property
+    def _variance_left(self) -> Floats:
+        """For each test, the variance of its arms after CUPED, over that before."""
+        series = self.stages[-1]
+        moments = self._sample(series, self.cells.overall).moments()
+        was, now = (
+            np.nansum(
+                (part.to_ratio() if series.kind == "ratio" else part.to_numeric()).unit_variance, (0, 2)
+            )
+            for part in (moments, moments.cuped(series.outcomes))
+        )
+        return 1 + share(now - was, was)
+
+    def _cuped_message(self, test: int) -> str:
+        covariate = self.metric.covariate
+        source = f'"{covariate}"' if isinstance(covariate, str) else "each unit's events before the test"
+        return f"Adjusted for {source} (CUPED), which removed {max(1 - self._variance_left[test], 0):.1%} of the variance."
+
+
+def _objection(totals: Totals, arms: tuple[str, ...] | list[str]) -> str | None:
+    try:
+        totals.validate(arms)
+    except InputError as error:
+        return str(error)
+    return None

@@ -1,0 +1,214 @@
+"""The first step of every query: users' tables, as typed columns under names of our own.
+
+Only here do users' column names and values enter SQL, and always as expression trees, never as text.
+"""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Self
+
+from sqlglot import exp, select
+
+from liftwise.data.series import Plan, Read
+from liftwise.data.sources.engine import Engine
+from liftwise.data.sources.table import Table
+from liftwise.data.study import Rows, Study
+
+EMPTY = "(empty)"  # the segment or test of a row that names none
+
+Columns = dict[str, exp.Expr]
+
+
+def microseconds(time: datetime | timedelta) -> int:
+    elapsed = time - datetime.fromtimestamp(0, UTC) if isinstance(time, datetime) else time
+    return elapsed // timedelta(microseconds=1)
+
+
+def sources(study: Study) -> list[object]:
+    return [part.source for part in (study.rows, study.events, study.visitors) if part]
+
+
+@dataclass(frozen=True)
+class Reader:
+    """A plan, with its tables open."""
+
+    plan: Plan
+    engine: Engine
+    rows: Table
+    events: Table  # the rows again, where there is no log of events
+    visitors: Table | None
+    by_date: bool  # events have only a date, though exposures have a time of day
+
+    @classmethod
+    def open(cls, plan: Plan, engine: Engine) -> Self:
+        def table(source: object, *needs: str | None) -> Table:
+            return engine.open(source, needs=[column for column in dict.fromkeys(needs) if column])
+
+        study = plan.study
+        rows, events, visitors = study.rows, study.events, study.visitors
+        measured = [read.column for read in plan.reads]
+        named = [rows.arm, rows.unit, rows.count, rows.test, rows.time, *study.by, *plan.covariates]
+        first = table(rows.source, *named, *([] if events else measured))
+        log = table(events.source, events.unit, events.time, events.name, *measured) if events else first
+        return cls(
+            plan,
+            engine,
+            first,
+            log,
+            table(visitors.source, visitors.arm or rows.arm, visitors.count) if visitors else None,
+            bool(events and rows.time and log.is_date(events.time) and not first.is_date(rows.time)),
+        )
+
+    def scoped(self) -> exp.Select:
+        """The rows in scope: their keys and covariates, and their numbers unless a join supplies those."""
+        plan, scope = self.plan, self.plan.study.scope
+        columns = self._keys(self.rows, plan.study.rows)
+        columns |= {alias: self.rows.number(column) for column, alias in plan.covariates.items()}
+        if not plan.joined:
+            columns |= {alias: self._value(read) for read, alias in plan.reads.items()}
+        return self._select(self.rows, plan.study.rows, columns, scope.since, scope.until)
+
+    def with_previous(self) -> exp.Select:
+        """The keys of the rows in scope and of those in the version before."""
+        rows, scope = self.plan.study.rows, self.plan.study.scope
+        since = scope.previous and scope.instant(scope.previous)
+        return self._select(self.rows, rows, self._keys(self.rows, rows), since, scope.until)
+
+    def visits(self) -> exp.Select:
+        """The visitor counts in scope, as rows of totals."""
+        study = self.plan.study
+        rows, given = study.rows, study.visitors
+        assert given
+        assert self.visitors
+        time = rows.time and (given.time or rows.time)
+        counts = Rows(
+            given.source,
+            arm=given.arm or rows.arm,
+            count=given.count,
+            test=rows.test,
+            time=time,
+            where=given.where,
+        )
+        columns = self._keys(self.visitors, counts)
+        return self._select(self.visitors, counts, columns, study.scope.since, study.scope.until)
+
+    def activity(self) -> exp.Query:
+        """The events that some metric counts, with their numbers."""
+        plan, study = self.plan, self.plan.study
+        log = study.events or study.rows
+        columns = {
+            "unit_id": self._id(self.events, log.unit),
+            "happened_at": self.time(self.events, log.time),
+        }
+        conditions = [self.condition(self.events, log.where)] if log.where else []
+        if study.scope.until:
+            conditions.append(columns["happened_at"].copy() < microseconds(study.scope.until))
+        if study.events is None:
+            columns |= self._test(self.rows, study.rows)
+            columns["has_arm"] = self.rows.label(study.rows.arm).is_(exp.null()).not_()
+        elif all(read.event or read.where for read in plan.reads):
+            conditions.append(
+                exp.or_(*dict.fromkeys(exp.and_(*self._conditions(read)) for read in plan.reads))
+            )
+        columns |= {alias: self._value(read) for read, alias in plan.reads.items()}
+        events = _select(self.events, columns).where(*conditions)
+        if study.events and (plan.covariates or any(read.per for read in plan.reads)):
+            # Units with no events still have covariates and sessions, so an exposure is an event of no value.
+            return exp.union(events, self._exposures_as_events(), distinct=False)
+        return events
+
+    def latest(self) -> exp.Select:
+        """The last time in either log."""
+        study = self.plan.study
+        logs = [(self.rows, study.rows.time), *([(self.events, study.events.time)] if study.events else [])]
+        ends = [_select(table, {"ends": exp.Max(this=self.time(table, time))}) for table, time in logs]
+        both = exp.union(*ends, distinct=False) if study.events else ends[0]
+        return select("MAX(ends) AS ends").from_(both.subquery("logs"))
+
+    def time(self, table: Table, column: str | None) -> exp.Expr:
+        assert column
+        return table.timestamp(column, self.plan.study.scope.time_zone)
+
+    def condition(self, table: Table, where: str) -> exp.Expr:
+        return table.filter(where, self.plan.study.scope.time_zone)
+
+    def _exposures_as_events(self) -> exp.Select:
+        rows, scope = self.plan.study.rows, self.plan.study.scope
+        columns = {"unit_id": self._id(self.rows, rows.unit), "happened_at": self.time(self.rows, rows.time)}
+        for read, alias in self.plan.reads.items():
+            is_visit = read.how == "visit" and read.per and self.rows.has(read.per)
+            columns[alias] = self._id(self.rows, read.per) if is_visit else exp.null()
+        return self._select(self.rows, rows, columns, None, scope.until)
+
+    def _keys(self, table: Table, rows: Rows) -> Columns:
+        columns = self._test(table, rows) | {"arm": table.label(rows.arm)}
+        for number, column in enumerate(self.plan.study.by):
+            columns[f"by{number}"] = _or_empty(table.label(column))
+        if rows.unit:
+            columns["unit_id"] = self._id(table, rows.unit)
+        if rows.count:
+            columns["weight"] = table.number(rows.count)
+        if rows.time:
+            columns["seen_at"] = self.time(table, rows.time)
+        return columns
+
+    def _test(self, table: Table, rows: Rows) -> Columns:
+        return {"test_name": _or_empty(table.label(rows.test))} if rows.test else {}
+
+    def _id(self, table: Table, column: str | None) -> exp.Expr:
+        """An id, in a type that it has in both logs."""
+        study = self.plan.study
+        assert column
+        if study.events is None or study.rows.unit is None:
+            return table.id(column)
+        sides = [(self.rows, study.rows.unit), (self.events, study.events.unit)]
+        (_, unit), (other, other_unit) = sides if table is self.rows else reversed(sides)
+        twin = other_unit if column == unit else column
+        return table.id(column, match=(other, twin)) if other.has(twin) else table.id(column)
+
+    def _conditions(self, read: Read) -> list[exp.Expr]:
+        conditions = [self.condition(self.events, read.where)] if read.where else []
+        events = self.plan.study.events
+        if read.event and events and events.name:
+            conditions.append(self.events.label(events.name).eq(exp.Literal.string(read.event)))
+        return conditions
+
+    def _value(self, read: Read) -> exp.Expr:
+        table, conditions = self.events, self._conditions(read)
+        value: exp.Expr
+        if read.per:
+            conditions += [table.flag(read.column).eq(1)] if read.column else []
+            value = self._id(table, read.per)
+            return exp.case().when(exp.and_(*conditions), value) if conditions else value
+        if read.column is None:
+            value = exp.cast(exp.convert(1), "double")
+        elif read.how == "flag":
+            value = exp.cast(table.flag(read.column), "double")
+        elif read.how == "filled":
+            value = exp.case().when(table.number(read.column).is_(exp.null()), "0").else_("1")
+        else:
+            value = (
+                exp.Abs(this=table.number(read.column)) if read.how == "size" else table.number(read.column)
+            )
+        return exp.case().when(exp.and_(*conditions), value).else_("0") if conditions else value
+
+    def _select(
+        self, table: Table, rows: Rows, columns: Columns, since: datetime | None, until: datetime | None
+    ) -> exp.Select:
+        conditions = [self.condition(table, rows.where)] if rows.where else []
+        # A row with no time is kept for now, so that it is counted among those left out.
+        if since:
+            time = self.time(table, rows.time)
+            conditions.append((time >= microseconds(since)).or_(time.is_(exp.null())))
+        if until:
+            time = self.time(table, rows.time)
+            conditions.append((time < microseconds(until)).or_(time.is_(exp.null())))
+        return _select(table, columns).where(*conditions)
+
+
+def _select(table: Table, columns: Columns) -> exp.Select:
+    return select(*(exp.alias_(value, alias) for alias, value in columns.items())).from_(table.relation)
+
+
+def _or_empty(label: exp.Expr) -> exp.Expr:
+    return exp.Coalesce(this=label, expressions=[exp.Literal.string(EMPTY)])

@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from liftwise.api.compare import compare as compare
+    from liftwise.api.result import Result as Result
     from liftwise.checks import Check as Check
     from liftwise.data.metrics import Binary as Binary
     from liftwise.data.metrics import Numeric as Numeric
@@ -15,6 +17,8 @@ if TYPE_CHECKING:
     from liftwise.data.study import Exposures as Exposures
     from liftwise.data.study import Scope as Scope
     from liftwise.data.study import Visitors as Visitors
+    from liftwise.decisions.rule import Rule as Rule
+    from liftwise.decisions.rule import Stakes as Stakes
     from liftwise.errors import InputError as InputError
     from liftwise.errors import LiftwiseError as LiftwiseError
     from liftwise.inference.priors import BetaPrior as BetaPrior
@@ -43,10 +47,14 @@ _HOMES = {
     "NumericTotals": "inference.totals",
     "Ratio": "data.metrics",
     "RatioTotals": "inference.totals",
+    "Result": "api.result",
     "Revenue": "data.metrics",
     "RevenueTotals": "inference.totals",
+    "Rule": "decisions.rule",
     "Scope": "data.study",
+    "Stakes": "decisions.rule",
     "Visitors": "data.study",
+    "compare": "api.compare",
 }
 
 __all__ = list(_HOMES)

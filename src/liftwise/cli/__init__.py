@@ -1,1 +1,67 @@
-"""The command line."""
+"""The command line. Each command is imported only when it is run."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from liftwise.errors import LiftwiseError
+from liftwise.reporting.blocks import visible
+
+BAD_INPUT = 2
+INTERRUPTED = 130
+PIPE_CLOSED = 141
+
+# Each is the function of that name, in the module of that name.
+COMMANDS = {
+    "compare": "Compare arms from typed totals.",
+}
+
+
+def _app(running: str | None) -> App:
+    app = App(
+        name="liftwise",
+        help="Which arm of an A/B/n test to ship, how sure that is, and what being wrong would cost.",
+        help_format="plaintext",
+        version_flags=[],  # `analyze --version N` names a version of the experiment
+        default_parameter=Parameter(negative=()),
+        result_action="return_value",
+        print_error=False,
+        exit_on_error=False,
+        suppress_keyboard_interrupt=False,
+    )
+    for name, summary in COMMANDS.items():
+        # The summary lists a command without importing it, but would hide its docstring from its own help.
+        app.command(f"liftwise.cli.{name}:{name}", help=None if name == running else summary)
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status."""
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    command = words[0] if words and words[0] in COMMANDS else None
+    try:
+        if words == ["--version"]:
+            from importlib.metadata import version
+
+            print(f"liftwise {version('liftwise')}")
+        else:
+            _app(command)(words)
+        sys.stdout.flush()
+    except CycloptsError as error:
+        return _stop(f"{error}\nSee liftwise {f'{command} ' if command else ''}--help.", BAD_INPUT)
+    except LiftwiseError as error:
+        return _stop(str(error), BAD_INPUT)
+    except KeyboardInterrupt:
+        return _stop("interrupted.", INTERRUPTED)
+    except BrokenPipeError:
+        # Python flushes once more as it exits, and would complain then.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return PIPE_CLOSED
+    return 0
+
+
+def _stop(message: str, status: int) -> int:
+    print("liftwise:", "\n".join(map(visible, message.split("\n"))), file=sys.stderr)
+    return status

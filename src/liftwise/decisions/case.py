@@ -1,7 +1,7 @@
 """Everything that a verdict is taken from, for one test or a batch."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -24,6 +24,7 @@ class Context:
     name: str = ""  # the metric's
     margin: float | None = None  # the harm allowed, where this metric is a guardrail
     has_control: bool = True  # False where an arm merely stands in as the baseline for lifts
+    assumed_control: bool = False  # True where the first arm was taken for the control
     guardrails: tuple["Case", ...] = ()
     checks: Sequence[Sequence[Check]] = ()  # what the scan found, for each test in flat order
     units: Floats | None = None  # for the split check: (..., arms), or (..., phases, arms)
@@ -38,7 +39,7 @@ class Case:
 
     comparison: Comparison
     arms: tuple[str, ...]
-    rule: Rule = Rule()
+    rule: Rule = field(default_factory=Rule)
     stakes: Stakes | None = None
     shares: Floats | None = None  # as planned; None skips the split check
     context: Context = Context()

@@ -42,4 +42,5 @@ def evidence(measured: Totals, units: Floats) -> Floats:
 def has_enough(totals: Totals, measured: Totals, at_end: Bools) -> Bools:
     """Which arms of `totals` can be judged. `measured` is the same metric before any adjustment."""
     needed = np.where(at_end, *MINIMUM[measured.kind])[..., None]
-    return (evidence(measured, totals.units) >= needed) & np.isfinite(totals.unit_variance)
+    units = np.minimum(totals.units, measured.units)  # an adjustment never adds evidence
+    return (evidence(measured, units) >= needed) & np.isfinite(totals.unit_variance)

@@ -6,12 +6,14 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from liftwise.decisions.case import Case
+from liftwise.decisions.case import Case, recompare
 from liftwise.decisions.ending import Contest
 from liftwise.decisions.evidence import has_enough
 from liftwise.decisions.guardrails import Guardrail, inspect
 from liftwise.decisions.sequential import Bounds
 from liftwise.inference.arrays import Bools, Floats, Ints
+from liftwise.inference.priors import Prior
+from liftwise.inference.totals import Totals
 
 Words = NDArray[np.str_]
 
@@ -40,10 +42,13 @@ class Decision:
     @cached_property
     def choice(self) -> Ints:
         """The arm to go with; -1 where there is none."""
-        standings = self.standings
-        ready = standings.acceptable & (self.at_end[..., None] | ~self.unclear)
-        chosen = (ready & self._is(standings.leader)).any(axis=-1)
-        return np.where(chosen & ~self.failed, standings.leader, -1)
+        leader = self.standings.leader
+        return np.where((self.ready & self._is(leader)).any(axis=-1) & ~self.failed, leader, -1)
+
+    @cached_property
+    def ready(self) -> Bools:
+        """Acceptable arms, less those that must wait for a guardrail to clear them."""
+        return self.standings.acceptable & (self.at_end[..., None] | ~self.unclear)
 
     @cached_property
     def action(self) -> Words:
@@ -57,9 +62,13 @@ class Decision:
         return np.asarray(STATUSES[rank * ~self.failed[..., None]])
 
     @cached_property
+    def behind_at_most(self) -> Floats:
+        """How far each arm can be behind its best rival, at every look at once. Below 0 it is ahead."""
+        return np.where(self._bounded, self._loss[1], np.nan)
+
+    @cached_property
     def loss_bound(self) -> Floats:
-        """The most that choosing each arm can lose, at every look at once."""
-        return np.where(self._bounded, np.maximum(self._loss[1], 0), np.nan)
+        return np.maximum(self.behind_at_most, 0)
 
     @cached_property
     def safe_interval(self) -> tuple[Floats, Floats]:
@@ -113,8 +122,16 @@ class Decision:
         control = np.full(alone.shape, self.case.comparison.control)
         return _select(alone, Standings(control, np.zeros_like(self.harmful), ~self.harmful), standings)
 
+    def supposing(self, totals: Totals, prior: Prior) -> "Decision":
+        """The decision at the same stage, had the totals or the prior been different."""
+        case = self.case
+        context = replace(case.context, unadjusted=case.measured)
+        return replace(
+            self, case=replace(case, comparison=recompare(case.comparison, totals, prior), context=context)
+        )
+
     def _standings_so_far(self) -> Standings:
-        most = np.where(self._bounded & ~self.harmful, self._loss[1], np.nan)
+        most = np.where(self.harmful, np.nan, self.behind_at_most)
         winner = most < 0
         acceptable = winner if self.case.tolerance is None else most < self.case.tolerance
         eligible = np.where(acceptable.any(axis=-1, keepdims=True), acceptable, ~np.isnan(most))
@@ -210,10 +227,10 @@ def decide(case: Case) -> Decision:
     )
 
 
-def daily_actions(decision: Decision) -> Words:
+def daily_actions(case: Case, decision: Decision) -> Words:
     """The action on each day of the timeline, (days, ...). A failed check spoils every day."""
-    days, reached = _deciding_days(decision.case)
-    daily = Decision(_as_of(decision.case, days), reached, np.broadcast_to(decision.failed, reached.shape))
+    days, reached = _deciding_days(case)
+    daily = Decision(_as_of(case, days), reached, np.broadcast_to(decision.failed, reached.shape))
     return np.concatenate([daily.action[:-1], decision.action[None]])
 
 

@@ -1,8 +1,11 @@
-"""Arm names inside sentences."""
+"""What sentences about a test are made from."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+
+from liftwise.checks import Check
 
 At = tuple[int, ...]  # where one test lies in a batch; () for a single test
+Teller = Callable[[At], Check | None]  # words one check for one test; None where it does not apply
 MOST_LISTED = 6
 
 
@@ -19,3 +22,8 @@ def joined(words: Sequence[str]) -> str:
 
 def listed(names: Sequence[str]) -> str:
     return joined([quoted(name) for name in names])
+
+
+def named(arms: Sequence[str], chosen: Iterable[object]) -> str:
+    """The arms at which `chosen` is true; empty if there are none."""
+    return listed([arm for arm, is_chosen in zip(arms, chosen, strict=True) if is_chosen])

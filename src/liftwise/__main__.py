@@ -1,0 +1,7 @@
+"""`python -m liftwise`."""
+
+import sys
+
+from liftwise.cli import main
+
+sys.exit(main())

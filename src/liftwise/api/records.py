@@ -1,0 +1,114 @@
+"""Results as plain records: all that reporting ever sees. Built by the column, so that batches are quick."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from liftwise.api.exports import Record
+from liftwise.api.findings import BOUND_FIELDS, MONEY_FIELDS, POSTERIOR_FIELDS, RISK_FIELDS, Findings, Verdict
+from liftwise.checks import Check
+from liftwise.decisions.wording import At
+from liftwise.inference.comparison import Comparison
+
+METRIC_NAMES = {
+    "binary": "conversion rate",
+    "numeric": "mean",
+    "revenue": "revenue per unit",
+    "ratio": "ratio",
+}
+
+
+def figure_records(comparison: Comparison, arms: Sequence[str]) -> list[list[Record]]:
+    """For each test in flat order, its arms' posterior figures alone: no verdict, and no checks."""
+    columns = {name: getattr(comparison, name) for name in POSTERIOR_FIELDS}
+    return _arm_records(arms, {"units": np.rint(comparison.totals.units).astype(np.int64), **columns})
+
+
+def full_records(primary: Findings, metrics: Sequence[Findings], at: At, *, charts: bool) -> list[Record]:
+    """The record of each test under `at`. `primary` decides, and is one of `metrics`."""
+    case, stakes = primary.case, primary.case.stakes
+    by_metric = [_metric_records(metric, primary, at, charts=charts) for metric in metrics]
+    records = []
+    for position, (place, *of_test) in enumerate(zip(primary.places(at), *by_metric, strict=True)):
+        waiting = primary.outlook.tell(place)
+        rule = {
+            "mode": "final" if primary.decision.at_end[place] else "sequential",
+            "threshold": float(case.rule.threshold),
+            "tolerance": None if case.tolerance is None else _plain(case.tolerance[place])[0],
+            "horizon": case.rule.horizon and round(case.rule.horizon),
+        }
+        record = {
+            "name": None if place == at else position,
+            "verdict": Verdict(primary, place).to_dict(),
+            "rule": rule,
+            "stakes": stakes
+            and {
+                "traffic": float(stakes.traffic),
+                "value": float(stakes.value or 1),
+                "currency": stakes.currency,
+            },
+            "waiting": waiting
+            and {**vars(waiting), "options": [asdict(option) for option in waiting.options]},
+            "checks": [check.to_dict() for check in checks_of(primary, metrics, place)],
+            "metrics": of_test,
+        }
+        records.append(record)
+    return records
+
+
+def checks_of(primary: Findings, metrics: Sequence[Findings], at: At) -> list[Check]:
+    others = (check for metric in metrics if metric is not primary for check in metric.warnings(at))
+    return [*primary.checks(at), *others]
+
+
+def _metric_records(metric: Findings, primary: Findings, at: At, *, charts: bool) -> list[Record]:
+    case, comparison = metric.case, metric.case.comparison
+    names = ("units", *POSTERIOR_FIELDS, "status", *MONEY_FIELDS, *RISK_FIELDS, *BOUND_FIELDS)
+    blank = np.full(case.totals.shape, np.nan)
+    columns = {
+        name: (blank if name == "status" and metric is not primary else metric.field(name))[at]
+        for name in names
+    }
+    role = "primary" if metric is primary else "secondary"
+    if case in primary.case.context.guardrails:
+        role = "guardrail"
+        columns["guardrail"] = primary.decision.guardrails[
+            primary.case.context.guardrails.index(case)
+        ].states[at]
+    tests = _arm_records(case.arms, columns)
+    priors = comparison.priors()
+    for arms in tests:
+        for arm, prior in zip(arms, priors, strict=True):
+            arm["prior"] = dict(prior)
+    if charts:
+        x, y = (_plain(curve[at].reshape(-1, curve.shape[-1])) for curve in metric.curves)
+        for arm, values, heights in zip((arm for arms in tests for arm in arms), x, y, strict=True):
+            arm["density"] = None if None in heights else {"x": values, "y": heights}
+    about = {
+        "name": case.context.name or METRIC_NAMES[case.kind],
+        "kind": case.kind,
+        "role": role,
+        "control": case.arms[comparison.control],
+        "has_control": case.context.has_control,
+        "level": float(comparison.level),
+        "lower_is_better": comparison.lower_is_better,
+        "margin": case.context.margin,
+    }
+    return [{**about, "arms": arms} for arms in tests]
+
+
+def _arm_records(arms: Sequence[str], columns: Mapping[str, NDArray[Any]]) -> list[list[Record]]:
+    values = [_plain(column.ravel()) for column in columns.values()]
+    names, labels = ("arm", *columns), [*arms] * (len(values[0]) // len(arms))
+    rows = [dict(zip(names, row, strict=True)) for row in zip(labels, *values, strict=True)]
+    return [rows[start : start + len(arms)] for start in range(0, len(rows), len(arms))]
+
+
+def _plain(values: NDArray[Any]) -> Any:
+    """Python's own numbers and text, with None for NaN."""
+    if values.dtype.kind != "f" or (finite := np.isfinite(values)).all():
+        return values.tolist()
+    return np.where(finite, values.astype(object), np.array(None)).tolist()

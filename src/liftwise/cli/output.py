@@ -1,0 +1,95 @@
+"""Where a command's answer goes: the terminal, a pipe or a report; and progress, on standard error."""
+
+import os
+import shutil
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from cyclopts import Group, Parameter
+
+from liftwise.api.exports import Record, save
+from liftwise.errors import InputError
+from liftwise.reporting import export, markdown, outline, terminal
+from liftwise.reporting.blocks import Block
+
+WIDTH_WHEN_PIPED = 100
+
+
+@Parameter(name="*", group=Group("Output", sort_key=4), show_default=False)
+@dataclass(frozen=True, kw_only=True)
+class Output:
+    json: bool = False
+    "Print JSON, unrounded."
+    csv: bool = False
+    "Print CSV, a row an arm."
+    markdown: bool = False
+    "Print Markdown, for a ticket."
+    html: Path | None = None
+    "Also write a self-contained report to this file."
+
+    def __post_init__(self) -> None:
+        # Found now, not after a long scan.
+        if self.json + self.csv + self.markdown > 1:
+            raise InputError("choose one of --json, --csv and --markdown.")
+        if self.html is None:
+            return
+        if self.html.suffix.lower() not in (".html", ".htm"):  # or a slip could overwrite the data
+            raise InputError(f'--html is "{self.html}". Name the report to write, such as report.html.')
+        if not self.html.parent.is_dir():
+            raise InputError(f'cannot write "{self.html}": there is no folder "{self.html.parent}".')
+
+    def show(self, records: Callable[..., Sequence[Record]]) -> None:
+        """Print the tests that `records(charts=...)` returns, and write their report if one is wanted."""
+        if self.html is not None:
+            from liftwise.reporting.html import to_html
+
+            save(to_html(records(charts=True)), self.html)
+        tests = records(charts=False)
+        if self.json:
+            print(export.to_json(tests))
+        elif self.csv:
+            print(export.to_csv(tests), end="")
+        elif self.markdown:
+            print(markdown.to_markdown(tests), end="")
+        else:
+            print_blocks(outline.brief(tests))
+        if self.html is not None:
+            print(f"Wrote {self.html}", file=sys.stderr)
+
+
+def print_blocks(blocks: Sequence[Block]) -> None:
+    """Print to fit the terminal, in colour where it has that."""
+    colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    print(
+        terminal.render(blocks, width=shutil.get_terminal_size((WIDTH_WHEN_PIPED, 24)).columns, colour=colour)
+    )
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[float | None], None]]:
+    """Gives a function to call with the fraction done, or None if that is unknown.
+
+    The bar shows from the first call, only on a terminal, and is wiped at the end.
+    """
+    if not sys.stderr.isatty():
+        yield lambda fraction: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+    task = bar.add_task(label, total=None)
+
+    def advance(fraction: float | None) -> None:
+        bar.start()
+        if fraction is not None:
+            bar.update(task, completed=fraction, total=1)
+
+    try:
+        yield advance
+    finally:
+        if bar.live.is_started:
+            bar.stop()

@@ -1,0 +1,111 @@
+"""Every check of a test. Each does its sums once for the batch, and words a test's result on request."""
+
+import numpy as np
+
+from liftwise.checks import Check
+from liftwise.decisions import assumptions, robustness
+from liftwise.decisions.case import Case
+from liftwise.decisions.evidence import MINIMUM, evidence
+from liftwise.decisions.verdict import Decision
+from liftwise.decisions.wording import At, Teller, named, quoted
+from liftwise.formats import amount, number
+from liftwise.inference.totals import BinaryTotals
+
+EVIDENCE_WORDS = {"binary": "expected conversions", "revenue": "expected buyers"}
+
+
+def metric_checks(case: Case, decision: Decision | None) -> list[Teller]:
+    """The checks of one metric's figures. Give the `decision` if this is the metric that decides."""
+    tellers = [
+        _missing_figures(case),
+        robustness.mostly_prior(case),
+        robustness.prior_conflict(case),
+        robustness.extreme_units(case, decision),
+        assumptions.spend_cv(case, decision),
+        assumptions.correlation(case),
+        assumptions.value(case),
+        assumptions.lift(case),
+    ]
+    return [teller for teller in tellers if teller]
+
+
+def all_checks(case: Case, decision: Decision) -> list[Teller]:
+    """The checks of the metric that decides, and of the test as a whole."""
+    tellers = [
+        case.split_test.check if case.split_test else assumptions.skipped_split,
+        _sample_size(decision),
+        *(_guardrail(decision, position) for position in range(len(decision.guardrails))),
+        *metric_checks(case, decision),
+        robustness.prior_sensitivity(decision),
+        assumptions.control(case),
+        assumptions.horizon(case, decision),
+    ]
+    return [teller for teller in tellers if teller]
+
+
+def _sample_size(decision: Decision) -> Teller:
+    case, measured = decision.case, decision.case.measured
+    have = evidence(measured, np.minimum(case.totals.units, measured.units))
+
+    def tell(at: At) -> Check:
+        needed = MINIMUM[case.kind].at_end if decision.at_end[at] else MINIMUM[case.kind].before_end
+        what, thin = EVIDENCE_WORDS.get(case.kind, "units"), ~decision.enough[at]
+        if (
+            isinstance(measured, BinaryTotals)
+            and 2 * measured.conversions[at].sum() > measured.units[at].sum()
+        ):
+            what = "units expected not to convert"
+        if not thin.any():
+            unbounded = decision.at_end[at] and np.isnan(decision.loss_bound[at][0])
+            note = ", though too few for the always-valid bounds" if unbounded else ""
+            return Check(
+                "sample size", "pass", f"Every arm has the {needed} {what} that the rule needs{note}."
+            )
+        fewest = np.floor(10 * have[at].min()) / 10
+        lack = (
+            f"the rule needs {needed} {what} an arm, and the smallest has {number(fewest)}"
+            if fewest < needed
+            else "the metric has no value there"
+        )
+        return Check("sample size", "warn", f"Too little data to judge {named(case.arms, thin)}: {lack}.")
+
+    return tell
+
+
+def _missing_figures(case: Case) -> Teller | None:
+    known = case.comparison.known
+    if known.all():
+        return None
+    needs = {
+        "binary": "some units",
+        "revenue": "some units, and the test a buyer",
+        "numeric": "3 units",
+        "ratio": "3 units, and a denominator other than 0",
+    }[case.totals.kind]
+
+    def tell(at: At) -> Check | None:
+        if not (unknown := named(case.arms, ~known[at])):
+            return None
+        message = f"Not enough data for {unknown}: an arm needs {needs}. Figures that depend on it are blank."
+        return Check("not enough data", "warn", message)
+
+    return tell
+
+
+def _guardrail(decision: Decision, position: int) -> Teller:
+    """Harm is a finding about an arm, not a fault in the test, so it warns and never fails."""
+    guardrail, metric = decision.guardrails[position], decision.case.context.guardrails[position]
+    harm = (
+        f"harm to {quoted(guardrail.name)} beyond its margin of {amount(metric.context.margin, metric.kind)}"
+    )
+
+    def tell(at: At) -> Check:
+        harmful, unclear = (
+            named(metric.arms, guardrail.harmful[at]),
+            named(metric.arms, guardrail.unclear[at]),
+        )
+        found = [f"shown for {harmful}"] * bool(harmful) + [f"not ruled out for {unclear}"] * bool(unclear)
+        message = f"Any {harm} is ruled out." if not found else f"H{harm[1:]} is {', and '.join(found)}."
+        return Check("guardrail", "warn" if found else "pass", message)
+
+    return tell

@@ -1,0 +1,169 @@
+"""Checks of whether the answer rests on the prior, or on a few units, more than on the data."""
+
+import numpy as np
+from scipy.special import betainc, ndtr, stdtr
+
+from liftwise.checks import Check
+from liftwise.decisions.case import Case, pooled_mean
+from liftwise.decisions.reasons import outcome
+from liftwise.decisions.verdict import Decision
+from liftwise.decisions.wording import At, Teller, named, quoted
+from liftwise.formats import number, percent
+from liftwise.inference.arrays import Bools, Floats, divide
+from liftwise.inference.priors import ArmPrior, BetaPrior, LiftPrior, NormalPrior, Prior
+from liftwise.inference.totals import BinaryTotals, NumericTotals, RevenueTotals, Totals
+
+FEW_EVENTS = 5
+CONFLICT = 0.005  # the prior's probability of reaching within two standard errors of the data
+SCEPTICISM = 0.25  # a sceptic's imagined data, as a share of the real: Spiegelhalter's handicap
+JEFFREYS = BetaPrior(0.5, 0.5)
+
+
+def _events(totals: Totals) -> Floats | None:
+    """The counts that a Beta prior is about."""
+    if isinstance(totals, BinaryTotals):
+        return totals.conversions
+    return totals.buyers if isinstance(totals, RevenueTotals) else None
+
+
+def _given_priors(case: Case) -> list[tuple[int, ArmPrior]]:
+    prior = case.comparison.prior
+    priors = prior if isinstance(prior, tuple) else (prior,) * len(case.arms)
+    return [(arm, each) for arm, each in enumerate(priors) if isinstance(each, ArmPrior)]
+
+
+def _flagging(case: Case, flagged: Bools, name: str, message: str) -> Teller | None:
+    if not flagged.any():
+        return None
+    return lambda at: (
+        Check(name, "warn", message.format(arms)) if (arms := named(case.arms, flagged[at])) else None
+    )
+
+
+def mostly_prior(case: Case) -> Teller | None:
+    totals, events = case.totals, _events(case.totals)
+    flagged = np.zeros(totals.shape, dtype=bool)
+    if events is not None:
+        flagged |= (
+            np.minimum(events, totals.units - events) if case.kind == "binary" else events
+        ) < FEW_EVENTS
+    for arm, prior in _given_priors(case):
+        worth = (
+            prior.a + prior.b
+            if isinstance(prior, BetaPrior)
+            else totals.unit_variance[..., arm] / prior.sd**2
+        )
+        flagged[..., arm] |= worth > totals.units[..., arm]
+    message = "The figures for {} are mostly prior: the data are too few to outweigh it."
+    return _flagging(case, flagged & case.comparison.known, "mostly prior", message)
+
+
+def prior_conflict(case: Case) -> Teller | None:
+    if case.comparison.prior is None:
+        return None
+    totals, events = case.totals, _events(case.totals)
+    seen, error = totals.observed, np.sqrt(divide(totals.unit_variance, totals.units))
+    reach = np.ones(totals.shape)
+    if isinstance(lift := case.comparison.prior, LiftPrior):
+        size = np.where(seen > 0, seen, np.nan)
+        control = np.s_[..., case.comparison.control, None]
+        gap = abs(np.log(size / size[control])) - 2 * np.hypot(error / size, (error / size)[control])
+        reach = stdtr(lift.df, -gap / lift.scale)
+    if events is not None:
+        seen = (events + 1) / (totals.units + 2)
+        error = np.sqrt(seen * (1 - seen) / (totals.units + 2))
+    for arm, prior in _given_priors(case):
+        low, high = _mass_below(prior, seen[..., arm] + np.multiply.outer([-2, 2], error[..., arm]))
+        reach[..., arm] = np.minimum(high, 1 - low)
+    message = (
+        "The prior and the data conflict for {}: the prior all but rules out what was seen. "
+        "Check the prior and its units, or leave it out."
+    )
+    return _flagging(case, reach < CONFLICT, "prior conflict", message)
+
+
+def _mass_below(prior: ArmPrior, values: Floats) -> Floats:
+    if isinstance(prior, NormalPrior):
+        return np.asarray(ndtr((values - prior.mean) / prior.sd))
+    return np.asarray(betainc(prior.a, prior.b, values.clip(0, 1)))
+
+
+def prior_sensitivity(decision: Decision) -> Teller:
+    """Repeat a verdict that used the posterior under a flatter and a sceptical prior."""
+    totals, prior = decision.case.totals, decision.case.comparison.prior
+    others = {}
+    if decision.at_end.any():
+        flatter: Prior = JEFFREYS if prior is None and _events(totals) is not None else None
+        if flatter != prior:
+            others["a flatter prior"] = decision.supposing(totals, flatter)
+        others["a sceptical prior"] = decision.supposing(_with_scepticism(totals), prior)
+
+    def tell(at: At) -> Check | None:
+        if decision.failed[at]:
+            return None
+        if not decision.at_end[at]:
+            return Check(
+                "prior sensitivity", "pass", "The verdict reads the data alone: no prior can change it."
+            )
+        changes = [
+            f"under {name} it would be {outcome(other, at)}"
+            for name, other in others.items()
+            if other.choice[at] != decision.choice[at]
+        ]
+        if changes:
+            return Check(
+                "prior sensitivity", "warn", f"The verdict depends on the prior: {', and '.join(changes)}."
+            )
+        return Check("prior sensitivity", "pass", f"The verdict is the same under {' and '.join(others)}.")
+
+    return tell
+
+
+def _with_scepticism(totals: Totals) -> Totals:
+    """The totals of someone who had already seen more units, and no difference between the arms."""
+    units = (1 + SCEPTICISM) * totals.units
+    imagined = SCEPTICISM * divide(totals.units, totals.units.sum(axis=-1, keepdims=True))
+
+    def padded(amounts: Floats) -> Floats:
+        return np.asarray(amounts + imagined * amounts.sum(axis=-1, keepdims=True))
+
+    if isinstance(totals, BinaryTotals):
+        return BinaryTotals(padded(totals.conversions), units)
+    if isinstance(totals, RevenueTotals):
+        return RevenueTotals(padded(totals.revenue), padded(totals.buyers), units, totals.cv)
+    pooled = pooled_mean(totals)
+    return NumericTotals(
+        pooled + (totals.observed - pooled) / (1 + SCEPTICISM), np.sqrt(totals.unit_variance), units
+    )
+
+
+def extreme_units(case: Case, decision: Decision | None) -> Teller | None:
+    """Warn if leaving out each arm's most extreme unit changes the verdict, or halves an arm's variance."""
+    totals, trimmed, prior = case.totals, case.context.without_extremes, case.comparison.prior
+    if trimmed is None:
+        return None
+    share = np.nan_to_num(1 - divide(trimmed.unit_variance, totals.unit_variance))
+    shift = np.nan_to_num(
+        divide(abs(totals.observed - trimmed.observed), np.sqrt(divide(trimmed.unit_variance, trimmed.units)))
+    )
+    flagged = (share > 0.5) | (shift > 1)
+    pair = [decision.supposing(each, prior) for each in (totals, trimmed)] if decision else []
+
+    def tell(at: At) -> Check:
+        findings = []
+        if flagged[at].any():
+            arm = np.argmax(np.where(flagged[at], shift[at], -1))
+            write = percent if case.kind == "binary" else number
+            before, after = (write(each.observed[at][arm], digits=4) for each in (totals, trimmed))
+            findings.append(f"{quoted(case.arms[arm])} would go from {before} to {after}")
+        if pair and pair[0].choice[at] != pair[1].choice[at]:
+            findings.append(f"the verdict would be {outcome(pair[1], at)}")
+        if not findings:
+            return Check("extreme units", "pass", "Leaving out each arm's most extreme unit changes little.")
+        message = (
+            f"The {'verdict rests' if decision else 'figures rest'} on a few units: without each arm's most "
+            f"extreme one, {', and '.join(findings)}. Check that they are real, or cap the metric."
+        )
+        return Check("extreme units", "warn", message)
+
+    return tell

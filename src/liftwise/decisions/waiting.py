@@ -1,0 +1,163 @@
+"""Is waiting worth it? What more data would gain, what it would cost, and how long a verdict is away."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from liftwise.decisions.case import Case, pooled_mean, recompare
+from liftwise.decisions.evidence import MINIMUM, evidence, has_enough
+from liftwise.decisions.rule import Stakes
+from liftwise.decisions.sequential import Bounds
+from liftwise.decisions.verdict import Decision
+from liftwise.decisions.wording import At, quoted
+from liftwise.formats import money
+from liftwise.inference.arrays import Bools, Floats, divide
+from liftwise.inference.totals import NumericTotals
+
+YEAR = 365
+WEEKS = (1, 2, 4, 8, 13)  # one week can fail to pay where four do
+DAYS_TRIED = np.r_[1:14, 14:91:7, 91:YEAR:21].astype(float)
+TRIFLE = 0.001  # of the metric's yearly worth, where the user has not said what is too little
+_AS_NORMAL = 1e12  # units at which a Student-t posterior is Normal
+
+
+@dataclass(frozen=True)
+class Option:
+    """Testing on for `days`: what it should gain and cost over the coming year, in money."""
+
+    days: int
+    value: float
+    cost: float
+    net: float
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """Advice on a test that has no verdict yet. `worth_it` and `options` need stakes."""
+
+    message: str
+    worth_it: bool | None
+    days_to_verdict: int | None
+    options: tuple[Option, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Outlook:
+    """The prospects of a batch. Arrays have the durations on a new first axis."""
+
+    case: Case
+    decision: Decision
+
+    def tell(self, at: At) -> Waiting | None:
+        if self._daily_units is None or not self._open[at]:
+            return None
+        days = int(self._days[at]) if np.isfinite(self._days[at]) else None
+        when = (
+            f"If the gap stays as it is, a verdict is about {days} day{'s' * (days > 1)} away."
+            if days
+            else "If the gap stays as it is, no verdict will come within a year."
+        )
+        if self.case.stakes is None:
+            return Waiting(when, None, days)
+        value, cost = (np.moveaxis(figure, 0, -1)[at].tolist() for figure in self._value_and_cost)
+        options = tuple(
+            Option(7 * weeks, v, c, v - c) for weeks, v, c in zip(WEEKS, value, cost, strict=True)
+        )
+        worth_it, message = self._weigh(at, max(options, key=lambda option: option.net), self.case.stakes)
+        return Waiting(f"{message} {when}", worth_it, days, options)
+
+    def _weigh(self, at: At, best: Option, stakes: Stakes) -> tuple[bool, str]:
+        case, leader = self.case, np.nanargmax(self._score[at])
+        name, yearly_value = quoted(case.arms[leader]), case.yearly_value[at][0]
+        at_stake = yearly_value * case.comparison.expected_loss[at][leader]
+        bet = f"Choosing {name} now is a sound bet, though not a proven win."
+        if at_stake <= yearly_value * self._trifle[at][0] + stakes.weekly_cost:
+            worth = money(at_stake, stakes.currency)
+            return False, f"Stop: too little is at stake. Even certainty would add only {worth} a year. {bet}"
+        span = "one more week" if best.days == 7 else f"{best.days // 7} more weeks"
+        gain, cost = money(best.value, stakes.currency), money(best.cost, stakes.currency)
+        sums = f"{span} should gain {gain} and cost {cost}"
+        if best.net > 0:
+            return True, f"Waiting is worth it: {sums}."
+        return False, f"Waiting costs more than it gains: {sums}. {bet}"
+
+    @cached_property
+    def _open(self) -> Bools:
+        """Tests that wait for their deciding metric, and have the data to say anything about it."""
+        case, decision = self.case, self.decision
+        judged = has_enough(case.totals, case.measured, np.array(True)) & case.comparison.known
+        undecided = (decision.action == "continue") & ~decision.standings.acceptable.any(axis=-1)
+        return np.asarray(undecided & judged.all(axis=-1))
+
+    @cached_property
+    def _daily_units(self) -> Floats | None:
+        """Each arm's new units a day: as given, else as on the timeline so far, else from all the traffic."""
+        stakes, timeline, units = self.case.stakes, self.case.context.timeline, self.case.totals.units
+        shares = divide(units, units.sum(axis=-1, keepdims=True))
+        if stakes and stakes.daily_units:
+            return shares * stakes.daily_units
+        if timeline is not None:
+            return divide(units, (timeline.units.sum(axis=-1, keepdims=True) > 0).sum(axis=0))
+        return shares * stakes.traffic / YEAR if stakes else None
+
+    @cached_property
+    def _score(self) -> Floats:
+        running = self._open[..., None] & ~self.decision.harmful
+        return np.where(running, self.case.sign * self.case.comparison.mean, np.nan)
+
+    @cached_property
+    def _trifle(self) -> Floats:
+        """An expected loss too small to test on for, in the metric's units."""
+        if self.case.tolerance is not None:
+            return self.case.tolerance
+        has_cost = self.case.stakes is not None and self.case.stakes.weekly_cost > 0
+        return abs(pooled_mean(self.case.totals)) * (0 if has_cost else TRIFLE)
+
+    @cached_property
+    def _value_and_cost(self) -> tuple[Floats, Floats]:
+        case, stakes, daily = self.case, self.case.stakes, self._daily_units
+        assert stakes is not None
+        assert daily is not None
+        days = 7.0 * np.reshape(WEEKS, (-1, *(1 for _ in case.shape)))
+        yearly_value = case.yearly_value[..., 0]
+        value = self._gain(days[..., None] * daily) * yearly_value * (1 - days / YEAR)
+        # Meanwhile the test's units meet arms that are probably worse, and everyone else the control.
+        score = case.sign * case.comparison.mean
+        gap = np.fmax.reduce(self._score, axis=-1, keepdims=True) - score
+        outside = np.maximum(stakes.traffic / YEAR - daily.sum(axis=-1), 0)
+        forgone = (daily * gap).sum(axis=-1) + outside * gap[..., case.comparison.control]
+        return value, days * (np.maximum(forgone, 0) * yearly_value / stakes.traffic + stakes.weekly_cost / 7)
+
+    def _gain(self, more_units: Floats) -> Floats:
+        """How much better a choice made after `more_units` should be, for each later unit.
+
+        With posterior variance τ² and V the variance of the new data's mean, an arm's posterior mean will
+        move by Normal(0, s²), s = τ²/√(τ² + V). The gain is E[best new mean] − best mean now, which is
+        the leader's expected loss among those Normals: for two arms, s·ψ(|gap|/s).
+        """
+        comparison, totals = self.case.comparison, self.case.totals
+        now = comparison.sd**2
+        noise = divide(np.fmax(totals.unit_variance, now * totals.units), more_units)
+        move = np.nan_to_num(divide(now, np.sqrt(now + noise)))
+        units = np.where(np.isnan(self._score), 0, _AS_NORMAL)
+        later = NumericTotals(comparison.mean, move * np.sqrt(_AS_NORMAL), units)
+        return np.asarray(np.fmin.reduce(recompare(comparison, later, None).expected_loss, axis=-1))
+
+    @cached_property
+    def _days(self) -> Floats:
+        """Days until the rule decides or the horizon comes, if means and variances stay as they are."""
+        case, totals, daily = self.case, self.case.totals, self._daily_units
+        assert daily is not None
+        days = DAYS_TRIED.reshape(-1, *(1 for _ in totals.shape))
+        later = NumericTotals(totals.observed, np.sqrt(totals.unit_variance), totals.units + days * daily)
+        running = ~self.decision.harmful
+        _, behind = Bounds(later, case.rule).loss(case.sign, running)
+        qualifies = running & (behind < (0 if case.tolerance is None else case.tolerance))
+        enough = evidence(case.measured, later.units) >= MINIMUM[case.kind].before_end
+        decided = qualifies.any(axis=-1) & enough.all(axis=-1)
+        first = np.where(decided, days[..., 0], np.inf).min(axis=0)
+        to_horizon = np.ceil(
+            divide((case.rule.horizon or 0) - totals.units.mean(axis=-1), daily.mean(axis=-1))
+        )
+        return np.asarray(np.where(to_horizon > 0, np.minimum(first, to_horizon), first))

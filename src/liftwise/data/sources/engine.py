@@ -98,8 +98,9 @@ class Engine(ABC):
         message = f"{_REFUSAL}{self._checks.index((table, column, role))}"
         if self.dialect == "spark":  # its casts can be set never to fail
             return exp.Anonymous(this="RAISE_ERROR", expressions=[exp.Literal.string(message)])
-        # Mentioning the cell keeps the planner from working the cast out, and failing, in advance.
-        return sql("CAST(message || SUBSTRING(x, 1, 0) AS INT)", message=message, x=table.cell(column).text)
+        # Planners work out, and fail on, a cast of constants: hence the cell, and CONCAT for PostgreSQL.
+        nothing = sql("SUBSTRING(x, 1, 0)", x=table.cell(column).text)
+        return exp.cast(exp.Anonymous(this="CONCAT", expressions=[exp.Literal.string(message), nothing]), "INT")
 
     def _failure(self, message: str) -> InputError:
         """An engine's complaint, cut to its first line."""
@@ -225,7 +226,7 @@ def _home(leaf: Any) -> Any:
 def _table_name(name: str, dialect: str) -> exp.Table:
     try:
         table = exp.to_table(name, dialect=dialect)
-        if all(isinstance(part, exp.Identifier) for part in table.parts) and table.name:
+        if table.name and ";" not in name and all(isinstance(part, exp.Identifier) for part in table.parts):
             return exp.table_(*reversed(table.parts))  # type: ignore[arg-type]
     except (SqlglotError, ValueError, TypeError):
         pass

@@ -27,7 +27,9 @@ _CLOCKS = {
         " AT TIME ZONE place) * 1000000 AS BIGINT)",
     },
     "spark": {
-        "naive": "TIMESTAMPDIFF(MICROSECOND, CAST('1970-01-01' AS TIMESTAMP_NTZ), CAST(x AS TIMESTAMP_NTZ))",
+        # TIMESTAMPDIFF would pass through the session's zone, and skip the hour that its clocks skip.
+        "naive": "CAST(CAST(CAST(x AS TIMESTAMP_NTZ) - CAST('1970-01-01' AS TIMESTAMP_NTZ) AS DECIMAL(18, 6))"
+        " * 1000000 AS BIGINT)",
         "instant": "UNIX_MICROS(CAST(x AS TIMESTAMP))",
         "from_wall": "UNIX_MICROS(TO_UTC_TIMESTAMP(TIMESTAMP_MICROS(x), place))",
         "to_wall": "UNIX_MICROS(FROM_UTC_TIMESTAMP(TIMESTAMP_MICROS(x), place))",

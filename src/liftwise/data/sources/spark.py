@@ -24,6 +24,12 @@ class Spark(Engine):
         super().__init__(progress, timeout)
         self._cleanup, self._session = cleanup, session
         self._tag = f"liftwise-{uuid4().hex}"  # so that only our own jobs are cancelled
+        # A local session's own tags can be interrupted only from the thread that set them.
+        if "connect" not in type(session).__module__:
+            context = session.sparkContext
+            self._add_tag, self._cancel_tag = context.addJobTag, context.cancelJobsWithTag
+        else:
+            self._add_tag, self._cancel_tag = session.addTag, session.interruptTag
 
     def _parts(self, leaf: Any, needs: Sequence[str]) -> list[Part]:
         if isinstance(leaf, Database):
@@ -38,15 +44,13 @@ class Spark(Engine):
     @contextmanager
     def _tagged(self) -> Iterator[None]:
         try:
-            self._session.addTag(self._tag)
+            self._add_tag(self._tag)  # for this thread, which ends with the query
             yield
         except PySparkException as error:
             raise self._failure(str(error)) from None
         except Py4JError as error:
             cause = getattr(error, "java_exception", None)
             raise self._failure(cause.getMessage() if cause else str(error)) from None
-        finally:
-            self._session.removeTag(self._tag)
 
     def _execute(self, query: str) -> Columns:
         with self._tagged():
@@ -61,4 +65,4 @@ class Spark(Engine):
         return [Column(name, name, "timestamp_ltz" if kind == "timestamp" else kind) for name, kind in types]
 
     def _cancel(self) -> None:
-        self._session.interruptTag(self._tag)
+        self._cancel_tag(self._tag)

@@ -34,12 +34,12 @@ def open_workbook(
         _check_size(path, name)
         with (
             path.open("rb") as stream,
-            CalamineWorkbook.from_filelike(stream, load_merged_cells=False) as book,
+            CalamineWorkbook.from_filelike(stream) as book,
         ):
             sheets = [
                 _sheet(cells, name, file, needs)
                 for title in _titles(book, name, file.sheet)
-                if (cells := book.get_sheet_by_name(title)).height
+                if (cells := book.get_sheet_by_name(title, load_merged_cells=False)).height
             ]
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(f"{name} cannot be read as a workbook: {error}.") from None

@@ -21,9 +21,9 @@ MAX_CELLS = 3_000_000
 Sums = dict[str, str]  # SQL by alias
 
 
-def cells_query(reader: Reader, *, centred: bool = False) -> exp.Query:
+def cells_query(reader: Reader, *, centred: bool = False, dialect: str | None = None) -> exp.Query:
     """With `centred`, values are summed about their arm's mean: slower, and exact however large that is."""
-    return _Steps(reader).cells(centred)
+    return _Steps(reader, dialect or reader.engine.dialect).cells(centred)
 
 
 def carry_over_query(reader: Reader, start: datetime) -> exp.Query:
@@ -48,7 +48,8 @@ def carry_over_query(reader: Reader, start: datetime) -> exp.Query:
 class _Steps:
     """Adds one named step after another, each reading the one before."""
 
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: Reader, dialect: str) -> None:
+        self.dialect = dialect
         self.reader, self.plan, self.study = reader, reader.plan, reader.plan.study
         self.steps: dict[str, exp.Query] = {}
         self.test = ["test_name"] if self.study.rows.test else []
@@ -92,7 +93,10 @@ class _Steps:
             branches.append((self._place("visitors", visits, _incomplete(rows.time, visitors.count)), counts))
 
         aliases = dict.fromkeys(alias for _, given in branches for alias in given)
-        grouped = [self._grouped(step, dict.fromkeys(aliases, "NULL") | given) for step, given in branches]
+        grouped = [
+            self._grouped(step, dict.fromkeys(aliases, "CAST(NULL AS DOUBLE)") | given)
+            for step, given in branches
+        ]
         query = exp.union(*grouped, distinct=False) if len(grouped) > 1 else grouped[0]
         query = select("*").from_(self.add("cells", query)).limit(MAX_CELLS + 1)
         for name, step in self.steps.items():
@@ -114,9 +118,12 @@ class _Steps:
         timed = self.study.rows.time
         unit = f"CASE WHEN arm IS NOT NULL {'AND seen_at IS NOT NULL' if timed else ''} THEN unit_id END"
         sums = {"arm": "MIN(arm)", "other_arm": "MAX(arm)", "row_count": "COUNT(*)"}
+        firsts = []
         if timed:
             sums["seen_at"] = "MIN(seen_at)"
-            sums |= {name: self._first(name) for name in (*self.segments, *self.plan.covariates.values())}
+            firsts = [
+                self._first(name).as_(name) for name in (*self.segments, *self.plan.covariates.values())
+            ]
         else:
             sums |= {
                 s: f"CASE WHEN MIN({s}) = MAX({s}) THEN MIN({s}) ELSE '(several)' END" for s in self.segments
@@ -126,16 +133,23 @@ class _Steps:
         if not self.plan.joined:
             keyed = self._once_per(keyed, "unit_key")
             sums |= self._read_sums()
-        units = select(*self.test, "unit_key", *_named(sums)).from_(keyed).group_by(*self.test, "unit_key")
+        units = (
+            select(*self.test, "unit_key", *_named(sums), *firsts)
+            .from_(keyed)
+            .group_by(*self.test, "unit_key")
+        )
         return self.add("units", units)
 
-    def _first(self, column: str) -> str:
+    def _first(self, column: str) -> exp.Expr:
         """A column's value in a unit's first row; of several at one instant, the least."""
-        if self.reader.engine.dialect == "postgres":
-            order = f'{column} COLLATE "C"' if column in self.segments else column
-            return f"(ARRAY_AGG({column} ORDER BY seen_at, {order} NULLS LAST))[0]"
-        tie = column if column in self.segments else f"COALESCE({column}, 1e308)"
-        return f"MIN(STRUCT(seen_at AS seen, {tie} AS tie, {column} AS own)).own"
+        is_label = column in self.segments
+        if self.dialect == "postgres":
+            order = f'{column} COLLATE "C"' if is_label else column
+            return parse_one(f"(ARRAY_AGG({column} ORDER BY seen_at, {order}))[1]", dialect="postgres")
+        if self.dialect not in ("duckdb", "spark"):
+            return parse_one(f"MIN_BY({column}, seen_at)")
+        tie = "" if is_label else f"{column} IS NULL AS is_empty,"
+        return parse_one(f"MIN(STRUCT(seen_at AS seen, {tie} {column} AS own)).own")
 
     def _unit_status(self) -> str:
         status = f"CASE WHEN unit_key IS NULL THEN {INCOMPLETE} WHEN arm <> other_arm THEN {CONFLICTED}"

@@ -30,7 +30,9 @@ def _places(size: float, digits: int) -> int:
 @_or_unknown
 def number(value: float, *, spread: float | None = None, signed: bool = False, digits: int = 3) -> str:
     """`digits` significant digits or, given an interval's width, as far as two digits of its margin."""
-    places = _places(spread / 2, 2) if spread else _places(value, digits)
+    places = _places(value, digits)
+    if spread:
+        places = max(_places(spread / 2, 2), min(places, 0))  # 117 is not worth rounding to 120
     value = round(value, places) + 0.0  # adding zero turns -0.0 into 0.0
     sign = "+" if signed and value else ""
     if abs(value) >= 1e15 or 0 < abs(value) < 1e-6:

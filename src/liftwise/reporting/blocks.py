@@ -4,9 +4,12 @@ Every string in a block is plain text, whoever wrote it. Escaping is the rendere
 """
 
 import re
+import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
+
+from rich.cells import cell_len, chop_cells
 
 Record = Mapping[str, Any]
 Tone = Literal["good", "bad", "caution", "neutral"]
@@ -19,6 +22,7 @@ class Banner:
     title: str
     lines: Sequence[str] = ()
     tone: Tone = "neutral"
+    hints: Sequence[str] = ()  # asides, set more quietly
 
 
 @dataclass(frozen=True)
@@ -73,6 +77,17 @@ def visible(text: str) -> str:
     if text.isprintable():
         return text
     return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def wrap(text: str, width: int) -> list[str]:
+    """Visible text as lines of at most `width` cells."""
+    text = visible(text)
+    if cell_len(text) <= width:
+        return [text]
+    # textwrap counts characters, so those that take two cells get a filler.
+    filled = "".join(character + "\0" * (cell_len(character) - 1) for character in text)
+    lines = textwrap.wrap(filled, width, break_on_hyphens=False)
+    return [piece for line in lines for piece in chop_cells(line.replace("\0", ""), width)] or [""]
 
 
 def unexplained(table: Table, explained: set[str]) -> list[Column]:

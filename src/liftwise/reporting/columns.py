@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from liftwise import formats
 from liftwise.reporting.blocks import Column, Record
-from liftwise.reporting.records import MEAN_LABELS, effect
+from liftwise.reporting.records import MEAN_LABELS, baseline, effect
 
 
 def write(kind: str, field: str, value: float | None, spread: float | None = None, digits: int = 3) -> str:
@@ -24,7 +24,7 @@ def loss(kind: str, field: str, arm: Record) -> str:
     floor = 10.0 ** (math.floor(math.log10(spread)) - 2) if spread else 0
     if value is not None and value < floor and (value > 0 or field != "loss_bound"):
         return "<" + formats.amount(floor, kind)
-    return formats.amount(value, kind)
+    return formats.amount(value, kind, spread=2 * (value or 0))  # two digits, a final zero included
 
 
 def estimate(kind: str, field: str, arm: Record) -> tuple[str, str]:
@@ -47,23 +47,25 @@ class Columns:
         return Column("Arm", [arm["arm"] for arm in self.arms], words=True)
 
     def units(self) -> Column:
-        return Column("Units", [formats.count(arm["units"]) for arm in self.arms])
+        cells = [formats.count(arm["units"]) for arm in self.arms]
+        return Column("Units", cells, meaning="how many users, sessions or the like were in the arm.")
 
     def mean(self) -> Column:
-        return self._estimate("mean", MEAN_LABELS[self.metric["kind"]], "", minor=True)
+        meaning = "the best estimate, which with little data differs from the raw figure."
+        return self._estimate("mean", MEAN_LABELS[self.metric["kind"]], meaning, minor=True)
 
     def change(self) -> Column:
         return self.lift() if effect(self.metric) == "lift" else self.difference()
 
     def lift(self) -> Column:
-        return self._estimate("lift", "Lift", f"the change from {self._control}, as a share of it.")
+        return self._estimate("lift", "Lift", f"the change from {self._baseline}, as a share of it.")
 
     def pooled_lift(self) -> Column:
         meaning = "pulled towards the other segments, so that luck in a small one is not read as an effect."
         return self._estimate("pooled_lift", "Pooled lift", meaning)
 
     def difference(self) -> Column:
-        return self._estimate("diff", "Difference", f"the arm minus {self._control}{self._points}.")
+        return self._estimate("diff", "Difference", f"the arm minus {self._baseline}{self._points}.")
 
     def mean_lift(self) -> Column:
         cells = self._versus(lambda arm: write("", "lift", arm["lift_mean"], _spread(arm, "lift")))
@@ -71,14 +73,16 @@ class Columns:
 
     def chance_to_beat(self) -> Column:
         cells = self._versus(lambda arm: formats.probability(arm["chance_to_beat"]))
-        return Column("Chance to beat", cells, meaning=f"that the arm is truly better than {self._control}.")
+        return Column("Chance to beat", cells, meaning=f"that the arm is truly better than {self._baseline}.")
 
     def chance_best(self) -> Column:
         cells = [formats.probability(arm["prob_best"]) for arm in self.arms]
         return Column("Chance to be best", cells, meaning="that it is truly better than every other arm.")
 
     def status(self) -> Column:
-        return Column("Status", [arm["status"] or formats.UNKNOWN for arm in self.arms], words=True)
+        cells = [arm["status"] or formats.UNKNOWN for arm in self.arms]
+        meaning = "a loser trails another arm; an acceptable one is within tolerance."
+        return Column("Status", cells, words=True, meaning=meaning)
 
     def guardrail(self) -> Column:
         meaning = "safe once harm beyond the margin is ruled out; harmful once it is shown."
@@ -100,7 +104,7 @@ class Columns:
 
     def safe_range(self) -> Column:
         cells = self._versus(lambda arm: estimate(self.metric["kind"], "safe", arm)[1] or formats.UNKNOWN)
-        meaning = f"the arm minus {self._control}, a range that also holds at every look."
+        meaning = f"the arm minus {self._baseline}, in a range safe at every look."
         return Column("Always-valid interval", cells, meaning=meaning)
 
     def impact(self, currency: str) -> Column:
@@ -116,19 +120,24 @@ class Columns:
         )
         return Column(
             "Impact a year",
-            self._versus(lambda arm: money(arm, "impact"), "baseline"),
-            meaning=f"what shipping the arm is likely to gain over {self._control}.",
+            # The estimate has the digits that the verdict's sentence gives it.
+            self._versus(lambda arm: formats.money(arm["impact"], currency, signed=True), "baseline"),
+            meaning=f"what shipping the arm is likely to gain over {self._baseline}.",
             interval=self._interval(ranges),
         )
 
     def expected_cost(self, currency: str) -> Column:
         cells = [formats.money(arm["expected_cost"], currency) for arm in self.arms]
-        meaning = "the chance that another arm is better, times the money then lost."
+        meaning = "the chance of being wrong times the money then lost."
         return Column("Expected cost a year", cells, meaning=meaning)
 
     @property
     def _control(self) -> str:
         return str(self.metric["control"])
+
+    @property
+    def _baseline(self) -> str:
+        return baseline(self.metric)
 
     @property
     def _points(self) -> str:

@@ -35,8 +35,8 @@ def render(blocks: Iterable[Block]) -> str:
 
 def _paragraphs(block: Block, explained: set[str]) -> list[str]:
     match block:
-        case Banner(title, sentences):
-            return [f"## {_text(title)}", *map(_text, sentences)]
+        case Banner(title, sentences, _, hints):
+            return [f"## {_text(title)}", *map(_text, [*sentences, *hints])]
         case Heading(text, note):
             return [f"### {_text(f'{text} ({note})' if note else text)}"]
         case Text(text):

@@ -55,8 +55,8 @@ def verdict(record: Record) -> Banner:
     found, metric = record["verdict"], primary(record)
     headline, tone = _HEADLINES[found["action"]]
     arm = found["arm"] or (metric["control"] if metric else "")
-    lines = [found.get(part) for part in ("reason", "money", "advice")]
-    return Banner(headline.format(arm), [line for line in lines if line], tone)
+    lines = [line for line in (found["reason"], found["money"]) if line]
+    return Banner(headline.format(arm), lines, tone, [found["advice"]] if found["advice"] else [])
 
 
 def metric_heading(metric: Record) -> Heading:

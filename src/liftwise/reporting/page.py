@@ -1,10 +1,11 @@
 """The outline of the HTML report: the blocks of `outline`, with charts, and the statistics folded away."""
 
+import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from liftwise.reporting import method, outline, tables
-from liftwise.reporting.blocks import Block, Record, Text
+from liftwise.reporting.blocks import Banner, Block, Record, Table, Text
 from liftwise.reporting.columns import Columns
 from liftwise.reporting.records import challengers, leader, name_of, primary, segment_groups
 
@@ -73,7 +74,13 @@ class _Test:
             "Method and assumptions": self._method(),
         }
         filled = [Section(title, list(parts)) for title, parts in sections.items()]
-        return [outline.verdict(self.record), *self._tiles(), *(part for part in filled if part.parts)]
+        return [self._verdict(), *self._tiles(), *(part for part in filled if part.parts)]
+
+    def _verdict(self) -> Banner:
+        banner = outline.verdict(self.record)
+        if any(re.search(r"\d pp\b", line) for line in banner.lines):
+            return replace(banner, hints=["pp is percentage points: from 8% to 9% is 1 pp.", *banner.hints])
+        return banner
 
     def _deciding(self) -> Record | None:
         """The primary metric, unless its figures cannot be trusted with a headline."""
@@ -100,7 +107,7 @@ class _Test:
             )
             for column in columns
         ]
-        yield Text(f"{arm['arm']} against {metric['control']}, on {metric['name']}", quiet=True)
+        yield Text(f'{metric["name"]}: "{arm["arm"]}" against "{metric["control"]}"', quiet=True)
         yield Tiles(tiles)
 
     def _stakes(self) -> Iterator[Part]:
@@ -116,7 +123,8 @@ class _Test:
     def _metrics(self) -> Iterator[Part]:
         for metric in self.record["metrics"]:
             yield outline.metric_heading(metric)
-            yield tables.results(metric)
+            status = [Columns(metric, metric["arms"]).status()] if metric is self._deciding() else []
+            yield Table([*tables.results(metric).columns, *status])
             yield from self._figures((metric, "lift"), (metric, "posterior"))
             yield from outline.adjustments(metric)
             behind: list[Part] = [tables.statistics(metric)]

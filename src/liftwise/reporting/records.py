@@ -21,6 +21,11 @@ def challengers(metric: Record, arms: Sequence[Record]) -> list[Record]:
     return [arm for arm in arms if arm["arm"] != metric["control"]]
 
 
+def baseline(metric: Record) -> str:
+    """What lifts are measured from, in words."""
+    return "the control" if metric["has_control"] else "the baseline arm"
+
+
 def effect(metric: Record) -> Literal["lift", "diff"]:
     """The field that shows the change: lift, or the difference where lift is withheld."""
     has_lift = any(arm["lift"] is not None for arm in metric["arms"])

@@ -1,11 +1,10 @@
 """Blocks as text for a terminal. Laid out here because Rich's tables take seconds for 5,000 rows."""
 
-import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import zip_longest
 
-from rich.cells import cell_len, chop_cells
+from rich.cells import cell_len
 
 from liftwise.reporting import outline
 from liftwise.reporting.blocks import (
@@ -20,6 +19,7 @@ from liftwise.reporting.blocks import (
     Text,
     unexplained,
     visible,
+    wrap,
 )
 
 _CODES = {"bold": "1", "quiet": "2", "neutral": "1", "good": "1;32", "bad": "1;31", "caution": "1;33"}
@@ -46,7 +46,7 @@ def render(blocks: Iterable[Block], *, width: int = 80, colour: bool = False) ->
         lines += _lines(block, width, paint)
         if isinstance(block, Table):
             for column in unexplained(block, explained):
-                note = _wrap(f"{column.label}: {column.meaning}", width - 4)
+                note = wrap(f"{column.label}: {column.meaning}", width - 4)
                 lines += [paint(("    " if at else "  ") + line, "quiet") for at, line in enumerate(note)]
         if not isinstance(block, Heading):
             lines.append("")
@@ -56,23 +56,24 @@ def render(blocks: Iterable[Block], *, width: int = 80, colour: bool = False) ->
 def _lines(block: Block, width: int, paint: Paint) -> Iterator[str]:
     prose = min(width, 100)
     match block:
-        case Banner(title, sentences, tone):
-            yield from (paint(line, tone) for line in _wrap(title, prose))
-            yield from (line for sentence in sentences for line in _wrap(sentence, prose))
+        case Banner(title, sentences, tone, hints):
+            yield from (paint(line, tone) for line in wrap(title, prose))
+            yield from (line for sentence in sentences for line in wrap(sentence, prose))
+            yield from (paint(line, "quiet") for hint in hints for line in wrap(hint, prose))
         case Heading(text, note):
-            heading = _wrap(f"{text} ({note})" if note else text, prose)
+            heading = wrap(f"{text} ({note})" if note else text, prose)
             yield from (paint(line, "bold") for line in heading)
             yield paint("=" * max(map(cell_len, heading)), "quiet")
         case Text(text, quiet=quiet):
-            yield from (paint(line, "quiet") if quiet else line for line in _wrap(text, prose))
+            yield from (paint(line, "quiet") if quiet else line for line in wrap(text, prose))
         case Checks(checks):
             for check in checks:
                 word = paint(f"{CHECK_WORDS[check['status']]:<8}", _CHECK_STYLES[check["status"]])
-                for at, line in enumerate(_wrap(check["message"], prose - 8)):
+                for at, line in enumerate(wrap(check["message"], prose - 8)):
                     yield (" " * 8 if at else word) + line
         case Table(columns, title):
             if title:
-                yield from (paint(line, "bold") for line in _wrap(title, prose))
+                yield from (paint(line, "bold") for line in wrap(title, prose))
             yield from _table(columns, width, paint)
 
 
@@ -112,11 +113,11 @@ def _grid(columns: Sequence[Column], width: int, paint: Paint) -> Iterator[str]:
         )
         return (" " * _GAP).join(padded).rstrip()
 
-    labels = [_wrap(column.label, size)[::-1] for column, size in zip(columns, widths, strict=True)]
+    labels = [wrap(column.label, size)[::-1] for column, size in zip(columns, widths, strict=True)]
     yield from reversed([paint(line(cells), "bold") for cells in zip_longest(*labels, fillvalue="")])
     yield paint(line("-" * size for size in widths), "quiet")
     for row in zip(*(column.cells for column in columns), strict=True):
-        yield from map(line, zip_longest(*map(_wrap, row, widths), fillvalue=""))
+        yield from map(line, zip_longest(*map(wrap, row, widths), fillvalue=""))
 
 
 def _natural(column: Column) -> int:
@@ -134,12 +135,3 @@ def _narrowest(column: Column) -> int:
 
 def _span(widths: Sequence[int]) -> int:
     return sum(widths) + _GAP * (len(widths) - 1)
-
-
-def _wrap(text: str, width: int) -> list[str]:
-    text = visible(text)
-    if cell_len(text) <= width:
-        return [text]
-    # textwrap counts characters, and some take two cells.
-    lines = textwrap.wrap(text, width, break_on_hyphens=False)
-    return [piece for line in lines for piece in chop_cells(line, width)] or [""]

@@ -3,7 +3,6 @@
 Nothing here touches pyplot or rcParams. Sizes are in points, which a page shows as pixels.
 """
 
-import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -16,13 +15,14 @@ from matplotlib.ticker import MaxNLocator
 from rich.cells import cell_len, chop_cells
 
 from liftwise.reporting import columns
-from liftwise.reporting.blocks import Record, visible
+from liftwise.reporting.blocks import Record, visible, wrap
 from liftwise.reporting.charts.svg import CHARACTER, INK, to_svg
 from liftwise.reporting.records import challengers
 
 NARROW = 330  # every chart fits a phone, and stretches from there
 SIZE = 12
 LINE = 16
+_DPI = 144
 _TITLE = 34
 _TICKS = 26
 _KEY_CELLS = 44
@@ -87,7 +87,7 @@ def figure(charts: Sequence[Chart], *, width: float = 560, titled: bool = True) 
     keys = [_flow(chart.key, width - 2 * pad) for chart in charts]
     heads = [_TITLE * titled + LINE * (key[-1][1] + 1.6 if key else 0.3) for key in keys]
     height = sum(heads) + sum(chart.height + _TICKS + pad for chart in charts)
-    made = ChartFigure(figsize=(width / 72, height / 72), dpi=144, facecolor="white", frameon=titled)
+    made = ChartFigure(figsize=(width / 72, height / 72), dpi=_DPI, facecolor="white", frameon=titled)
     made.set_layout_engine("none")
 
     def at(x: float, down: float) -> tuple[float, float]:
@@ -143,8 +143,8 @@ def shorten(text: str, cells: int) -> str:
 
 
 def two_lines(text: str, cells: int) -> list[str]:
-    text = visible(text)
-    first = chop_cells((textwrap.wrap(text[: 2 * cells], cells) or [" "])[0], cells)[0]
+    text = visible(text).strip()
+    first = wrap(text[: 2 * cells], cells)[0]
     rest = text[len(first) :].strip()
     return [first, shorten(rest, cells)] if rest else [first]
 
@@ -161,7 +161,7 @@ def scale(axes: Axes, side: str, values: Sequence[float], text: Callable[[float,
         ticks = [0.0 if abs(tick) < step / 1e6 else float(tick) for tick in marks if low <= tick <= high]
         labels = [text(tick, digits) for tick in ticks]
         longest = max(map(cell_len, labels), default=0) * CHARACTER * SIZE
-        if side == "y" or longest * (high - low) / step < 0.62 * NARROW:
+        if side == "y" or longest * (high - low) / step < axes.bbox.width * 72 / _DPI:
             break
     set_ticks(axes, side, ticks, labels)
     axes.set(**{f"{side}lim": (low, high)})

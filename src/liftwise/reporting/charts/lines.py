@@ -23,7 +23,7 @@ from liftwise.reporting.charts.canvas import (
     write,
 )
 from liftwise.reporting.charts.svg import INK
-from liftwise.reporting.records import effect
+from liftwise.reporting.records import baseline, effect
 
 _HEIGHT = 180
 _MARGINS = (50, 20)
@@ -65,7 +65,7 @@ def lift_over_time(metric: Record) -> list[Chart]:
         scale(axes, "y", [0, np.nanmin(settled), np.nanmax(settled)], tick_text(metric["kind"], field))
         _calendar(axes, metric["timeline"])
 
-    caption = f"Against {metric['control']}; the band is the {formats.level(metric['level'])} interval."
+    caption = f"Against {baseline(metric)}; the band is the {formats.level(metric['level'])} interval."
     return [_chart(metric, "lift" if field == "lift" else "difference", caption, names, draw)]
 
 

@@ -25,7 +25,7 @@ from liftwise.reporting.charts.canvas import (
 )
 from liftwise.reporting.charts.svg import CHARACTER, INK
 from liftwise.reporting.columns import estimate, loss
-from liftwise.reporting.records import MEAN_LABELS, effect, label, segment_groups
+from liftwise.reporting.records import MEAN_LABELS, baseline, effect, label, segment_groups
 
 _MOST_ARMS = 20
 _MOST_SEGMENTS = 50
@@ -66,13 +66,13 @@ def posterior(metric: Record) -> list[Chart]:
     ]
     title = f"Where each arm’s true {MEAN_LABELS[kind].lower()} lies"
     caption = f"Higher parts of a curve are likelier; the bar is the {_level(metric)} interval.{note}"
-    return [_chart(title, caption, rows, draw, pitch)]
+    return [_chart(title, caption, rows, draw, pitch, zero=False)]
 
 
 def lift(metric: Record) -> list[Chart]:
     field, (arms, note) = effect(metric), _shown(metric)
     rows = [_effect_row(metric, arm["arm"], arm, field) for arm in arms if arm["arm"] != metric["control"]]
-    title = f"{'Lift over' if field == 'lift' else 'Difference from'} {metric['control']}"
+    title = f"{'Lift over' if field == 'lift' else 'Difference from'} {baseline(metric)}"
     caption = f"Bars are {_level(metric)} intervals. {_better(metric)}{note}"
     return _forest(metric, title, caption, rows, field, pitch=max(26, 96 / max(len(rows), 1)))
 
@@ -108,31 +108,29 @@ def cost(metric: Record, stakes: Record | None) -> list[Chart]:
     currency = stakes["currency"] if stakes else ""
     in_money = any(arm["expected_cost"] is not None for arm in arms)
     field = "expected_cost" if in_money else "expected_loss"
-    if all(arm[field] is None for arm in arms):
+    if not any(arm[field] for arm in arms):
         return []
 
     def row(arm: Record) -> Row:
-        holds = arm["arm"] == metric["control"] and metric.get("has_control", True)
+        holds = arm["arm"] == metric["control"] and metric["has_control"]
         value = formats.money(arm[field], currency) if in_money else loss(kind, field, arm)
         return Row("Hold back" if holds else f"Ship {arm['arm']}", value, style_of(metric, arm["arm"]), arm)
 
     def draw(axes: Axes, places: Sequence[float]) -> None:
         sizes = [row.arm[field] or 0 for row in rows]
         axes.barh(places, sizes, height=16, color=[row.style.colour for row in rows], lw=0)
-        axes.axvline(0, color=INK, alpha=0.55, lw=1)
         text = (lambda tick, _: formats.price(tick, currency)) if in_money else tick_text(kind, field)
         scale(axes, "x", [0, *sizes], text)
 
     rows = [row(arm) for arm in arms]
     caption = f"What each choice is expected to give up against the best arm. Shorter is safer.{note}"
-    return [_chart(f"What each choice risks{' a year' if in_money else ''}", caption, rows, draw, 30)]
+    return [_chart(f"What each choice risks{' a year' if in_money else ''}", caption, rows, draw, 28)]
 
 
 def _forest(
     metric: Record, title: str, caption: str, rows: Sequence[Row], field: str, *, pitch: float
 ) -> list[Chart]:
     def draw(axes: Axes, places: Sequence[float]) -> None:
-        axes.axvline(0, color=INK, alpha=0.55, lw=1)
         span = [0.0]
         for row, place in zip(rows, places, strict=True):
             span += _whisker(axes, row, place, field)
@@ -151,20 +149,29 @@ def _forest(
 
 
 def _chart(
-    title: str, caption: str, rows: Sequence[Row], draw: Callable[[Axes, Sequence[float]], None], pitch: float
+    title: str,
+    caption: str,
+    rows: Sequence[Row],
+    draw: Callable[[Axes, Sequence[float]], None],
+    pitch: float,
+    *,
+    zero: bool = True,
 ) -> Chart:
     """Names at the left or above, values at the right, and `draw` between. y is in points, downwards."""
     longest = max(cell_len(visible(row.name)) for row in rows)
     beside = longest <= _SHORT_NAME
     names = [two_lines(row.name, _NAME_LINE) if row.name else [] for row in rows]
     # A row without a name belongs to the one above, and groups stand apart.
-    gap = 0 if all(names) else 10
+    gap = 0 if beside and all(names) else 8
     ends = np.cumsum([pitch + gap * bool(lines) + (0 if beside else LINE * len(lines)) for lines in names])
     left = 16 + longest * CHARACTER * SIZE if beside else 8
     right = 16 + max(cell_len(row.value) for row in rows) * CHARACTER * SIZE
 
     def labelled(axes: Axes) -> None:
         places = (ends - pitch / 2).tolist()
+        if zero:  # it breaks at names, or would strike them through
+            spans = [(0, ends[-1], np.nan)] if beside else [(end - pitch, end, np.nan) for end in ends]
+            axes.plot(np.zeros(3 * len(spans)), np.ravel(spans), "-", c=INK, alpha=0.55, lw=1)
         draw(axes, places)
         set_ticks(axes, "y", [], [])
         axes.set_ylim(ends[-1], 0)
@@ -173,7 +180,7 @@ def _chart(
         start, end = (offset_copy(across, figure, x=x, units="points") for x in (-left, right))
         for row, lines, place in zip(rows, names, places, strict=True):
             for at, line in enumerate(reversed(lines)):
-                above = 0 if beside else pitch / 2 + LINE * (at + 0.25)
+                above = 0 if beside else pitch / 2 + LINE * (at + 0.35)
                 write(axes, 0, place - above, line, transform=start)
             write(axes, 1, place, row.value, transform=end, ha="right", weight="bold")
 

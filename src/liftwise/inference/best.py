@@ -7,61 +7,34 @@ over the window where the best value lies. Those that fail its checks get a fine
 Arrays here are (nodes, panels, arms, tests).
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from liftwise.inference.arrays import Bools, Floats, Ints
+from liftwise.inference.arrays import Floats, Ints
 from liftwise.inference.posteriors import Posterior
-from liftwise.inference.quadrature import FAR, NEAR, apply, blocks, gauss_rule
+from liftwise.inference.quadrature import FAR, NEAR, GaussRule, apply, blocks, gauss_rule
 
-# Each rule's size, and the widest window worth trying it on, in ranges of the narrowest arm.
-WINDOW_RULES = ((48, 1.7), (128, 12.0))
-PANEL_RULE = 16
-MAX_UNACCOUNTED = 2e-10  # how far from 1 the probabilities may sum
-MAX_UNRESOLVED = 1e-5  # the last Legendre coefficients of the integrands; the error is near their square
-_RANGE = np.array([-NEAR, NEAR])[:, None, None]
-_MARKS = np.linspace(-FAR, FAR, 35)[:, None, None]
+_WINDOW_SCORES = np.array([-NEAR, NEAR, -FAR, FAR])[:, None, None]
+_NEAR, _FAR = slice(0, 2), slice(2, 4)
+_PANEL_SCORES = np.linspace(-FAR, FAR, 35)[:, None, None]
+PANEL_NODES = 16
+MAX_UNACCOUNTED = 2e-9  # how far from 1 the probabilities may sum
 
 
-@dataclass
-class _Race:
-    """The tests of a batch, and their answers as they come in."""
+class _Attempt(NamedTuple):
+    nodes: int
+    crowding: float
+    window: slice
+    max_stretch: float  # the widest window worth trying, in ranges of the narrowest arm
+    max_unresolved: float  # how large an integrand's last two Legendre coefficients may be
 
-    posterior: Posterior
-    direction: int
-    leader: Ints  # the arm whose worst case is best, so that the window holds all of it
-    leader_mean: Floats
-    prob_best: Floats
-    leader_loss: Floats
 
-    def integrate(self, tests: Ints | slice, edges: Floats, size: int) -> Bools:
-        """Integrate between `edges`, which run from worse to better. Says where the checks passed."""
-        rule, posterior = gauss_rule(size), self.posterior[:, tests]
-        start = edges[:-1, None]
-        width = edges[1:, None] - start
-        step = rule.nodes[:, None, None, None] * width
-        mass = posterior.density(start, step)
-        mass *= abs(width)
-
-        worse = apply(rule.to_rest, mass)
-        if len(start) > 1:
-            worse[:, :-1] += np.cumsum(rule.integral(mass)[:0:-1], axis=0)[::-1]
-        np.subtract(1, worse, out=worse)
-        np.maximum(worse, 1e-30, out=worse)
-        wins = np.divide(worse.prod(axis=2, keepdims=True), worse, out=worse)
-        wins *= mass
-        prob_best = rule.integral(wins).sum(axis=0)
-
-        # Taking the leader's density from the maximum's node by node keeps a tiny loss accurate.
-        surplus = wins.sum(axis=2) - mass[:, :, self.leader[tests], np.arange(mass.shape[-1])]
-        surplus *= posterior.gap(start, step, self.leader_mean[tests])[:, :, 0]
-        self.leader_loss[tests] = rule.integral(surplus).sum(axis=0)
-
-        total = prob_best.sum(axis=0)
-        self.prob_best[:, tests] = prob_best / total
-        unresolved = abs(apply(rule.to_series[-2:], wins)).max(axis=(0, 1, 2))
-        return (abs(total - 1) < MAX_UNACCOUNTED) & (unresolved < MAX_UNRESOLVED)
+ATTEMPTS = (
+    _Attempt(32, 0.3, _NEAR, 1.25, 1e-3),
+    _Attempt(56, 0.3, _NEAR, 1.8, 3e-5),
+    _Attempt(144, 0, _FAR, 12, 2e-5),
+)
 
 
 @np.errstate(over="ignore", invalid="ignore", divide="ignore")  # a window that overflows fails its checks
@@ -69,29 +42,68 @@ def race(posterior: Posterior, direction: int) -> tuple[Floats, Floats]:
     """`prob_best` and `expected_loss` for parameters of shape (arms, tests). Direction −1 favours less."""
     mean = posterior.mean
     arms, count = mean.shape
-    reach = direction * posterior.landmark(direction * _RANGE)
-    window = reach.max(axis=1)
-    leader = reach[0].argmax(axis=0)
-    state = _Race(
-        posterior, direction, leader, mean[leader, np.arange(count)], np.empty(mean.shape), np.empty(count)
-    )
+    reach = _merit(posterior, _WINDOW_SCORES, direction)
+    window = np.maximum.reduce(reach, 1)
+    stretch = (window[1] - window[0]) / np.minimum.reduce(reach[1] - reach[0])
+    # The window starts at the worst case of its leader, and so holds all of that arm.
+    leader = reach[0].argmax(0)
+    leader_mean = mean[leader, np.arange(count)]
+    prob_best, leader_loss, settled = np.empty(mean.shape), np.empty(count), np.zeros(count, bool)
 
-    stretch = (window[1] - window[0]) / (reach[1] - reach[0]).min(axis=0)
-    window *= direction
-    pending = np.ones(count, bool)
-    for size, max_stretch in WINDOW_RULES:
-        for tests in blocks(np.flatnonzero(pending & (stretch < max_stretch)), size * arms):
-            pending[tests] = ~state.integrate(tests, window[:, tests], size)
-    for tests in blocks(np.flatnonzero(pending), PANEL_RULE * len(_MARKS) * arms):
-        state.integrate(tests, _panel_edges(posterior[:, tests], direction), PANEL_RULE)
+    def settle(tests: Ints | slice, edges: Floats, rule: GaussRule, max_unresolved: float) -> None:
+        edges = edges if direction > 0 else -edges
+        answers = _integrate(posterior[:, tests], edges, rule, leader[tests], leader_mean[tests])
+        prob_best[:, tests], leader_loss[tests], unaccounted, unresolved = answers
+        # One check catches a density with sharp features, the other a steep product of smooth ones.
+        settled[tests] = (unaccounted < MAX_UNACCOUNTED) & (unresolved < max_unresolved)
 
-    loss = direction * (state.leader_loss + (state.leader_mean - mean))
-    return state.prob_best.clip(0, 1), np.maximum(loss, 0)
+    for nodes, crowding, ends, max_stretch, max_unresolved in ATTEMPTS:
+        for tests in blocks((stretch < max_stretch) > settled, nodes * arms):
+            tests = tests if len(tests) < count else slice(None)
+            settle(tests, window[ends, tests], gauss_rule(nodes, crowding), max_unresolved)
+        if np.count_nonzero(settled) == count:
+            break
+    else:
+        for tests in blocks(~settled, PANEL_NODES * len(_PANEL_SCORES) * arms):
+            settle(tests, _panel_edges(posterior[:, tests], direction), gauss_rule(PANEL_NODES), np.inf)
+    shortfall = leader_mean - mean + leader_loss
+    return prob_best, np.maximum(shortfall if direction > 0 else -shortfall, 0.0)
+
+
+def _merit(posterior: Posterior, scores: Floats, direction: int) -> Floats:
+    """Landmarks on an axis where more is always better."""
+    return posterior.landmark(scores) if direction > 0 else -posterior.landmark(-scores)
+
+
+def _integrate(
+    posterior: Posterior, edges: Floats, rule: GaussRule, leader: Ints, leader_mean: Floats
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """`prob_best`, E[best − leader], and two signs of error. `edges` run from worse to better."""
+    start = edges[:-1, None]
+    width = edges[1:, None] - start
+    step = rule.nodes[:, None, None, None] * width
+    mass = posterior.density(start, step)
+    mass *= abs(width)
+
+    better = apply(rule.to_rest, mass)
+    if len(start) > 1:
+        better[:, :-1] += np.cumsum(rule.integral(mass)[:0:-1], axis=0)[::-1]
+    worse = np.maximum(np.subtract(1.0, better, out=better), 1e-30, out=better)
+    wins = np.divide(np.multiply.reduce(worse, 2, keepdims=True), worse, out=worse)
+    wins *= mass
+    checked = abs(np.add.reduce(apply(rule.to_checked, wins), 1))
+    total = np.add.reduce(checked[0])
+    unresolved = np.maximum.reduce(checked[1:], (0, 1))
+
+    # Taking the leader's density from the best value's, node by node, keeps a tiny loss accurate.
+    surplus = np.add.reduce(wins, 2) - mass[:, :, leader, np.arange(len(leader))]
+    surplus *= posterior.gap(start, step, leader_mean)[:, :, 0]
+    return checked[0] / total, np.add.reduce(rule.integral(surplus)), abs(total - 1.0), unresolved
 
 
 def _panel_edges(posterior: Posterior, direction: int) -> Floats:
     """Edges at every arm's landmarks, so that each panel is smooth for all of them."""
-    marks = direction * posterior.landmark(direction * _MARKS)
+    marks = _merit(posterior, _PANEL_SCORES, direction)
     gaps = np.diff(marks, axis=0)
     # Snapping to a binary grid of about their own spacing makes like arms share edges,
     # so that the cost grows with the number of arms and not with its square.
@@ -101,4 +113,4 @@ def _panel_edges(posterior: Posterior, direction: int) -> Floats:
     edges = np.sort(np.vstack([low, *inner, high]).clip(low, high), axis=0)
     edges[1:] = np.where(edges[1:] == edges[:-1], high, edges[1:])
     edges.sort(axis=0)
-    return direction * edges[: (edges < high).sum(axis=0).max() + 1]
+    return edges[: (edges < high).sum(axis=0).max() + 1]

@@ -160,11 +160,12 @@ class Comparison:
     def _race(self) -> tuple[Floats, Floats]:
         shape = self.totals.shape
         posterior = self.posterior.map(lambda parameter: parameter.reshape(-1, shape[-1]).T)
-        if self.known.all():
+        known = posterior.known
+        if np.count_nonzero(known) == known.size:
             prob_best, loss = race(posterior, self._direction)
         else:
-            prob_best, loss = np.full((2, *posterior.known.shape), np.nan)
-            for at in _groups_of_known(posterior.known):
+            prob_best, loss = np.full((2, *known.shape), np.nan)
+            for at in _groups_of_known(known):
                 prob_best[at], loss[at] = race(posterior[at], self._direction)
         return prob_best.T.reshape(shape), loss.T.reshape(shape)
 

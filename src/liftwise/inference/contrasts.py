@@ -70,22 +70,20 @@ class _Contrasts:
         return ends
 
     def _guess(self, scores: Floats, relative: Bools) -> tuple[Floats, Floats]:
-        """Quantiles and their spread, from adding the two arms' own distances in quadrature."""
-        scores = scores[:, None] + np.array([0, 0.5, -0.5, 0])[:, None, None]
-        scores[3] = 0
-        values = self.pairs.value(self.pairs.landmark(scores[..., None] * np.array([[-1], [1]])))
+        """Quantiles and their spread, were each contrast Normal."""
+        mean, sd = self.pairs.mean, self.pairs.sd + 1e-130
+        diff = mean[1] - mean[0], np.hypot(*sd)
         if self.pairs.positive:
-            values[:, relative] = np.log(values[:, relative])
+            lift = np.log(mean[1] / mean[0]), np.hypot(*(sd / mean))
         else:
-            ratio = 1 + values[3, 0, 1] / self.origin
-            values[:, relative] *= np.array([ratio, np.ones(self.count)]) / abs(self.origin)
-        reach = values[:3] - values[3]
-        reach = np.copysign(np.hypot(reach[:, :, 0], reach[:, :, 1]), scores[:3])
-        return values[3, :, 1] - values[3, :, 0] + reach[0], reach[1] - reach[2]
+            base = abs(self.origin)
+            lift = diff[0] / base, np.hypot(sd[0] * (1 + diff[0] / self.origin), sd[1]) / base
+        centre, spread = np.where(relative[:, None], np.array(lift)[:, None], np.array(diff)[:, None])
+        return centre + scores[:, None] * spread, spread
 
     def cdf(self, x: Floats, pair: Ints, relative: Bools) -> Floats:
         """P(contrast < x) for each listed pair: of its lift where `relative`, else of its difference."""
-        low, high = self.control_marks[0, pair], self.control_marks[-1, pair]
+        low, high = self.control_marks[0][pair], self.control_marks[-1][pair]
         if self.pairs.positive:
             return self._below(np.where(relative, np.exp(x), 1), np.where(relative, 0, x), pair, low, high)
         zero = np.where(relative, self.zero[pair].clip(low, high), low)
@@ -102,11 +100,12 @@ class _Contrasts:
     def _below(self, slope: Floats, shift: Floats, pair: Ints, low: Floats, high: Floats) -> Floats:
         """P(arm < slope·control + shift, with the control positioned between `low` and `high`)."""
         value, position = self.pairs.value, self.pairs.position
-        rule = gauss_rule(self.resolution.nodes)
+        rule = gauss_rule(self.resolution.nodes, self.resolution.crowding)
         # Only where the line crosses the arm's range is there anything to integrate.
-        crossings = position((self.arm_values[:, pair] - shift) / slope)
-        first, last = crossings.min(axis=0).clip(low, high), crossings.max(axis=0).clip(low, high)
-        edges = np.sort(np.concatenate([self.control_marks[:, pair], crossings]).clip(first, last), axis=0)
+        crossings = position((self.arm_values.take(pair, axis=1) - shift) / slope)
+        first, last = np.minimum(np.maximum(np.sort(crossings[:: len(crossings) - 1], axis=0), low), high)
+        edges = np.concatenate([self.control_marks.take(pair, axis=1), crossings])
+        edges = np.sort(np.minimum(np.maximum(edges, first), last), axis=0)
         width = edges[2:-1] - edges[1:-2]
         control = (edges[1:-2] + rule.nodes[:, None, None] * width).reshape(-1, len(pair))
         heights = self.curves.density(control, pair)

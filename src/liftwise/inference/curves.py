@@ -5,71 +5,68 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from numpy.polynomial import Legendre, Polynomial
 from scipy.special import ndtri
 
 from liftwise.inference.arrays import Floats, Ints
 from liftwise.inference.posteriors import Posterior
 from liftwise.inference.quadrature import FAR, NEAR, apply, blocks, gauss_rule
 
-DEGREE = 10
+TERMS = 8  # of the polynomial on each piece
 MAX_STEPS = 200
 
 
 @dataclass(frozen=True)
 class Resolution:
-    """How finely to work on posteriors of at least some smoothness."""
+    """How finely to work on posteriors of at least some smoothness, for quantiles with at least some tail."""
 
     smoothness: float
+    tail: float
     scores: Floats  # of the landmarks that bound a curve's pieces
     stride: int  # an integral over a curve has a panel for this many pieces
     nodes: int  # in each panel
+    crowding: float
     last_step: float  # a root is found once a step is this small, in standard deviations
 
 
 RESOLUTIONS = (
-    Resolution(12, np.linspace(-NEAR, NEAR, 13), 12, 32, 1e-5),
-    Resolution(1, np.linspace(-NEAR, NEAR, 25), 3, 10, 1e-6),
-    Resolution(0, np.linspace(-FAR, FAR, 69), 1, 8, 1e-9),
+    Resolution(12, 0.02, np.linspace(-NEAR, NEAR, 25), 24, 34, 0.15, 5e-6),
+    Resolution(1, 0.002, np.linspace(-7.2, 7.2, 61), 6, 12, 0, 1e-7),
+    Resolution(-np.inf, 0, np.linspace(-FAR, FAR, 121), 3, 8, 0, 1e-9),
 )
-MIN_ORDINARY_TAIL = 2e-3  # quantiles further out always get the finest resolution
 
 
 def by_resolution(smoothness: Floats, tail: float) -> Iterator[tuple[Resolution, Ints]]:
     """Blocks of items, each with the coarsest resolution that serves it."""
     pending = np.ones(smoothness.shape, bool)
-    for resolution in RESOLUTIONS if tail >= MIN_ORDINARY_TAIL else RESOLUTIONS[-1:]:
-        served = pending & (smoothness >= resolution.smoothness)
+    for resolution in RESOLUTIONS:
+        served = pending & (smoothness >= resolution.smoothness) & (tail >= resolution.tail)
         pending &= ~served
-        for items in blocks(np.flatnonzero(served), len(resolution.scores) * DEGREE):
+        for items in blocks(served, len(resolution.scores) * TERMS):
             yield resolution, items
 
 
 @cache
-def _to_powers() -> Floats:
-    """Legendre coefficients to those of 1, u, u², … for u from −½ to ½."""
-    matrix = np.zeros((DEGREE, DEGREE))
-    for degree in range(DEGREE):
-        matrix[: degree + 1, degree] = Legendre.basis(degree, [-0.5, 0.5]).convert(kind=Polynomial).coef
-    return matrix
+def _to_polynomials() -> Floats:
+    """From a piece's density at the nodes to the powers of u, in [0, 1], of that density and its integral."""
+    to_density = np.linalg.inv(np.vander(gauss_rule(TERMS - 1).nodes, increasing=True))
+    none = np.zeros((1, TERMS - 1))
+    return np.vstack([to_density, none, none, to_density / np.arange(1, TERMS)[:, None]])
 
 
 class Curves:
     """The density and CDF, by position, of each of a flat list of posteriors."""
 
     def __init__(self, posterior: Posterior, scores: Floats) -> None:
-        rule = gauss_rule(DEGREE)
+        rule = gauss_rule(TERMS - 1)
         self.edges = posterior.landmark(scores[:, None])
-        width = np.diff(self.edges, axis=0)
-        density = posterior.density(self.edges[:-1], rule.nodes[:, None, None] * width)
-        mass = rule.integral(density) * width
-        powers = apply(_to_powers(), apply(rule.to_series, density)) / mass.sum(axis=0)
-        exponents = np.arange(1, DEGREE + 1)
-        rise = powers * width / exponents[:, None, None]
-        at_middle = np.cumsum(mass, axis=0) / mass.sum(axis=0) - apply(0.5**exponents, rise)
-        self._width = np.maximum(width, 1e-140).ravel()
-        self._density = powers.reshape(DEGREE, -1)
-        self._cdf = np.concatenate([at_middle[None], rise]).reshape(DEGREE + 1, -1)
+        width = self.edges[1:] - self.edges[:-1]
+        heights = posterior.density(self.edges[:-1], rule.nodes[:, None, None] * width)
+        reached = np.cumsum(rule.integral(heights) * width, axis=0)
+        powers = apply(_to_polynomials(), heights / reached[-1])
+        powers[TERMS:] *= width
+        powers[TERMS, 1:] = reached[:-1] / reached[-1]
+        self._density, self._cdf = powers.reshape(2, TERMS, -1)
+        self._width = np.maximum(width, 1e-140)
 
     def density(self, position: Floats, which: Ints) -> Floats:
         """For positions within the edges, of shape (points, len(which))."""
@@ -79,16 +76,15 @@ class Curves:
         return self._evaluate(self._cdf, position, which)
 
     def _evaluate(self, powers: Floats, position: Floats, which: Ints) -> Floats:
-        passed = position >= self.edges[1:-1, None, which]
-        piece = passed.view(np.uint8).sum(axis=0, dtype=np.uint8).astype(np.intp)
-        piece *= self.edges.shape[1]
-        piece += which
-        u = ((position - self.edges.take(piece)) / self._width.take(piece)).clip(0, 1) - 0.5
-        total = powers[-1].take(piece)
-        for coefficients in powers[-2::-1]:
-            total *= u
-            total += coefficients.take(piece)
-        return total
+        passed = position >= self.edges[1:-1, None].take(which, axis=2)
+        piece = passed.view(np.uint8).sum(axis=0, dtype=np.uint8) * np.intp(self.edges.shape[1]) + which
+        u = np.minimum(np.maximum(position - self.edges.take(piece), 0) / self._width.take(piece), 1)
+        terms = powers.take(piece, axis=1)
+        while len(terms) > 1:  # Estrin's scheme, which takes fewer array operations than Horner's
+            terms[1::2] *= u
+            terms[::2] += terms[1::2]
+            terms, u = terms[::2], u * u
+        return terms[0]
 
 
 def solve(
@@ -101,23 +97,23 @@ def solve(
     """
     root, which = guess.copy(), np.arange(guess.size)
     x, low, high = guess, np.full(guess.size, -np.inf), np.full(guess.size, np.inf)
-    run, last_x, last_miss = spread, guess, score
+    last_x = last_miss = guess  # not used before the second round
     for taken in range(MAX_STEPS):
-        miss = ndtri(cdf(x, which).clip(1e-16, 1 - 1e-16)) - score[which]
+        miss = ndtri(np.minimum(np.maximum(cdf(x, which), 1e-16), 1 - 1e-16)) - score
         low, high = np.where(miss <= 0, x, low), np.where(miss >= 0, x, high)
-        if taken:
-            run = (x - last_x) / (miss - last_miss)
-        stride = spread[which] * 4.0 ** min(taken + 1, 100)
-        secant = x - (miss * run).clip(-stride, stride)
+        step = miss * (spread if taken == 0 else (x - last_x) / (miss - last_miss))
+        ahead, stride = x - step, spread * 4.0 ** min(taken + 1, 100)
         # Now and then bisect regardless, so that a slow secant cannot stall.
-        trusted = (low <= secant) & (secant <= high) & (taken < 8 or taken % 2 == 0)
-        fallback = np.where(high - low < np.inf, (low + high) / 2, x - np.copysign(stride, miss))
-        root[which] = ahead = np.where(trusted, secant, fallback)
-        moving = abs(ahead - x) > last_step * spread[which] + np.spacing(abs(x))
-        if not moving.any():
+        trusted = (low <= ahead) & (ahead <= high) & (abs(step) < stride * (taken < 8 or taken % 2))
+        if np.count_nonzero(trusted) < len(x):
+            fallback = np.where(high - low < np.inf, (low + high) / 2, x - np.copysign(stride, miss))
+            ahead = np.where(trusted, ahead, fallback)
+        root[which] = ahead
+        (moving,) = np.nonzero(abs(ahead - x) > last_step * spread + np.spacing(abs(x)))
+        if not moving.size:
             break
-        which, last_x, last_miss = which[moving], x[moving], miss[moving]
-        x, low, high = ahead[moving], low[moving], high[moving]
+        which, state = which[moving], np.array([ahead, x, miss, low, high, score, spread])
+        x, last_x, last_miss, low, high, score, spread = state.take(moving, axis=1)
     return root
 
 

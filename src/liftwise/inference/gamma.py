@@ -19,9 +19,8 @@ def stirling_error(x: Numbers) -> Numbers:
 
     Differences of ln Γ cancel to nothing for large x. Differences of this do not.
     """
-    y = 1 / (x * x)
-    error: Numbers = (1 / 12 - y * (1 / 360 - y * (1 / 1260 - y * (1 / 1680 - y / 1188)))) / x
-    small = x.real < 15
+    error: Numbers = (1 / 12) / (x + (1 / 30) / (x + (53 / 210) / (x + (195 / 371) / x)))
+    small = x.real < 25
     if np.count_nonzero(small):
         x = x[small]
         error[small] = loggamma(x) - (x - 0.5) * np.log(x) + x - LOG_ROOT_TWO_PI

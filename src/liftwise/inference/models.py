@@ -1,14 +1,17 @@
 """From totals and a prior to each arm's posterior."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from liftwise.errors import InputError
 from liftwise.inference.arrays import Bools, Floats, divide
-from liftwise.inference.posteriors import NORMAL_DF, Beta, Posterior, Student
+from liftwise.inference.beta import beta
+from liftwise.inference.posteriors import Posterior
 from liftwise.inference.priors import ArmPrior, BetaPrior, NormalPrior
 from liftwise.inference.revenue import Revenue
+from liftwise.inference.student import NORMAL_DF, Student
 from liftwise.inference.totals import MIN_UNITS_FOR_SPREAD, BinaryTotals, RevenueTotals, Totals
 
 ArmPriors = tuple[ArmPrior | None, ...]
@@ -18,7 +21,7 @@ FLAT_RATE = BetaPrior(1, 1)
 def posterior_of(totals: Totals, priors: ArmPriors) -> Posterior:
     """`priors` holds one prior an arm, or one for them all, with None for the default."""
     if isinstance(totals, BinaryTotals):
-        return _rate(totals.conversions, totals, priors)
+        return beta(*_rate(totals.conversions, totals, priors))
     if isinstance(totals, RevenueTotals):
         return _revenue(totals, priors)
     return _mean(totals, priors)
@@ -39,27 +42,33 @@ def _require(family: type[ArmPrior], totals: Totals, priors: ArmPriors) -> None:
             )
 
 
-def _rate(successes: Floats, totals: Totals, priors: ArmPriors) -> Beta:
-    """Beta(a + successes, b + failures)."""
+@lru_cache
+def _beta_shapes(priors: ArmPriors) -> tuple[Floats, Floats]:
+    rates = [prior if isinstance(prior, BetaPrior) else FLAT_RATE for prior in priors]
+    return np.array([rate.a for rate in rates], float), np.array([rate.b for rate in rates], float)
+
+
+def _rate(successes: Floats, totals: Totals, priors: ArmPriors) -> tuple[Floats, Floats]:
+    """The parameters of Beta(a + successes, b + failures)."""
     _require(BetaPrior, totals, priors)
-    a, b = np.array([(p.a, p.b) if isinstance(p, BetaPrior) else (1.0, 1.0) for p in priors]).T
-    rate = Beta(a + successes, b + (totals.units - successes))
-    if not totals.units.all():
+    a, b = _beta_shapes(priors)
+    a = a + successes
+    if np.count_nonzero(totals.units) < a.size:
         # The default prior alone is no belief that anyone holds.
-        rate.a[(totals.units == 0) & [prior is None for prior in priors]] = np.nan
-    return rate
+        a[(totals.units == 0) & [prior is None for prior in priors]] = np.nan
+    return a, totals.units - successes + b
 
 
 def _revenue(totals: RevenueTotals, priors: ArmPriors) -> Revenue:
     """Spend per buyer starts from one imagined buyer who spends the average of all arms."""
-    rate = _rate(totals.buyers, totals, priors)
+    a, b = _rate(totals.buyers, totals, priors)
     average = divide(totals.revenue.sum(axis=-1, keepdims=True), totals.buyers.sum(axis=-1, keepdims=True))
     spend = (totals.revenue + average) / (totals.buyers + 1)
     # Where all but one unit or none bought at a single price the density has a cliff, which is blurred
     # by a hundredth of its sd.
-    max_shape = np.where(rate.b < 3, (100 * rate.a) ** 2, 1e30)
+    max_shape = np.where(b < 3, (100 * a) ** 2, 1e30)
     shape = ((totals.buyers + 1) / np.maximum(totals.spend_cv**2, 1e-30)).clip(2, max_shape)
-    return Revenue(rate.a, rate.b, spend, shape)
+    return Revenue(a, b, spend, shape)
 
 
 def _mean(totals: Totals, priors: ArmPriors) -> Student:

@@ -6,9 +6,10 @@ import numpy as np
 from scipy.special import log_expit
 
 from liftwise.inference.arrays import Bools, Floats
+from liftwise.inference.beta import Beta
 from liftwise.inference.curves import quantile_by_table
 from liftwise.inference.gamma import Complexes, log_gamma_reach, log_gamma_spectrum
-from liftwise.inference.posteriors import Beta, Posterior
+from liftwise.inference.posteriors import Posterior
 from liftwise.inference.quadrature import FAR
 
 FIRST_TERMS = 24  # enough for a bell curve
@@ -48,7 +49,7 @@ class Revenue(Posterior):
     def smoothness(self) -> Floats:
         # The edge at a buying rate of 1 is blurred away wherever spend is the less certain factor.
         blurred = self.s * self.b < self.a * (self.a + self.b)
-        return np.minimum(np.minimum(self.a, self.s), np.where(blurred, np.inf, self.b / 4))
+        return np.minimum(np.minimum(self.a, self.s) / 2, np.where(blurred, np.inf, self.b / 4))
 
     @property
     def inverse_excess(self) -> Floats:

@@ -49,7 +49,7 @@ class Totals(ABC):
     def validate(self, arms: Sequence[str]) -> None:
         """Raise an `InputError` naming the first arm whose totals are impossible."""
         for sound, complaint in self._requirements():
-            if not sound.all():
+            if np.count_nonzero(sound) < sound.size:
                 *test, arm = at = np.unravel_index(np.argmin(sound), sound.shape)
                 numbers = {
                     name: f"{values[at]:,.15g}"
@@ -100,10 +100,10 @@ def _broadcast(arrays: dict[str, Floats]) -> dict[str, Floats]:
 
 
 def _count(name: str, values: Floats) -> Requirement:
+    nearest_count = np.rint(np.minimum(abs(values), MAX_UNITS))
     # The slack admits a count rebuilt as rate × units.
-    sound = (values >= 0) & (values <= MAX_UNITS)
-    whole = abs(np.rint(values, where=sound, out=np.zeros(values.shape)) - values) <= 1e-3
-    return sound & whole, f"has {{{name}}} {name}. Give a whole number from 0 to {MAX_UNITS:,.0f}."
+    sound = abs(nearest_count - values) < 1e-6
+    return sound, f"has {{{name}}} {name}. Give a whole number from 0 to ten trillion."
 
 
 @dataclass(frozen=True, eq=False, init=False)

@@ -14,7 +14,7 @@ from liftwise.api.records import checks_of, full_records
 from liftwise.decisions.case import Case
 from liftwise.decisions.verdict import Words
 from liftwise.decisions.wording import At
-from liftwise.inference.arrays import Floats
+from liftwise.inference.arrays import Floats, Index
 
 MOST_SHOWN = 200  # tests that a prompt or a notebook will work out in full without being asked
 
@@ -106,7 +106,8 @@ class Result(Exports):
     @property
     def daily_actions(self) -> Words:
         """The action on each day of the timeline, days first."""
-        return np.moveaxis(np.moveaxis(self._found.daily_actions, 0, -1)[self._at], -1, 0)
+        index: Index = (slice(None), *self._at)
+        return np.asarray(self._found.daily_actions[index])
 
     def checks_with(self, metrics: Sequence["Result"]) -> Any:
         """The checks, followed by what is amiss with the test's other `metrics`."""

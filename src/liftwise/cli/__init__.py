@@ -16,6 +16,9 @@ PIPE_CLOSED = 141
 # Each is the function of that name, in the module of that name.
 COMMANDS = {
     "compare": "Compare arms from typed totals.",
+    "revise": "Record a change to an experiment as a new version.",
+    "allocate": "Work out an experiment's next split, by Thompson sampling.",
+    "history": "List an experiment's versions.",
 }
 
 

@@ -10,6 +10,11 @@ from liftwise.inference.arrays import Bools, Floats, Ints
 from liftwise.inference.comparison import Comparison
 
 
+def is_arm(arm: Ints, like: Bools) -> Bools:
+    """One arm of each test, as a mask. -1 is no arm."""
+    return np.asarray(np.arange(like.shape[-1]) == arm[..., None])
+
+
 class Contest:
     """A comparison among the arms that may be chosen. Figures are NaN for the other arms.
 
@@ -33,19 +38,22 @@ class Contest:
     def expected_loss(self) -> Floats:
         return self._figure("expected_loss", self._heats)
 
-    @cached_property
-    def chance_to_beat(self) -> Floats:
-        """NaN too where the control is not an entrant."""
-        control = self.comparison.control
-        entrants = self.entrants & self.entrants[..., control, None]
-        return self.chance_against(np.full(entrants.shape[:-1], control), entrants)
+    def beating(self, rival: Ints, among: Bools, threshold: float) -> Bools:
+        """Which arms `among` the entrants beat their test's `rival` with probability `threshold`."""
+        # A rival that is the best of all with some chance beats any one arm with at least that chance.
+        in_reach = (among & is_arm(rival, among) & (self.prob_best <= 1 - threshold)).any(
+            axis=-1, keepdims=True
+        )
+        return self._chance_against(rival, among & in_reach) >= threshold
 
-    def chance_against(self, rival: Ints, entrants: Bools) -> Floats:
-        """Each entrant's chance to beat its test's `rival`, who must be an entrant."""
-        is_rival = np.arange(entrants.shape[-1]) == rival[..., None]
-        if entrants.shape[-1] == 2:
-            return np.where(entrants & ~is_rival, self.prob_best, np.nan)
-        return self._figure("chance_to_beat", list(self._group(entrants, rival)))
+    def beaten_by(self, rival: Ints, among: Bools, threshold: float) -> Bools:
+        in_reach = (among & (self.prob_best <= 1 - threshold)).any(axis=-1, keepdims=True)
+        return self._chance_against(rival, among & in_reach) <= 1 - threshold
+
+    def _chance_against(self, rival: Ints, among: Bools) -> Floats:
+        if among.shape[-1] == 2:
+            return np.where(among & ~is_arm(rival, among), self.prob_best, np.nan)
+        return self._figure("chance_to_beat", list(self._group(among, rival)))
 
     @cached_property
     def _heats(self) -> list[tuple[Bools, Comparison]]:

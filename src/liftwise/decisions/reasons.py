@@ -70,7 +70,7 @@ def _at_end(decision: Decision, at: At) -> str:
         return f"{name} is the best arm with probability {chance}, which meets the threshold of {threshold}"
     if chosen:
         control = quoted(case.arms[case.comparison.control])
-        beats = probability(contest.chance_to_beat[at][leader])
+        beats = probability(case.comparison.chance_to_beat[at][leader])
         return f"{name} beats {control} with probability {beats}, but is not clearly the best ({chance})"
     return (
         f"no arm reaches {threshold} to be the best: the safest choice is {name}, at {chance}, "

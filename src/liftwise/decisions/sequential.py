@@ -13,6 +13,7 @@ from liftwise.inference.arrays import Bools, Floats, divide
 from liftwise.inference.totals import BinaryTotals, Totals
 
 DEFAULT_PLANNED_UNITS = 10_000
+PAIRS_AT_ONCE = 2**15  # keeps memory linear in the arms, and the arrays in cache
 
 
 @lru_cache
@@ -46,19 +47,8 @@ class Bounds:
         self._weight = divide(1.0, totals.units)
 
     def variance(self, other: int) -> Floats:
-        """The variance of each arm's difference from arm `other`: unpooled or pooled, whichever is larger.
-
-        A small arm that has yet to meet its big spenders looks both low and certain. Pooling lends it
-        the variance of the larger arm.
-        """
-        mine, theirs = self._unit_variance, self._unit_variance[..., other, None]
-        weight, their_weight = self._weight, self._weight[..., other, None]
-        unpooled = mine * weight + theirs * their_weight
-        pooled = mine * their_weight + theirs * weight
-        if isinstance(self.totals, BinaryTotals):  # p(1 − p) at the joint rate includes the gap
-            gap = self.observed - self.observed[..., other, None]
-            pooled += gap**2 * weight * their_weight / (weight + their_weight)
-        return np.maximum(unpooled, pooled)
+        """The variance of each arm's difference from arm `other`."""
+        return self._variances(slice(other, other + 1))[..., 0, :]
 
     def radius(self, other: int) -> Floats:
         """How far each arm's observed difference from arm `other` may be from the truth."""
@@ -70,14 +60,32 @@ class Bounds:
         The most is U_i = max over j ≠ i of (mean_j − mean_i + b·sqrt(V_ij)); below 0, arm i has won.
         """
         score = sign * self.observed
-        rival_score = np.where(rivals, score, -np.inf)
-        least, most = np.full(score.shape, -np.inf), np.full(score.shape, -np.inf)
-        for rival in range(score.shape[-1]):
-            behind, radius = rival_score[..., rival, None] - score, self.radius(rival)
-            behind[..., rival] = -np.inf
-            np.fmax(least, behind - radius, out=least)
-            np.fmax(most, behind + radius, out=most)
+        rival_score, arms = np.where(rivals, score, -np.inf), np.arange(score.shape[-1])
+        least = most = np.full(score.shape, -np.inf)
+        step = max(PAIRS_AT_ONCE // max(score.size, 1), 1)
+        for first in range(0, len(arms), step):
+            some = slice(first, first + step)
+            behind = rival_score[..., some, None] - score[..., None, :]
+            behind[..., arms[some] - first, arms[some]] = -np.inf
+            radius = self._boundary[..., None] * np.sqrt(self._variances(some))
+            least = np.fmax(least, np.fmax.reduce(behind - radius, axis=-2))
+            most = np.fmax(most, np.fmax.reduce(behind + radius, axis=-2))
         return least, most
+
+    def _variances(self, others: slice) -> Floats:
+        """V_ij as (..., others, arms): the unpooled or the pooled variance, whichever is larger.
+
+        A small arm that has yet to meet its big spenders looks both low and certain. Pooling lends it
+        the variance of the larger arm.
+        """
+        mine, theirs = self._unit_variance[..., None, :], self._unit_variance[..., others, None]
+        weight, their_weight = self._weight[..., None, :], self._weight[..., others, None]
+        unpooled = mine * weight + theirs * their_weight
+        pooled = mine * their_weight + theirs * weight
+        if isinstance(self.totals, BinaryTotals):  # p(1 − p) at the joint rate includes the gap
+            gap = self.observed[..., None, :] - self.observed[..., others, None]
+            pooled += gap**2 * weight * their_weight / (weight + their_weight)
+        return np.maximum(unpooled, pooled)
 
     @cached_property
     def _boundary(self) -> Floats:

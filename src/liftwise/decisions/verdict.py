@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from liftwise.decisions.case import Case, recompare
-from liftwise.decisions.ending import Contest
+from liftwise.decisions.ending import Contest, is_arm
 from liftwise.decisions.evidence import has_enough
 from liftwise.decisions.guardrails import Guardrail, inspect
 from liftwise.decisions.sequential import Bounds
@@ -43,7 +43,7 @@ class Decision:
     def choice(self) -> Ints:
         """The arm to go with; -1 where there is none."""
         leader = self.standings.leader
-        return np.where((self.ready & self._is(leader)).any(axis=-1) & ~self.failed, leader, -1)
+        return np.where((self.ready & is_arm(leader, self.ready)).any(axis=-1) & ~self.failed, leader, -1)
 
     @cached_property
     def ready(self) -> Bools:
@@ -144,19 +144,15 @@ class Decision:
         if self.case.tolerance is not None:
             acceptable = contest.expected_loss < self.case.tolerance
             return Standings(leader, winner & acceptable, acceptable)
-        won = np.asarray(winner.any(axis=-1))
-        if won.all():
-            return Standings(winner.argmax(axis=-1), winner, winner)
-        better = contest.chance_to_beat >= self.pair_threshold
-        better &= (better & self._is(leader)).any(axis=-1, keepdims=True)
-        if better.any():
-            better &= ~self._beaten_by(leader, better)
-        return _select(
-            won, Standings(winner.argmax(axis=-1), winner, winner), Standings(leader, winner, better)
-        )
+        # With no clear best, the leader may still have beaten the control, and others with it.
+        won, control = np.asarray(winner.any(axis=-1)), np.full_like(leader, self.case.comparison.control)
+        better = contest.beating(control, contest.entrants & ~won[..., None], self._pair_threshold)
+        better &= (better & is_arm(leader, better)).any(axis=-1, keepdims=True)
+        better &= ~contest.beaten_by(leader, better, self._pair_threshold)
+        return Standings(np.where(won, winner.argmax(axis=-1), leader), winner, winner | better)
 
     @property
-    def pair_threshold(self) -> float:
+    def _pair_threshold(self) -> float:
         """How sure one arm must be to beat one other, when it was picked from several."""
         return 1 - self.case.rule.alpha / (len(self.case.arms) - 1)
 
@@ -167,13 +163,10 @@ class Decision:
         if not self.at_end.all():
             beaten |= ~self.at_end[..., None] & self._bounded & (self._loss[0] > 0)
         if self.at_end.any():
-            entrants, standings = self.contest.entrants, self.standings
-            won = standings.winner.any(axis=-1, keepdims=True)
-            beaten |= (entrants & won) | self._beaten_by(standings.leader, entrants & ~won)
+            entrants, leader = self.contest.entrants, self.standings.leader
+            won = self.standings.winner.any(axis=-1, keepdims=True)
+            beaten |= (entrants & won) | self.contest.beaten_by(leader, entrants & ~won, self._pair_threshold)
         return beaten
-
-    def _beaten_by(self, rival: Ints, arms: Bools) -> Bools:
-        return self.contest.chance_against(rival, arms) <= 1 - self.pair_threshold
 
     @cached_property
     def _bounds(self) -> Bounds:
@@ -191,9 +184,6 @@ class Decision:
     def _bounded(self) -> Bools:
         """(..., 1): the bounds hold only once every arm still in the running has enough data."""
         return np.asarray((self._enough_to_peek | self.harmful).all(axis=-1, keepdims=True))
-
-    def _is(self, arm: Ints) -> Bools:
-        return np.asarray(np.arange(len(self.case.arms)) == arm[..., None])
 
     def _best(self, means: Floats) -> Ints:
         """The arm with the best of `means`, ignoring NaN. A tie goes to the control."""

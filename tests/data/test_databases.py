@@ -106,7 +106,7 @@ def test_bad_cells_are_shown(column, role, kind, value, message):
 def test_filters_and_missing_columns(column):
     assert read(column("text", "9", "10"), number="x", where="x > 9") == [10]
     assert read(column("date", "2026-03-01", "2026-03-02"), day="x", where="x > '2026-03-01'") == [20514]
-    with pytest.raises(lw.InputError, match="no column 'spend'. Its columns are 'x'"):
+    with pytest.raises(lw.InputError, match=r"no column 'spend'\. Its columns are 'x'"):
         read(column("int", 1), number="spend")
 
 
@@ -195,8 +195,11 @@ class TestPostgres:
 
     @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
     def test_ctrl_c_or_a_kill_stops_the_query(self, postgres, postgres_url, stop):
-        script = f"import liftwise as lw; from support.reading import read; read(lw.Database({postgres_url!r}, query={SLEEP!r}), number='x')"
-        script = f"import signal; signal.signal(signal.SIGINT, signal.default_int_handler); {script}"
+        script = (
+            "import signal, liftwise as lw; from support.reading import read;"
+            "signal.signal(signal.SIGINT, signal.default_int_handler);"
+            f"read(lw.Database({postgres_url!r}, query={SLEEP!r}), number='x')"
+        )
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
         with subprocess.Popen(
             [sys.executable, "-c", script], env=environment, stderr=subprocess.DEVNULL

@@ -4,6 +4,7 @@ A strict reading is right or it is NULL, never plausible. The table turns a NULL
 into a failed query, and only then pays to look at how the column is written.
 """
 
+import re
 from dataclasses import dataclass
 
 from sqlglot import exp
@@ -84,6 +85,10 @@ def number(cell: Cell) -> exp.Expr:
         plain = matches(cell.text, _PLAIN_NUMBER)
         return sql("CASE WHEN plain THEN CAST(x AS DOUBLE) END", plain=plain, x=cell.text)
     return sql("CASE WHEN ABS(x) < largest THEN x END", x=value, largest=LARGEST)
+
+
+def is_flag(text: str) -> bool:
+    return bool(re.fullmatch(f"{_YES}|{_NO}", text.lower()))
 
 
 def flag(cell: Cell) -> exp.Expr:

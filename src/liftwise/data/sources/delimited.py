@@ -1,4 +1,4 @@
-"""CSV and its kin. DuckDB reads a clean file where it lies; an untidy one is first copied into a clean one."""
+"""CSV and its kin. DuckDB reads a clean file where it lies, and a tidied copy of any other."""
 
 import csv
 import glob
@@ -133,7 +133,8 @@ def _records(path: Path, name: str, file: File, separator: str) -> Rows:
             raise undecodable(name, file) from None
         except csv.Error as error:
             raise InputError(
-                f'{name}, row {line}: a quoted cell is not closed properly ({error}). Write a " inside one as "".'
+                f"{name}, row {line}: a quoted cell is not closed properly ({error}). "
+                'Write a " inside one as "".'
             ) from None
 
 
@@ -148,8 +149,9 @@ def tidied(rows: Rows, name: str, columns: Sequence[Column], copy: Path) -> exp.
             if len(cells) != width:
                 if _extent(cells) > width:
                     raise InputError(
-                        f"{name}, row {line} has {_extent(cells)} cells but the header has {width}: it ends with "
-                        f"{shown(cells[_extent(cells) - 1])}. Put quotes around any cell that holds the separator."
+                        f"{name}, row {line} has {_extent(cells)} cells but the header has {width}: "
+                        f"it ends with {shown(cells[_extent(cells) - 1])}. "
+                        "Put quotes around any cell that holds the separator."
                     )
                 cells = (cells + [""] * width)[:width]
             if not "".join(cells[1:]).strip():

@@ -13,9 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlglot import exp
 
-from liftwise.data.sources.descriptions import File, library
+from liftwise.data.sources.descriptions import File
 from liftwise.data.sources.engine import Columns, Engine, Progress, UntidyFileError
 from liftwise.data.sources.files import Workspace, open_files
+from liftwise.data.sources.frames import scannable
 from liftwise.data.sources.parts import Column, Part
 from liftwise.errors import InputError
 
@@ -44,9 +45,9 @@ class Embedded(Engine):
                 }
             )
         )
-        self._db.execute("SET enable_progress_bar_print = false")
-        self._db.execute(f"SET enable_progress_bar = {progress is not None}; SET progress_bar_time = 0")
-        self._db.execute(f"SET enable_progress_bar = {progress is not None}; SET TimeZone = 'UTC'")
+        self._db.execute("SET enable_progress_bar_print = false; SET TimeZone = 'UTC'")
+        self._set("enable_progress_bar", progress is not None)  # which measures progress, unprinted
+        self._set("pandas_analyze_sample", 0)  # a column of objects is text, not the type of a sample
         if limit := memory_limit or os.environ.get("LIFTWISE_MEMORY_LIMIT"):
             try:
                 self._set("memory_limit", limit)
@@ -67,29 +68,17 @@ class Embedded(Engine):
         return open_files(leaf, needs, self._workspace) if isinstance(leaf, File) else [self._frame(leaf)]
 
     def _frame(self, frame: Any) -> Part:
-        """DuckDB scans a frame's memory where it lies."""
-        if "pandas" in library(frame) and hasattr(frame, "columns") and any(frame.index.names):
-            frame = frame.reset_index(allow_duplicates=True)  # a named index is data, often the unit's id
         self._frames += 1
         view = f"frame_{self._frames}"
         try:
+            frame, names = scannable(frame)
             self._db.register(view, frame)
-        except ModuleNotFoundError as error:
-            raise InputError(f"reading this frame needs {error.name}: pip install {error.name}") from None
+        except ModuleNotFoundError:
+            raise InputError("reading this frame needs pyarrow: pip install pyarrow") from None
         except duckdb.Error as error:
-            if hasattr(frame, "columns"):
-                raise self._failure(str(error)) from None
-            raise InputError(
-                f"a {type(frame).__name__} is not a source of rows. "
-                "Give a path, a pandas, Polars, Arrow or Spark frame, or a Database."
-            ) from None
-        columns = self._describe(f"FROM {view}")
-        # DuckDB renames columns that differ only in case.
-        names = frame.columns if "pandas" in library(frame) else getattr(frame, "column_names", None)
-        if names is None and "polars" in library(frame):
-            names = frame.collect_schema().names()
-        if names is not None:
-            columns = [replace(column, name=str(name)) for column, name in zip(columns, names, strict=True)]
+            raise self._failure(str(error)) from None
+        stored = self._describe(f"FROM {view}")
+        columns = [replace(column, name=name) for column, name in zip(stored, names, strict=True)]
         return Part(name="the data frame", relation=exp.table_(view), columns=columns)
 
     def _execute(self, query: str) -> Columns:

@@ -3,6 +3,7 @@
 import re
 import time
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import ExitStack, contextmanager
@@ -11,9 +12,8 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlglot import exp, tokenize
+from sqlglot import TokenType, exp, tokenize
 from sqlglot.errors import SqlglotError
-from sqlglot.tokens import TokenType
 
 from liftwise.data.sources.descriptions import Database, Source, leaves, library
 from liftwise.data.sources.fragments import day_number, sql
@@ -51,31 +51,34 @@ class Engine(ABC):
         self._checks: list[tuple[Table, str, Role]] = []
 
     def open(self, source: Source, needs: Sequence[str] = ()) -> Table:
-        """`needs`, the columns that will be used, helps to find a header under a title, or the right sheet."""
+        """`needs`, the columns that will be used, helps to find the header row and the right sheet."""
         parts = []
         for leaf, arm in leaves(source):
             for part in self._parts(leaf, needs):
                 if arm is not None:
                     part.extras["arm"] = arm
                 parts.append(part)
+        files = Counter((part.file.path, *part.extras.items()) for part in parts if part.file)
+        if twice := [path for (path, *_), times in files.items() if times > 1]:
+            raise InputError(f"{twice[0]} is given more than once, so its rows would count twice.")
         self._tables.append(Table(self, parts, f"source_{len(self._tables) + 1}", needs))
         return self._tables[-1]
 
     def run(self, build: Callable[[], exp.Query]) -> Columns:
         """Run a query, building it again whenever a file or a column turns out to need a slower reading."""
-        step: Callable[[], None] | None = None
+        refused: int | None = None
         while True:
             try:
-                if step:
-                    step()
+                if refused is not None:  # inside the try: looking at a column can meet an untidy line
+                    table, column, role = self._checks[refused]
+                    table.settle(column, role)
                 return self.fetch(build())
             except RefusedCellError as error:
-                table, column, role = self._checks[error.check]
-                step = lambda: table.settle(column, role)  # noqa: B023, E731
+                refused = error.check
             except UntidyFileError:
                 if not [table for table in self._tables if table.tidy()]:
                     raise
-                step = None
+                refused = None
 
     def fetch(self, query: exp.Query) -> Columns:
         """Run a query once. NULL comes back as NaN among numbers, and as None among text."""
@@ -100,7 +103,9 @@ class Engine(ABC):
             return exp.Anonymous(this="RAISE_ERROR", expressions=[exp.Literal.string(message)])
         # Planners work out, and fail on, a cast of constants: hence the cell, and CONCAT for PostgreSQL.
         nothing = sql("SUBSTRING(x, 1, 0)", x=table.cell(column).text)
-        return exp.cast(exp.Anonymous(this="CONCAT", expressions=[exp.Literal.string(message), nothing]), "INT")
+        return exp.cast(
+            exp.Anonymous(this="CONCAT", expressions=[exp.Literal.string(message), nothing]), "INT"
+        )
 
     def _failure(self, message: str) -> InputError:
         """An engine's complaint, cut to its first line."""

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 MAX_FILES = 10_000
 MAX_UNPACKED_UPLOAD = 2 * 1024**3  # bytes
 
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh91AY": "bz2", b"\xfd7zXZ": "lzma"}
+_COMPRESSIONS = {rb"\x1f\x8b": "gzip", rb"BZh\d1AY": "bz2", rb"\xfd7zXZ": "lzma"}
 _ZIP, _OLD_EXCEL, _ZSTANDARD = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x28\xb5\x2f\xfd"
 _KEY_SAMPLE = 10_000  # JSON records in which to look for keys before reading them all
 
@@ -63,7 +63,7 @@ def open_files(file: File, needs: Sequence[str], workspace: Workspace) -> list[P
             folders = (folder.partition("=") for folder in Path(name).parent.parts if "=" in folder)
             part.extras |= {key: unquote(value) for key, _, value in folders}  # Hive's variant=b/part-0
             part.extras["file"] = re.sub(r"(\.\w+)?(\.(gz|bz2|xz|zip))?$", "", Path(name).name, count=1)
-            part.file = file
+            part.file = replace(file, path=os.path.realpath(name))
         parts += opened
     return parts
 
@@ -96,7 +96,7 @@ def _plain_file(name: str, workspace: Workspace) -> Path:
         if sys.stdin is None or sys.stdin.isatty():
             raise InputError('"-" reads standard input, but nothing is piped in.')
         path = _copy(sys.stdin.buffer, workspace)
-    elif not stat.S_ISREG(path.stat().st_mode) or glob.has_magic(str(path)) and workspace.confined:
+    elif not stat.S_ISREG(path.stat().st_mode) or (glob.has_magic(str(path)) and workspace.confined):
         with path.open("rb") as stream:
             path = _copy(stream, workspace)
     with _unpacking(path) as stream:
@@ -106,7 +106,7 @@ def _plain_file(name: str, workspace: Workspace) -> Path:
 @contextmanager
 def _unpacking(path: Path) -> Iterator[IO[bytes] | None]:
     start = _start(path)
-    module = next((module for magic, module in _COMPRESSIONS.items() if start.startswith(magic)), None)
+    module = next((module for magic, module in _COMPRESSIONS.items() if re.match(magic, start)), None)
     try:
         if module:
             with import_module(module).open(path) as stream:

@@ -33,6 +33,8 @@ def resolve_filter(table: "Table", text: str, zone: str) -> exp.Expr:
                     since = moment - datetime(1970, 1, 1, tzinfo=UTC)
                     other.replace(exp.convert(since // timedelta(microseconds=1)))
             value = table.timestamp(name, zone)
+        elif role == "id" and cell.kind == "text":
+            value = sql("CAST(x AS DECIMAL(38, 0))", x=table.id(name))
         elif role == "flag":
             value = exp.Paren(this=sql("x = 1", x=table.flag(name)))
         elif cell.kind == "float" or (role == "number" and cell.kind in ("text", "boolean")):
@@ -88,6 +90,8 @@ def _role(column: exp.Column) -> str:
         return "time"
     if any(other.is_string for other in others):
         return "label"
+    if any(other.is_int and abs(other.to_py()) >= 2**53 for other in others):  # too long for a float
+        return "id"
     # As text, '10' < '9'.
     numeric = any(other.is_number or isinstance(other, _ARITHMETIC) for other in others)
     return "number" if numeric or isinstance(parent, _ARITHMETIC + _ORDERINGS) else "label"

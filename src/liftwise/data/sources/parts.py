@@ -113,7 +113,8 @@ def listed(names: Sequence[str], most: int = 20) -> str:
 
 def text_columns(names: Iterable[str]) -> list[Column]:
     """Columns of text, stored under names that are distinct even to an engine that ignores case."""
-    columns, taken = [], {""}
+    columns: list[Column] = []
+    taken = {""}
     for name in names:
         stored = name.replace("\0", "")
         while stored.lower() in taken:

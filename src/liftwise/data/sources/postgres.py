@@ -11,7 +11,7 @@ from liftwise.errors import InputError
 
 try:
     import psycopg
-    from psycopg.conninfo import conninfo_to_dict
+    from psycopg.conninfo import conninfo_to_dict, make_conninfo
     from psycopg.pq import TransactionStatus
     from psycopg.rows import tuple_row
 except ImportError:
@@ -101,9 +101,9 @@ def _connect(url: str, seconds: float) -> "psycopg.Connection[Any]":
             "the database URL cannot be read. Write postgresql://user@host:5432/database, "
             "and put the password in PGPASSWORD or percent-encode it."
         )
-    defaults: dict[str, Any] = {"connect_timeout": max(2, round(seconds)), "application_name": "liftwise"}
+    defaults = {"connect_timeout": max(2, round(seconds)), "application_name": "liftwise"}
     try:
-        return psycopg.connect(autocommit=True, **(defaults | settings))
+        return psycopg.connect(make_conninfo("", **(defaults | settings)), autocommit=True)
     except (psycopg.Error, UnicodeError) as error:
         reason = " ".join(str(error).partition("\n")[0].split()).removeprefix("connection failed: ")
         if password := settings.get("password"):

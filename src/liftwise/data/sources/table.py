@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Literal
 
 from sqlglot import exp
@@ -284,4 +285,4 @@ class Table:
 
 def _repeated(part: Part) -> set[str]:
     names = sorted(fold(column.name) for column in part.columns)
-    return {name for name, following in zip(names, names[1:], strict=False) if name == following}
+    return {name for name, following in pairwise(names) if name == following}

@@ -1,21 +1,20 @@
 """Excel workbooks: each sheet is copied as text, so that it is read by the same rules as a CSV file."""
 
-import re
 import zipfile
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from xml.etree.ElementTree import ParseError
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from liftwise.data.sources.delimited import HEAD_ROWS, find_header, has_decimal_commas, named_in, tidied
 from liftwise.data.sources.descriptions import File
 from liftwise.data.sources.parts import Part, Rows, fold, listed, text_columns
+from liftwise.data.sources.sheet_survey import Faults, survey
 from liftwise.errors import InputError
-
-MAX_UNPACKED = 1024**3  # bytes
-MAX_CELLS = 30_000_000  # in the rectangle around a sheet's values, all of which is held in memory
 
 
 @dataclass(frozen=True)
@@ -31,48 +30,19 @@ def open_workbook(
     path: Path, name: str, file: File, needs: Sequence[str], new_file: Callable[[], Path]
 ) -> list[Part]:
     try:
-        _check_size(path, name)
+        faults = survey(path, name)
         with (
             path.open("rb") as stream,
             CalamineWorkbook.from_filelike(stream) as book,
         ):
             sheets = [
-                _sheet(cells, name, file, needs)
+                _sheet(cells, faults.get(title, {}), name, file, needs)
                 for title in _titles(book, name, file.sheet)
                 if (cells := book.get_sheet_by_name(title, load_merged_cells=False)).height
             ]
-    except (CalamineError, zipfile.BadZipFile) as error:
+    except (CalamineError, zipfile.BadZipFile, zlib.error, KeyError, ParseError) as error:
         raise InputError(f"{name} cannot be read as a workbook: {error}.") from None
     return [_part(sheet, new_file()) for sheet in _choose(sheets, name, file, needs)]
-
-
-def _check_size(path: Path, name: str) -> None:
-    """A workbook of a few kilobytes can unpack to gigabytes, or put one value in the farthest cell."""
-    if not zipfile.is_zipfile(path):
-        return  # the old format cannot hold that much
-    with zipfile.ZipFile(path) as archive:
-        if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED:
-            raise InputError(
-                f"{name} unpacks to more than {MAX_UNPACKED >> 30} GB, the limit. Save it as CSV."
-            )
-        for member in archive.namelist():
-            if "worksheets/" not in member:
-                continue
-            height, width, tail = 0, 26, b""
-            with archive.open(member) as stream:
-                while block := stream.read(1 << 20):
-                    block, tail = tail + block, block[-200:]
-                    # Rows come in order; and up to column Z even a full sheet is within the limit.
-                    height = max([height, *map(int, re.findall(rb' r="[A-Z]+([0-9]+)"', tail))])
-                    for letters, row in re.findall(rb' r="([A-Z]{2,})([0-9]+)"[^>/]*>', block):
-                        column = sum((letter - 64) * 26**place for place, letter in enumerate(letters[::-1]))
-                        height, width = max(height, int(row)), max(width, column)
-                    height = max([height, *map(int, re.findall(rb'row r="([0-9]+)"', block)[-1:])])
-                    if height * width > MAX_CELLS:
-                        raise InputError(
-                            f"{name} has a sheet that spans more than {MAX_CELLS:,} cells, the limit. "
-                            "Delete any stray cells far from the data, or save it as CSV."
-                        )
 
 
 def _titles(book: CalamineWorkbook, name: str, wanted: str | None) -> list[str]:
@@ -88,7 +58,7 @@ def _titles(book: CalamineWorkbook, name: str, wanted: str | None) -> list[str]:
     return found[:1]
 
 
-def _sheet(cells: CalamineSheet, book: str, file: File, needs: Sequence[str]) -> _Sheet:
+def _sheet(cells: CalamineSheet, faults: Faults, book: str, file: File, needs: Sequence[str]) -> _Sheet:
     mark = file.decimal or "."
 
     def text(value: object) -> str:
@@ -101,7 +71,13 @@ def _sheet(cells: CalamineSheet, book: str, file: File, needs: Sequence[str]) ->
         return (written + "0" if written[-4:-3] == "." else written).replace(".", mark)
 
     def rows() -> Rows:
-        return ((at, list(map(text, row))) for at, row in enumerate(cells.iter_rows(), 1))
+        left = cells.start[1] if cells.start else 0  # empty columns on the left are not in the rows
+        for at, row in enumerate(cells.iter_rows(), 1):
+            texts = list(map(text, row))
+            for column, fault in faults.get(at, {}).items():
+                if 0 <= column - left < len(texts):
+                    texts[column - left] = fault
+            yield at, texts
 
     name = f"{book}, sheet {cells.name!r}"
     head = [row for _, row in islice(rows(), HEAD_ROWS + (file.header_row or 0))]
@@ -109,7 +85,7 @@ def _sheet(cells: CalamineSheet, book: str, file: File, needs: Sequence[str]) ->
 
 
 def _choose(sheets: list[_Sheet], name: str, file: File, needs: Sequence[str]) -> list[_Sheet]:
-    """The sheets with the needed columns. Several are stacked only on request: one may be a copy of another."""
+    """The sheets with the needed columns. Several only on request: one may be a copy of another."""
     if not sheets:
         raise InputError(f"{name} has no rows{f' in sheet {file.sheet!r}' if file.sheet else ''}.")
     scores = [named_in(sheet.head[sheet.header_at], needs) for sheet in sheets]

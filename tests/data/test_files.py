@@ -1,0 +1,254 @@
+"""Files as people save them give the clean file's values, or a message that says what to change."""
+
+import bz2
+import gzip
+import io
+import json
+import lzma
+import sys
+import zipfile
+from datetime import datetime
+
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from support.reading import read
+
+import liftwise as lw
+from liftwise.data.sources import files, sheet_survey
+
+CLEAN = "id,arm,spend\n1,a,0\n2,b,12.5\n3,b,\n"
+EXPECTED = [["1", "2", "3"], ["a", "b", "b"], [0, 12.5, None]]
+ROWS = [["id", "arm", "spend"], [1, "a", 0], [2, "b", 12.5], [3, "b", None]]
+RECORDS = [{"id": 1, "arm": "a", "spend": 0}, {"arm": "b", "id": 2, "spend": 12.5}, {"id": 3, "arm": "b"}]
+
+
+def three(source):
+    return read(source, id="id", label="arm", number="spend")
+
+
+@pytest.fixture
+def save(tmp_path):
+    def write(content, name="users.csv"):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write
+
+
+@pytest.fixture
+def book(tmp_path):
+    def write(**sheets):
+        made = openpyxl.Workbook()
+        for title, rows in sheets.items():
+            sheet = made.create_sheet(title)
+            for row in rows:
+                sheet.append(row)
+        made.save(tmp_path / "book.xlsx")
+        return tmp_path / "book.xlsx"
+
+    return write
+
+
+SAVED = {
+    "clean": CLEAN,
+    "semicolons": "id;arm;spend\n1;a;0\n2;b;12,5\n3;b;\n",
+    "separator line": "sep=;\nid;arm;spend\n1;a;0\n2;b;12,5\n3;b;\n",
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "byte-order mark and quotes": '\ufeff"id","arm","spend"\n"1","a","0"\n"2","b","12.5"\n"3","b",""',
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
+    "blank rows": CLEAN.replace("\n", "\n\n"),
+    "rows of separators": CLEAN.replace("\n", "\n,,\n"),
+    "rows of spaces": CLEAN.replace("\n", "\n  \n"),
+    "title": 'Checkout test, March, all users, final\n"two\nlines"\n\n' + CLEAN,
+    "padded title": "Checkout test,,\n,,\n" + CLEAN,
+    "closing note": CLEAN + "\nExported on Monday\n",
+    "comments": "# export\n" + CLEAN + "# end\n",
+    "other case": CLEAN.replace("id,arm,spend", "ID, Arm ,SPEND"),
+    "spaces and quotes": 'id, arm, spend\n1, "a", 0\n2, "b", 12.5\n3, "b", \n',
+    "short row": CLEAN.replace("3,b,", "3,b"),
+    "trailing separators": "id,arm,spend\n1,a,0,\n2,b,12.5,\n3,b,,\n",
+    "index column": ",id,arm,spend\n0,1,a,0\n1,2,b,12.5\n2,3,b,\n",
+    "header repeated": CLEAN.replace("2,b", "id,arm,spend\n2,b"),
+    "line break in a cell": 'id,note,arm,spend\n1,"x\n""y"", z",a,0\n2,5" wide,b,12.5\n3,,b,\n',
+    "float ids": "id,arm,spend\n1.0,a,0.0\n2.0,b,12.5\n3.0,b,NaN\n",
+    "json lines": "\n".join(map(json.dumps, RECORDS)),
+    "json lines, marked": "\ufeff" + "\r\n\r\n".join(map(json.dumps, RECORDS)),
+    "json array": json.dumps(RECORDS, indent=1),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "bzip2": bz2.compress(CLEAN.encode(), 1),
+    "xz": lzma.compress(CLEAN.encode()),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_saved_forms_read_like_the_clean_file(save, form):
+    assert three(save(SAVED[form])) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "users.csv is empty"),
+        ("\n\n", "no header or rows"),
+        (CLEAN + "4,b,12,5\n", "users.csv, row 5 has 4 cells but the header has 3"),
+        (CLEAN + '4,"b,1\n5,b,2\n', "row 5: a quoted cell is not closed"),
+        ("Title\n\n" + CLEAN + "\n4,b,lots\n", "row 8: column 'spend' has 'lots'"),
+        (
+            CLEAN + "1.23457E+18,b,1\n",
+            "row 5: column 'id' has '1.23457E.18', which is an id that has been rounded",
+        ),
+        (CLEAN.replace("spend", "spent"), "no column 'spend'. Did you mean 'spent'"),
+        ("id,arm,spend,spend\n1,a,2,3\n", "2 columns named 'spend'"),
+        (CLEAN.replace("b", "é").encode("cp1252"), "not utf-8 text.*encoding"),
+        (CLEAN.encode() + b"4,a,1\n" * 200_000 + b"5,\xe9,1\n", "not utf-8 text"),
+        (CLEAN.encode("utf-16"), "not utf-8 text.*utf-16"),
+        (gzip.compress(CLEAN.encode())[:-12], "damaged or cut short"),
+        (b"PAR1 and no more", "cannot be read as Parquet"),
+        ('{"id": 1, "arm": "a", "spend": 1}\n{"id": 2, "ar', "users.csv cannot be read as JSON"),
+        ("c," * 6000 + "\n", "the limit is 5,000"),
+    ],
+    ids=lambda value: str(value)[-25:],
+)
+def test_bad_files_get_a_message(save, content, message):
+    with pytest.raises(lw.InputError, match=message):
+        three(save(content))
+
+
+def test_options_say_what_the_file_cannot(save):
+    text = "id:arm:spend\n0:old:0\n" + CLEAN.replace(",", ":")
+    assert (
+        three(lw.File(save(text.encode("utf-16")), encoding="UTF16", separator=":", header_row=3)) == EXPECTED
+    )
+
+
+@pytest.mark.parametrize(
+    "options", [{"decimal": ";"}, {"encoding": "hex"}, {"separator": "::"}, {"format": "x"}]
+)
+def test_bad_options_are_named(options):
+    with pytest.raises(lw.InputError, match=next(iter(options))):
+        lw.File("users.csv", **options)
+
+
+def test_no_type_is_guessed_from_a_sample(save):
+    assert sum(read(save("x\n" + "0\n" * 50_000 + "12.5\n"), number="x")) == 12.5
+    late = save('{"x": 0}\n' * 50_000 + '{"x": 12.5, "late": 1}\n')
+    assert [values[-1] for values in read(late, number="x", flag="late")] == [12.5, 1]
+
+
+@pytest.mark.parametrize(
+    "name", ["<script>", '"; drop table t; --', "=1+1", "[bold]", "$x$", "a.b", "it's", "*", "\\"]
+)
+def test_names_are_never_sql(save, name):
+    cell = '"' + name.replace('"', '""') + '"'
+    assert read(save(f"id,{cell}\n1,{cell}\n", f"{name}.csv"), label=name, id="file") == [[name], [name]]
+
+
+def test_an_existing_file_is_not_a_glob(save):
+    save("x\n1\n", "a1.csv")
+    assert read(save("x\n2\n", "a[1].csv"), number="x") == [2]
+    assert read(save("x\n3\n", "a*.csv"), number="x") == [3]
+
+
+def test_globs_match_columns_by_name(save, tmp_path):
+    save("id,arm,spend\n1,a,0\n", "day1.csv")
+    save("Spend;extra;ID;arm\n12.5;x;2;b\n", "day2.csv")
+    save(gzip.compress(b'{"id": 3, "arm": "b"}'), "day3.jsonl.gz")
+    save("", "_SUCCESS")
+    assert three(tmp_path / "day*") == three(tmp_path) == EXPECTED
+    assert read(tmp_path, label="file") == ["day1", "day2", "day3"]
+    with pytest.raises(lw.InputError, match=r"day1\.csv has no column 'extra'"):
+        read(tmp_path, label="extra")
+    with pytest.raises(lw.InputError, match="there is no file named"):
+        three(tmp_path / "week*")
+
+
+def test_a_file_named_twice_is_refused(save, tmp_path):
+    with pytest.raises(lw.InputError, match="more than once"):
+        three([save(CLEAN), tmp_path / "*.csv"])
+
+
+def test_one_file_an_arm(save, tmp_path):
+    old, new = save("x\n1\n", "variant=old/part.csv"), save("x\n2\n", "variant=new%20one/part.csv")
+    assert read({"control": old, "b": new}, label="arm", number="x") == [["control", "b"], [1, 2]]
+    assert read(tmp_path, label="variant", number="x") == [["new one", "old"], [2, 1]]
+
+
+def test_standard_input_and_zip(monkeypatch, tmp_path):
+    with zipfile.ZipFile(tmp_path / "users.zip", "w") as archive:
+        archive.writestr("users.csv", CLEAN)
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO((tmp_path / "users.zip").read_bytes())))
+    assert three("-") == EXPECTED
+
+
+def test_nested_fields(save, tmp_path):
+    records = [{"cart": {"total": 2.5, "by": {"it's": "x"}}}, {"cart": None}]
+    pq.write_table(pa.Table.from_pylist(records), tmp_path / "a.parquet")
+    for source in (tmp_path / "a.parquet", save("\n".join(map(json.dumps, records)))):
+        assert read(source, number="cart.total", label="cart.by.it's") == [[2.5, None], ["x", None]]
+        with pytest.raises(lw.InputError, match=r"no column 'cart\.totl'"):
+            read(source, number="cart.totl")
+
+
+def test_parquet_columns_that_differ_in_case(tmp_path):
+    pq.write_table(pa.table({"Spend": [1], "spend": [2]}), tmp_path / "a.parquet")
+    assert read(tmp_path / "a.parquet", number="spend", id="Spend") == [[2], [1]]
+
+
+class TestWorkbooks:
+    def test_the_sheet_with_the_columns_is_found_under_its_title(self, book):
+        path = book(Notes=[["Read me"]], Data=[[], [None, "Title"], [], *([None, *row] for row in ROWS)])
+        assert three(path) == EXPECTED
+
+    def test_cells_keep_their_meaning(self, book):
+        path = book(Data=[["at", "won", "x", "arm"], [datetime(1970, 1, 2, 0, 0, 1), True, 1.234, 1]])
+        found = read(lw.File(path, decimal=","), timestamp="at", flag="won", number="x", label="arm")
+        assert found == [[86_401_000_000], [1], [1.234], ["1"]]
+
+    def test_a_number_cell_is_never_taken_for_thousands(self, book):
+        with pytest.raises(lw.InputError, match="one decimal mark"):
+            read(book(Data=[["x"], [1.234], ["12,5"]]), number="x")
+
+    def test_several_sheets_are_stacked_only_on_request(self, book):
+        path = book(control=[["x"], [1]], b=[["x"], [2]], Notes=[["Read me"]])
+        assert read(path, label="sheet", number="x") == [["control", "b"], [1, 2]]
+        assert read(lw.File(path, sheet="*"), number="x") == [1, 2]
+        assert read(lw.File(path, sheet="B"), number="x") == [2]
+        with pytest.raises(lw.InputError, match="several sheets: 'control', 'b'"):
+            read(path, number="x")
+        with pytest.raises(lw.InputError, match="no sheet 'c'"):
+            read(lw.File(path, sheet="c"), number="x")
+
+    @pytest.mark.parametrize("value", ["lots", "#DIV/0!", "=A1"])
+    def test_a_bad_cell_is_placed_by_the_sheets_row_number(self, book, value):
+        with pytest.raises(lw.InputError, match=f"sheet 'Data', row 7: column 'spend' has '{value}'"):
+            three(book(Data=[[], [], *([None, *row] for row in [*ROWS, [4, "b", value]])]))
+
+    def test_ids_that_excel_rounded_are_refused(self, book):
+        with pytest.raises(lw.InputError, match="rounded"):
+            read(book(Data=[["id"], [1234567890123456789]]), id="id")
+
+    def test_limits(self, book, monkeypatch):
+        path = book(Data=ROWS)
+        far = openpyxl.load_workbook(path)
+        far["Data"]["XFD1048576"] = 1
+        far.save(path)
+        with pytest.raises(lw.InputError, match="spans more than"):
+            three(path)
+        monkeypatch.setattr(sheet_survey, "MAX_UNPACKED", 1000)
+        with pytest.raises(lw.InputError, match="unpacks to more than"):
+            three(path)
+
+
+def test_too_many_files_are_refused(save, tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "MAX_FILES", 1)
+    save(CLEAN, "a.csv"), save(CLEAN, "b.csv")
+    with pytest.raises(lw.InputError, match="more than 1 files"):
+        three(tmp_path)

@@ -4,8 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from liftwise.api.analysis import Analysis as Analysis
+    from liftwise.api.analyze import analyze as analyze
+    from liftwise.api.analyze import analyze_many as analyze_many
     from liftwise.api.compare import compare as compare
+    from liftwise.api.experiment import Experiment as Experiment
+    from liftwise.api.plan import plan as plan
     from liftwise.api.result import Result as Result
+    from liftwise.api.simulate import simulate as simulate
     from liftwise.checks import Check as Check
     from liftwise.data.metrics import Binary as Binary
     from liftwise.data.metrics import Numeric as Numeric
@@ -16,11 +22,17 @@ if TYPE_CHECKING:
     from liftwise.data.study import Events as Events
     from liftwise.data.study import Exposures as Exposures
     from liftwise.data.study import Scope as Scope
+    from liftwise.data.study import Study as Study
     from liftwise.data.study import Visitors as Visitors
+    from liftwise.decisions.planning_inputs import Baseline as Baseline
+    from liftwise.decisions.planning_inputs import Design as Design
     from liftwise.decisions.rule import Rule as Rule
     from liftwise.decisions.rule import Stakes as Stakes
+    from liftwise.decisions.simulation import Runs as Runs
     from liftwise.errors import InputError as InputError
     from liftwise.errors import LiftwiseError as LiftwiseError
+    from liftwise.experiments.versions import Phase as Phase
+    from liftwise.experiments.versions import Version as Version
     from liftwise.inference.priors import BetaPrior as BetaPrior
     from liftwise.inference.priors import LiftPrior as LiftPrior
     from liftwise.inference.priors import NormalPrior as NormalPrior
@@ -31,12 +43,16 @@ if TYPE_CHECKING:
 
 # Each name loads on first use, so that comparing totals never pays for DuckDB or matplotlib.
 _HOMES = {
+    "Analysis": "api.analysis",
+    "Baseline": "decisions.planning_inputs",
     "BetaPrior": "inference.priors",
     "Binary": "data.metrics",
     "BinaryTotals": "inference.totals",
     "Check": "checks",
     "Database": "data.sources",
+    "Design": "decisions.planning_inputs",
     "Events": "data.study",
+    "Experiment": "api.experiment",
     "Exposures": "data.study",
     "File": "data.sources",
     "InputError": "errors",
@@ -45,16 +61,24 @@ _HOMES = {
     "NormalPrior": "inference.priors",
     "Numeric": "data.metrics",
     "NumericTotals": "inference.totals",
+    "Phase": "experiments.versions",
     "Ratio": "data.metrics",
     "RatioTotals": "inference.totals",
     "Result": "api.result",
     "Revenue": "data.metrics",
     "RevenueTotals": "inference.totals",
     "Rule": "decisions.rule",
+    "Runs": "decisions.simulation",
     "Scope": "data.study",
     "Stakes": "decisions.rule",
+    "Study": "data.study",
+    "Version": "experiments.versions",
     "Visitors": "data.study",
+    "analyze": "api.analyze",
+    "analyze_many": "api.analyze",
     "compare": "api.compare",
+    "plan": "api.plan",
+    "simulate": "api.simulate",
 }
 
 __all__ = list(_HOMES)

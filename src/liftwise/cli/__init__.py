@@ -16,6 +16,9 @@ PIPE_CLOSED = 141
 # Each is the function of that name, in the module of that name.
 COMMANDS = {
     "compare": "Compare arms from typed totals.",
+    "analyze": "Analyse a file, a database table or an experiment file.",
+    "plan": "Work out how large a test must be, or what it can detect.",
+    "simulate": "Try a rule on thousands of simulated tests.",
     "revise": "Record a change to an experiment as a new version.",
     "allocate": "Work out an experiment's next split, by Thompson sampling.",
     "history": "List an experiment's versions.",

@@ -61,10 +61,14 @@ class Totals(ABC):
 
     def __getitem__(self, index: Index) -> Self:
         """The totals of some tests or arms, indexed like an array."""
-        return self._combine([self], lambda arrays: arrays[0][index])
+        return self.map(lambda array: array[index])
 
     def reshape(self, *shape: int) -> Self:
-        return self._combine([self], lambda arrays: arrays[0].reshape(shape))
+        return self.map(lambda array: array.reshape(shape))
+
+    def map(self, change: Callable[[Floats], Floats]) -> Self:
+        """The totals with each of their arrays rearranged in the same way."""
+        return self._combine([self], lambda arrays: change(arrays[0]))
 
     @classmethod
     def stack(cls, tests: Sequence[Self]) -> Self:

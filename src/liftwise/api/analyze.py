@@ -1,0 +1,82 @@
+"""`analyze` and `analyze_many`: from rows to results."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields, replace
+from typing import Any, TypedDict, Unpack
+
+from liftwise.api.analysis import Analyses, Analysis
+from liftwise.api.batches import Terms, arrange, batches
+from liftwise.data.metrics import Metric
+from liftwise.data.sources import Source
+from liftwise.data.study import Events, Rows, Scope, Study, Visitors
+from liftwise.decisions.rule import Rule, Stakes
+from liftwise.decisions.split import Split
+
+Progress = Callable[[float | None], None]
+
+
+class Options(TypedDict, total=False):
+    """What `analyze` and `analyze_many` take besides the source, the arm and the metrics."""
+
+    unit: str | None
+    count: str | None
+    time: str | None
+    where: str | None
+    by: str | Sequence[str]
+    events: Events | None
+    visitors: Visitors | None
+    scope: Scope
+    timeline: bool
+    memory_limit: str | None
+    control: str | None
+    split: Split
+    rule: Rule | None
+    stakes: Stakes | None
+    level: float
+    primary: str | None
+    progress: Progress | None
+
+
+def analyze(source: Source, *, arm: str, metrics: Sequence[Metric], **options: Unpack[Options]) -> Analysis:
+    """Analyse one test from a file, a glob, a data frame or a database, where the rows stay.
+
+    `arm` is the column that names each row's arm. The first of `metrics` decides, unless `primary` names
+    another. Each row is a unit, unless `unit` names an id column, or `count` a column of how many units
+    the row stands for. `where` filters the rows, `by` gives segments and `time` a timeline. `events` and
+    `visitors` join a second source, and `scope` sets the start, end, time zone and conversion window.
+    `control`, `split`, `rule`, `stakes` and `level` are as for `compare`.
+    """
+    (analysis,) = _analyze(source, metrics, {"arm": arm, **options}).values()
+    return analysis
+
+
+def analyze_many(
+    source: Source, *, test: str, arm: str, metrics: Sequence[Metric], **options: Unpack[Options]
+) -> Analyses:
+    """Analyse every test in one scan, with options as for `analyze`. `test` is the column that names them.
+
+    A test with bad data is `invalid`, and the others go on.
+    """
+    return _analyze(source, metrics, {"arm": arm, "test": test, **options})
+
+
+def _analyze(source: Source, metrics: Sequence[Metric], options: dict[str, Any]) -> Analyses:
+    def take(kind: type) -> dict[str, Any]:
+        return {field.name: options.pop(field.name) for field in fields(kind) if field.name in options}
+
+    rows = Rows(source, **take(Rows))
+    return run(Study(rows, metrics, **take(Study)), **options)
+
+
+def run(study: Study, *, progress: Progress | None = None, **terms: Any) -> Analyses:
+    """Scan a study, and judge each test in it on the given `Terms`."""
+    from liftwise.data.scan import scan
+
+    judging = Terms(**terms)
+    judging.deciding(study.metrics)  # refused now, not after a long scan
+    if isinstance(judging.split, Mapping) and not study.scope.arms:
+        # A planned arm with no rows must be there to fail the split check.
+        study = replace(study, scope=replace(study.scope, arms=tuple(map(str, judging.split))))
+    tallies = scan(study, progress=progress)
+    tests = arrange(tallies, study, judging)
+    return Analyses([tally.name for tally in tallies], batches(tests, study.metrics, judging))

@@ -1,0 +1,165 @@
+"""`plan`: how large a test must be, or what it can detect."""
+
+import shutil
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields, replace
+from typing import TYPE_CHECKING, Any
+
+from liftwise.api.compare import _expect, find_control
+from liftwise.decisions import planning, planning_wording
+from liftwise.decisions.planning import Sizing
+from liftwise.decisions.planning_inputs import Baseline, Design, Scenario
+from liftwise.decisions.rule import Rule, Stakes, require_probability
+from liftwise.errors import InputError
+from liftwise.reporting import export, terminal
+from liftwise.reporting.blocks import Banner, Block, Text
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Forecast(ABC):
+    """An answer about a test that has yet to run. It prints itself, in a terminal or a notebook."""
+
+    @abstractmethod
+    def to_dict(self) -> dict[str, Any]:
+        """The figures as a plain record, unrounded."""
+
+    @abstractmethod
+    def blocks(self) -> list[Block]:
+        """What is shown, for any renderer."""
+
+    def to_json(self) -> str:
+        return export.dumps({"schema": export.SCHEMA, **self.to_dict()}, indent=2)
+
+    def __repr__(self) -> str:
+        return terminal.render(self.blocks(), width=shutil.get_terminal_size((100, 24)).columns)
+
+    def _repr_html_(self) -> str:
+        from liftwise.reporting.html import render
+
+        return render(self.blocks())
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Plan(Forecast, Sizing):
+    """A test's size and prospects. Judge the test by `rule`, which carries the horizon."""
+
+    scenario: Scenario
+
+    @property
+    def total_units(self) -> int:
+        return self.units_per_arm * self.scenario.arms
+
+    @property
+    def units_by_arm(self) -> list[int]:
+        return [round(self.units_per_arm * weight) for weight in self.scenario.weights]
+
+    @property
+    def days(self) -> int | None:
+        return self.scenario.whole_days(self.units_per_arm)
+
+    @property
+    def summary(self) -> str:
+        return planning_wording.summary(self.scenario, self)
+
+    @property
+    def notes(self) -> list[str]:
+        return list(planning_wording.notes(self.scenario, self))
+
+    def to_dict(self) -> dict[str, Any]:
+        names = ["summary", "notes", "units_per_arm", "total_units", "units_by_arm", "days"]
+        return {
+            **{name: getattr(self, name) for name in names + [field.name for field in fields(Sizing)]},
+            **describe(replace(self.scenario, rule=self.rule)),
+            "curve": planning_wording.curve(self.scenario, self),
+        }
+
+    def blocks(self) -> list[Block]:
+        headline = planning_wording.headline(self.scenario, self)
+        return [Banner(headline, [self.summary]), *map(Text, self.notes)]
+
+    def plot(self) -> "Figure":
+        """How the plan's goal varies with the size of the test."""
+        from liftwise.reporting.charts import plan_curve
+
+        return plan_curve(planning_wording.curve(self.scenario, self))
+
+
+def plan(
+    baseline: float | Baseline,
+    *,
+    lift: float | None = None,
+    lift_sd: float | None = None,
+    power: float | None = None,
+    population: float | None = None,
+    prior_sd: float | None = None,
+    design: Design | None = None,
+    rule: Rule | None = None,
+    stakes: Stakes | None = None,
+) -> Plan:
+    """Size a test for the `rule` that will judge it. `baseline` is a conversion rate, or a `Baseline`.
+
+    What is given sets the goal:
+
+    - `lift`, a fraction: the units that ship it with `power` (0.8). `lift_sd` makes that an assurance.
+    - a rule with a tolerance: the units that bring the loss below it, even between equal arms.
+    - `population` and `prior_sd`, the sd of an arm's true value: the most profitable test.
+    - a design with `days` or `units`: the least lift it can detect or, given a lift, its power.
+
+    >>> plan(0.04, lift=0.05, rule=Rule(final=True)).units_per_arm
+    118706
+    """
+    scenario = scenario_of(baseline, design, rule, stakes)
+    if power is not None:
+        require_probability("power", power, 0.1)
+    if population is not None or prior_sd is not None:
+        if population is None or prior_sd is None:
+            raise InputError("a plan for profit needs both the population and prior_sd.")
+        if any(other is not None for other in (lift, lift_sd, power, scenario.units, scenario.tolerance)):
+            raise InputError("a plan for profit takes no lift, power, tolerance or size. Give one goal.")
+        sizing = planning.for_profit(scenario, population, prior_sd)
+    elif lift is None and lift_sd is None and scenario.tolerance is not None:
+        sizing = planning.for_tolerance(scenario, power)
+    elif lift is None and scenario.units is None:
+        raise InputError(
+            "say what to plan for: a lift, a tolerance, a population with prior_sd, or the days or units "
+            "that you have."
+        )
+    else:
+        sizing = planning.for_lift(scenario, lift, lift_sd, power)
+    return Plan(scenario=scenario, **vars(sizing))
+
+
+def scenario_of(
+    baseline: float | Baseline, design: Design | None, rule: Rule | None, stakes: Stakes | None
+) -> Scenario:
+    _expect("design", design, Design | None, "a Design, such as Design(arms=3)")
+    _expect("rule", rule, Rule | None, "a Rule, such as Rule(final=True)")
+    _expect("stakes", stakes, Stakes | None, "Stakes, such as Stakes(traffic=1_000_000, value=28)")
+    design = design or Design()
+    if isinstance(design.split, Mapping):
+        shares = list(design.split.values())
+        control = shares.pop(find_control(list(map(str, design.split))) or 0)
+        design = replace(design, split=[control, *shares])
+    return Scenario(
+        baseline if isinstance(baseline, Baseline) else Baseline(baseline), design, rule or Rule(), stakes
+    )
+
+
+def describe(scenario: Scenario) -> dict[str, Any]:
+    """What a plan or a simulation was asked about, as a record."""
+    rule = scenario.rule
+    return {
+        "kind": scenario.baseline.kind,
+        "baseline": asdict(scenario.baseline),
+        "split": scenario.design.shares.tolist(),
+        "daily_units": scenario.daily_units,
+        "rule": {
+            "mode": "final" if rule.final else "sequential",
+            "threshold": rule.threshold,
+            "tolerance": scenario.tolerance,
+            "horizon": rule.horizon,
+        },
+    }

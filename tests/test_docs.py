@@ -2,7 +2,6 @@
 
 import doctest
 import re
-import runpy
 import shutil
 import subprocess
 import sys
@@ -15,13 +14,6 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
-
-
-@pytest.fixture(scope="session")
-def example_files(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("example")
-    runpy.run_path(ROOT / "examples" / "generate.py")["generate"](folder)
-    return folder
 
 
 def run_console(text):

@@ -74,6 +74,14 @@ class Test:
         return tuple(self.tally.arms[arm] for arm in self.order)
 
     @property
+    def split_units(self) -> Floats:
+        """The units that the split check sets against `shares`: by phase, where those are."""
+        units = self.tally.units
+        if self.shares is not None and self.shares.ndim > 1:
+            units = units[None] if self.tally.phase_units is None else self.tally.phase_units
+        return units[..., self.order]
+
+    @property
     def shape(self) -> Hashable:
         """What the tests of one batch have in common."""
         metrics = tuple(
@@ -87,7 +95,6 @@ class Test:
         )
         shares = None if self.shares is None else self.shares.tobytes()
         return (
-            self.arms,
             tuple(self.order),
             self.has_control,
             shares,
@@ -155,15 +162,14 @@ class Batch:
         first, terms, name = self._first, self.terms, metric.name
         totals, timeline = self.stack(name, lambda m: m.totals), self.stack(name, lambda m: m.timeline)
         assert totals is not None
-        phased = first.shares is not None and first.shares.ndim > 1
-        units = [test.tally.phase_units if phased else test.tally.units for test in self.tests]
         context = Context(
             name=name,
+            names=[test.arms for test in self.tests],
             margin=metric.margin,
             has_control=first.has_control,
             guardrails=guardrails or (),
             checks=[test.checks for test in self.tests],
-            units=np.array(units)[..., first.order],
+            units=np.array([test.split_units for test in self.tests]),
             unadjusted=self.stack(name, lambda m: m.adjustments[0].before if m.adjustments else None),
             without_extremes=self.stack(name, lambda m: m.without_extremes),
             timeline=timeline and timeline.map(lambda days: days.swapaxes(0, 1)),

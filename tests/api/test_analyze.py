@@ -1,0 +1,158 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import liftwise as lw
+
+
+def arm_rows(**arms):
+    """A row a unit, from each arm's (conversions, units)."""
+    rows = [(arm, int(unit < hits)) for arm, (hits, units) in arms.items() for unit in range(units)]
+    return pd.DataFrame(rows, columns=["arm", "bought"])
+
+
+def analyze(frame, metrics=None, **options):
+    return lw.analyze(frame, arm="arm", metrics=metrics or [lw.Binary("bought")], **options)
+
+
+def totals_rows(*rows):
+    return pd.DataFrame(rows, columns=["test", "arm", "bought", "units"])
+
+
+def analyze_many(*rows, **options):
+    metrics = [lw.Binary("bought")]
+    return lw.analyze_many(
+        totals_rows(*rows), test="test", arm="arm", count="units", metrics=metrics, **options
+    )
+
+
+def test_rows_give_the_figures_of_their_totals():
+    analysis = analyze(arm_rows(b=(51, 100), control=(49, 100)))
+    assert analysis.arms == ("control", "b")
+    assert analysis["bought"].expected_loss == pytest.approx([0.03872, 0.01912], abs=5e-6)
+    assert analysis["bought"].mean_low == pytest.approx(stats.beta([50, 52], [52, 50]).ppf(0.05))
+
+
+def test_without_a_control_the_verdict_names_an_arm():
+    frame = arm_rows(blue=(600, 2000), red=(400, 2000))
+    assert (analyze(frame).verdict.action, analyze(frame).verdict.arm) == ("ship", "blue")
+    assert analyze(frame, control="blue").verdict.action == "keep_control"
+
+
+def test_a_number_names_the_control_and_is_no_position():
+    frame = arm_rows(**{"1": (5, 50), "2": (6, 50), "3": (7, 50)})
+    assert analyze(frame, control=2).arms == ("2", "1", "3")
+    with pytest.raises(lw.InputError, match='control is given as "0"'):
+        analyze(frame, control=0)
+
+
+def test_the_first_metric_decides_unless_told():
+    frame = arm_rows(control=(400, 2000), b=(600, 2000)).assign(left=lambda rows: 1 - rows.bought)
+    metrics = [lw.Binary("bought"), lw.Binary("left")]
+    assert analyze(frame, metrics).verdict.arm == "b"
+    assert analyze(frame, metrics, primary="left").verdict.arm == "control"
+    with pytest.raises(lw.InputError, match='primary metric is "gone"'):
+        analyze(frame, metrics, primary="gone")
+
+
+@pytest.mark.parametrize(("slower_by", "ships"), [(0, True), (100, False)])
+def test_a_harmed_guardrail_blocks_shipping(slower_by, ships):
+    frame = arm_rows(control=(400, 2000), b=(600, 2000))
+    frame["load"] = np.tile([790, 810], 2000) + slower_by * (frame.arm == "b")
+    metrics = [lw.Binary("bought"), lw.Numeric("load", lower_is_better=True, margin=20)]
+    assert (analyze(frame, metrics).verdict.action == "ship") == ships
+    with pytest.raises(lw.InputError, match="cannot be a guardrail too"):
+        analyze(frame, metrics[::-1])
+
+
+def test_each_metric_is_priced_by_its_own_value():
+    frame = arm_rows(control=(99, 998), b=(199, 998)).assign(money=lambda rows: 7.0 * rows.bought)
+    metrics = [
+        lw.Binary("bought"),
+        lw.Binary("bought", name="again", value=2),
+        lw.Revenue("money"),
+        lw.Numeric("money", name="unpriced"),
+    ]
+    analysis = analyze(frame, metrics, stakes=lw.Stakes(traffic=1000, value=30))
+    impacts = [result.impact[1] for result in analysis.values()]
+    assert impacts == pytest.approx([3000, 200, 700, np.nan], nan_ok=True)
+
+
+def test_a_planned_arm_without_rows_fails_the_split_check():
+    analysis = analyze(arm_rows(control=(50, 500), b=(90, 500)), split={"control": 1, "b": 1, "c": 1})
+    assert analysis.verdict.action == "invalid"
+    assert analysis["bought"].units.tolist() == [500, 500, 0]
+    assert analysis["bought"].prob_best[1] > 0.99
+
+
+def test_a_misspelt_arm_in_the_split_is_refused():
+    with pytest.raises(lw.InputError, match='"b"'):
+        analyze(arm_rows(control=(5, 50), b=(9, 50)), split={"control": 1, "bee": 1})
+
+
+def test_a_beta_prior_after_cuped_says_why_it_does_not_fit():
+    frame = arm_rows(control=(50, 500), b=(90, 500)).assign(before=np.arange(1000) % 7)
+    with pytest.raises(lw.InputError, match='metric "bought" is analysed as numeric here'):
+        analyze(frame, [lw.Binary("bought", covariate="before", prior=lw.BetaPrior(2, 20))])
+
+
+def test_segments_and_timeline_come_as_flat_records():
+    frame = arm_rows(control=(100, 1000), b=(140, 1000))
+    frame["country"] = np.tile(["UK", "US"], 1000)
+    frame["day"] = np.tile(["2026-03-01"] * 2 + ["2026-03-02"] * 2, 500)
+    analysis = analyze(frame, by="country", time="day")
+    segments, days = pd.DataFrame(analysis.segments()), pd.DataFrame(analysis.timeline())
+
+    assert segments[["segment", "arm", "units"]].to_numpy().tolist() == [
+        [country, arm, 500] for country in ("UK", "US") for arm in ("control", "b")
+    ]
+    assert segments["mean"].tolist() == pytest.approx([51 / 502, 71 / 502] * 2)
+    assert segments.pooled_lift.dropna().tolist() == pytest.approx([0.4, 0.4], abs=0.02)
+    assert days.units.tolist() == [500, 500, 1000, 1000]
+    assert days.day.tolist() == ["2026-03-01"] * 2 + ["2026-03-02"] * 2
+
+
+def test_many_tests_keep_their_own_arms_and_figures():
+    analyses = analyze_many(
+        ("one", "old", 49, 100),
+        ("one", "young", 51, 100),
+        ("three", "x", 381, 4717),
+        ("three", "y", 328, 4733),
+        ("three", "z", 10, 90),
+        ("two", "long", 1000, 4000),
+        ("two", "short", 500, 4000),
+        split="any",
+    )
+    assert list(analyses) == ["one", "three", "two"]
+    assert analyses["one"]["bought"].expected_loss == pytest.approx([0.03872, 0.01912], abs=5e-6)
+    assert analyses["three"]["bought"].prob_best[2] == pytest.approx(0.8803682989, abs=1e-8)
+    assert analyses["two"].verdict.arm == "long"
+    assert analyses["two"]["bought"].arms == ("long", "short")
+    assert json.loads(analyses.to_json())["tests"] == [each.records()[0] for each in analyses.values()]
+    assert "old" not in json.dumps(analyses["two"].records()).replace("threshold", "")
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ([("bad", "control", 10, 8), ("bad", "b", 1, 8)], "10 conversions"),
+        ([("bad", "control", 1, 8)], "two arms or more"),
+        ([("bad", "x", 1, 8), ("bad", "y", 1, 8)], "control is given as"),
+    ],
+)
+def test_a_bad_test_is_invalid_alone(rows, cause):
+    analyses = analyze_many(
+        ("good", "control", 100, 2000), ("good", "b", 200, 2000), *rows, control="control"
+    )
+    assert analyses["good"].verdict.action == "ship"
+    assert analyses["bad"].verdict.action == "invalid"
+    assert any(check.status == "fail" and cause in check.message for check in analyses["bad"].checks)
+    assert all(text for text in (str(analyses), analyses.to_csv(), analyses.to_html(), str(analyses["bad"])))
+
+
+def test_terms_that_fit_no_test_are_an_error():
+    with pytest.raises(lw.InputError, match='control is given as "nobody"'):
+        analyze_many(("t", "a", 1, 8), ("t", "b", 1, 8), control="nobody")

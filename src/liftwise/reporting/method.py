@@ -26,6 +26,8 @@ def paragraphs(record: Record) -> Iterator[str]:
     for kind, model in _MODELS.items():
         if names := [found["name"] for found in record["metrics"] if found["kind"] == kind]:
             yield f"The model for {', '.join(names)}: {model}."
+    if any(found["arms"][0]["prior"]["family"] == "lift" for found in record["metrics"]):
+        yield "A prior on lift pulls the arms towards each other, since a winner's lead is partly luck."
     if stakes := record.get("stakes"):
         value = stakes["value"]
         each = "conversion" if metric["kind"] == "binary" else f"1 of {metric['name']}"

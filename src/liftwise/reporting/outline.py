@@ -15,7 +15,7 @@ _HEADLINES: dict[str, tuple[str, Tone]] = {
     "inconclusive": ("Inconclusive", "neutral"),
     "invalid": ("Invalid: do not act on these figures", "bad"),
 }
-_INVALID_LISTED = 10
+_SCREENFUL = 30
 _TIMELINE_ROWS = 7
 
 
@@ -25,7 +25,9 @@ def brief(records: Sequence[Record]) -> list[Block]:
         return list(_one(records[0]))
     if not records:
         return [Text("There are no tests.")]
-    return [tally(records), tables.overview(records), *invalid_tests(records)]
+    top = tally(records)
+    again = [Text(f"{top.title}. {top.lines[0]}")] if len(records) > _SCREENFUL else []
+    return [top, tables.overview(records), *again, *concerns(records)]
 
 
 def _one(record: Record) -> Iterator[Block]:
@@ -99,15 +101,19 @@ def tally(records: Sequence[Record]) -> Banner:
     return Banner(f"{len(records):,} tests", ["; ".join(parts).capitalize() + "."])
 
 
-def invalid_tests(records: Sequence[Record]) -> Iterator[Block]:
-    failures = [
-        {"status": "fail", "message": f"{name_of(record, at)}: {record['verdict']['reason']}"}
-        for at, record in enumerate(records)
-        if record["verdict"]["action"] == "invalid"
-    ]
-    if failures:
-        yield Heading("Invalid tests")
-        yield Checks(failures[:_INVALID_LISTED])
-    if len(failures) > _INVALID_LISTED:
-        more = len(failures) - _INVALID_LISTED
-        yield Text(f"And {more:,} more. The JSON and CSV outputs give every reason.", quiet=True)
+def concerns(records: Sequence[Record]) -> Iterator[Block]:
+    """Each check that failed or warned: in how many tests, and its message in the first of them."""
+    found: dict[tuple[str, str], dict[int, str]] = {}
+    for at, record in enumerate(records):
+        for check in record["checks"]:
+            if check["status"] != "pass":
+                found.setdefault((check["status"], check["name"]), {}).setdefault(at, check["message"])
+    notes = []
+    for (status, _), messages in sorted(found.items()):
+        at, message = next(iter(messages.items()))
+        where = f'"{name_of(records[at], at)}"'
+        among = f"{len(messages):,} tests, such as " if len(messages) > 1 else ""
+        notes.append({"status": status, "message": f"In {among}{where}: {message}"})
+    if notes:
+        yield Heading("Checks and assumptions", "each test's own are in the JSON")
+        yield Checks(notes)

@@ -11,7 +11,7 @@ from liftwise.reporting.records import challengers, leader, name_of, primary, se
 
 _MOST_TESTS_CHARTED = 5
 _MOST_TESTS_DETAILED = 100
-_TIMELINE_ROWS = 31
+_TIMELINE_ROWS = 17
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,14 @@ class Figures:
     figures: Sequence[tuple[str, str, str]]
 
 
-Part = Block | Section | Folded | Tiles | Figures
+@dataclass(frozen=True)
+class Beside:
+    """Parts side by side, where there is room."""
+
+    parts: Sequence["Part"]
+
+
+Part = Block | Section | Folded | Beside | Tiles | Figures
 
 
 def report(records: Sequence[Record], *, charts: bool) -> list[Part]:
@@ -107,13 +114,14 @@ class _Test:
             )
             for column in columns
         ]
-        yield Text(f'{metric["name"]}: "{arm["arm"]}" against "{metric["control"]}"', quiet=True)
+        days = [day["day"] for day in metric.get("timeline") or ()]
+        period = f", from {days[0]} to {days[-1]}" if days else ""
+        yield Text(f'{metric["name"]}: "{arm["arm"]}" against "{metric["control"]}"{period}', quiet=True)
         yield Tiles(tiles)
 
     def _stakes(self) -> Iterator[Part]:
         if (metric := self._deciding()) and self.record.get("stakes"):
-            yield tables.money(metric, self.record["stakes"])
-            yield from self._figures((metric, "cost"))
+            yield Beside([tables.money(metric, self.record["stakes"]), *self._figures((metric, "cost"))])
         yield from outline.waiting(self.record)
 
     def _concerns(self) -> Iterator[Part]:
@@ -123,7 +131,8 @@ class _Test:
     def _metrics(self) -> Iterator[Part]:
         for metric in self.record["metrics"]:
             yield outline.metric_heading(metric)
-            status = [Columns(metric, metric["arms"]).status()] if metric is self._deciding() else []
+            decides = metric["role"] == "primary" and self._deciding()
+            status = [Columns(metric, metric["arms"]).status()] if decides else []
             yield Table([*tables.results(metric).columns, *status])
             yield from self._figures((metric, "lift"), (metric, "posterior"))
             yield from outline.adjustments(metric)
@@ -140,22 +149,20 @@ class _Test:
                 "among many segments, some stand out by luck alone."
             )
             yield from self._figures(*((metric, "segments") for metric in metrics))
-            for metric in metrics:
-                groups = segment_groups(metric).items()
-                yield Folded(
-                    f"{metric['name']}: figures by segment",
-                    [tables.segments(metric, *group) for group in groups],
-                )
+            figures = [
+                tables.segments(metric, by, group)
+                for metric in metrics
+                for by, group in segment_groups(metric).items()
+            ]
+            yield Folded("The figures by segment", figures)
 
     def _timeline(self) -> Iterator[Part]:
         if metrics := [metric for metric in self.record["metrics"] if metric.get("timeline")]:
             yield Text("Each point uses all that was known at the end of that day, and nothing later.")
             best = [(metric, "best_over_time") for metric in metrics if metric["role"] == "primary"]
             yield from self._figures(*best, *((metric, "lift_over_time") for metric in metrics))
-            for metric in metrics:
-                yield Folded(
-                    f"{metric['name']}: figures by day", [tables.timeline(metric, rows=_TIMELINE_ROWS)]
-                )
+            figures = [tables.timeline(metric, rows=_TIMELINE_ROWS) for metric in metrics]
+            yield Folded("The figures by day", figures)
         yield from outline.versions(self.record)
 
     def _method(self) -> Iterator[Part]:

@@ -53,7 +53,9 @@ def _prior(prior: Record | None) -> str:
 
 def adjustments(metric: Record) -> Table:
     """The change as it stood before each adjustment, and after them all."""
-    stages = [(f"before {step['name']}", step["arms"]) for step in metric["adjustments"]]
+    stages = [
+        (f"before {step['name'].replace('cuped', 'CUPED')}", step["arms"]) for step in metric["adjustments"]
+    ]
     stages.append(("as reported", metric["arms"]))
     names, of = _stack(metric, "Stage", stages)
     return Table([*names, of.change(), of.chance_to_beat()], "What the adjustments changed")
@@ -61,12 +63,12 @@ def adjustments(metric: Record) -> Table:
 
 def segments(metric: Record, by: str, group: Sequence[Record]) -> Table:
     names, of = _stack(metric, by, [(label(segment["segment"]), segment["arms"]) for segment in group])
-    own = of.change()
-    if any(arm.get("pooled_lift") is not None for arm in of.arms) and own.interval:
+    own, title = of.change(), f"{metric['name']} by {by}"
+    if any(arm.get("pooled_lift") is not None for arm in of.arms):
         own = replace(own, label="Own lift", meaning="from that segment's data alone.")
         own = replace(own, interval=own.interval and replace(own.interval, minor=True))
-        return Table([*names, of.units(), of.pooled_lift(), own], f"By {by}")
-    return Table([*names, of.units(), own, of.chance_to_beat()], f"By {by}")
+        return Table([*names, of.units(), of.pooled_lift(), own], title)
+    return Table([*names, of.units(), own, of.chance_to_beat()], title)
 
 
 def _stack(
@@ -75,7 +77,8 @@ def _stack(
     """One row for each challenger of each group: the columns that name the rows, and the rest on offer."""
     rows = [(name, arm) for name, arms in groups for arm in challengers(metric, arms)]
     of = Columns(metric, [arm for _, arm in rows])
-    return [Column(heading, [name for name, _ in rows], words=True), of.names()], of
+    names = [Column(heading, [name for name, _ in rows], words=True)]
+    return [*names, of.names()] if len(metric["arms"]) > 2 else names, of
 
 
 def timeline(metric: Record, *, rows: int) -> Table:
@@ -90,7 +93,7 @@ def timeline(metric: Record, *, rows: int) -> Table:
     columns += [of.units(), of.change(), of.chance_best()]
     if any(day.get("action") for day in days):
         columns.append(Column("Verdict", [ACTIONS[day["action"]] for day in days], words=True))
-    return Table(columns, f"Over time: {name} against {metric['control']}, as known on each day")
+    return Table(columns, f'{metric["name"]} over time: "{name}" against "{metric["control"]}"')
 
 
 def waiting(options: Sequence[Record], currency: str | None) -> Table:
@@ -141,7 +144,7 @@ def overview(records: Sequence[Record]) -> Table:
             Column("Verdict", action, words=True),
             Column("Arm", arm, words=True, meaning="the one to ship, or else the likeliest to be best."),
             Column("Units", units, minor=True),
-            Column("Lift", change, meaning="that arm's change from the control, as a share of it."),
+            Column("Lift", change, meaning="that arm's change from the baseline, as a share of it."),
             Column("Chance to be best", best, meaning="that it is truly better than every other arm."),
         ]
     )

@@ -91,7 +91,7 @@ def segments(metric: Record) -> list[Chart]:
         ]
         caption = f"Bars are {_level(metric)} intervals. {_better(metric)}"
         if pooled:
-            caption += " Each lift is pulled towards the others; the ring is the segment’s own."
+            caption += " Each lift is pulled towards the others; a ring, if in range, is the segment’s own."
         if len(kept) < len(group):
             caption += f" The largest {len(kept)} of {len(group):,} segments are shown."
         title = f"{metric['name']}: {'difference' if field == 'diff' else 'lift'} by {by}"
@@ -135,13 +135,12 @@ def _forest(
         for row, place in zip(rows, places, strict=True):
             span += _whisker(axes, row, place, field)
         if field == "pooled_lift":
-            own = [
-                (row.arm["lift"], y)
-                for row, y in zip(rows, places, strict=True)
-                if row.arm["lift"] is not None
-            ]
-            axes.plot([x for x, _ in own], [y for _, y in own], "o", ms=6, mfc="none", mec=(INK, 0.55), mew=1)
-            span += [x for x, _ in own]
+            # A tiny segment's own lift can be wild, and must not squeeze the rest.
+            reach = (max(span) - min(span)) / 2
+            x, y = np.array([[row.arm["lift"] for row in rows], places], float)
+            near = (x >= min(span) - reach) & (x <= max(span) + reach)
+            axes.plot(x[near], y[near], "o", ms=6, mfc="none", mec=(INK, 0.55), mew=1)
+            span += x[near].tolist()
         scale(axes, "x", span, tick_text(metric["kind"], field))
 
     known = any(row.arm.get(field) is not None for row in rows)

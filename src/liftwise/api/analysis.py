@@ -6,8 +6,8 @@ from functools import cached_property
 from liftwise.api import views
 from liftwise.api.batches import Batch
 from liftwise.api.exports import Exports, Record
-from liftwise.api.findings import Verdict
 from liftwise.api.result import Result
+from liftwise.api.verdict import Verdict
 from liftwise.checks import Check
 from liftwise.decisions.wording import listed
 

@@ -22,6 +22,7 @@ CONTROL_NAMES = ("control", "ctrl", "original", "baseline", "a")
 
 Priors = ArmPrior | LiftPrior | Mapping[str, ArmPrior | None] | Sequence[ArmPrior | None] | None
 
+_FLAG = bool | np.bool_
 _DEFAULT_RULE = Rule()
 _NAMED_CONTROL, _ASSUMED_CONTROL = Context(), Context(assumed_control=True)
 
@@ -48,10 +49,9 @@ def compare(
     >>> compare(BinaryTotals(conversions=[400, 520], units=[10_000, 10_000])).verdict.action
     'ship'
     """
-    _expect("totals", totals, Totals, "BinaryTotals, NumericTotals, RevenueTotals or RatioTotals")
-    _expect("rule", rule, Rule | None, "a Rule, such as Rule(final=True)")
-    _expect("stakes", stakes, Stakes | None, "Stakes, such as Stakes(traffic=1_000_000, value=28)")
-    _expect("lower_is_better", lower_is_better, bool | np.bool_, "True or False")
+    expect("totals", totals, Totals, "BinaryTotals, NumericTotals, RevenueTotals or RatioTotals")
+    expect("lower_is_better", lower_is_better, _FLAG, "True or False")
+    check_terms(rule, stakes)
     check_level(level)
     names = _arm_names(arms, totals)
     totals.validate(names)
@@ -72,9 +72,16 @@ def compare(
     return Result(Case(comparison, names, rule or _DEFAULT_RULE, stakes, shares, context))
 
 
-def _expect(name: str, value: object, kind: type | UnionType, wanted: str) -> None:
+def expect(name: str, value: object, kind: type | UnionType, wanted: str) -> None:
     if not isinstance(value, kind):
         raise InputError(f"{name} must be {wanted}; got {value!r:.60}.")
+
+
+def check_terms(rule: Rule | None, stakes: Stakes | None) -> None:
+    if rule is not None:
+        expect("rule", rule, Rule, "a Rule, such as Rule(final=True)")
+    if stakes is not None:
+        expect("stakes", stakes, Stakes, "Stakes, such as Stakes(traffic=1_000_000, value=28)")
 
 
 def check_level(level: float) -> None:
@@ -87,7 +94,7 @@ def default_name(position: int) -> str:
 
 def _arm_names(arms: Iterable[str] | None, totals: Totals) -> tuple[str, ...]:
     count = totals.shape[-1] if totals.shape else 1
-    if isinstance(arms, str) or not isinstance(arms, Iterable | None):
+    if arms is not None and (isinstance(arms, str) or not hasattr(arms, "__iter__")):
         raise InputError(f'arms must be a list of names, such as ["control", "b"]; got {arms!r:.60}.')
     if count > MAX_ARMS:
         raise InputError(
@@ -109,7 +116,10 @@ def find_control(arms: Sequence[str], control: str | int | None = None) -> int |
     """The position of the given control, or else of the arm named like one. None if there is no such arm."""
     if control is None:
         plain = [arm.strip().casefold() for arm in arms]
-        return next((plain.index(name) for name in CONTROL_NAMES if name in plain), None)
+        for name in CONTROL_NAMES:
+            if name in plain:
+                return plain.index(name)
+        return None
     if str(control) in arms:
         return arms.index(str(control))
     if isinstance(control, int | np.integer) and 0 <= control < len(arms):

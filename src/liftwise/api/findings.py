@@ -1,14 +1,15 @@
 """All that is worked out about a batch of tests: once, on first use, and shared by its results."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from liftwise.checks import Check
-from liftwise.decisions import health, money, reasons
+from liftwise.decisions import health, money
 from liftwise.decisions.case import Case
 from liftwise.decisions.verdict import Decision, Words, daily_actions, decide
 from liftwise.decisions.waiting import Outlook
@@ -77,6 +78,17 @@ class Findings:
     def curves(self) -> tuple[Floats, Floats]:
         return self.case.comparison.density()
 
+    @cached_property
+    def names(self) -> NDArray[np.object_]:
+        """Each arm's name, in the shape of the figures."""
+        case = self.case
+        names = np.array(case.context.names or case.arms, dtype=object)
+        return (
+            names.reshape(case.totals.shape)
+            if case.context.names
+            else np.broadcast_to(names, case.totals.shape)
+        )
+
     def checks(self, at: At) -> list[Check]:
         return [*_told(self._tellers, at), *self.case.scan_checks(at)]
 
@@ -92,6 +104,11 @@ class Findings:
         """Where each test under `at` lies, in flat order."""
         return [(*at, *rest) for rest in np.ndindex(self.case.shape[len(at) :])]
 
+    def for_each(self, at: At, tell: Callable[[At], Any]) -> Any:
+        """What `tell` gives for one test, or an array of that for a batch."""
+        shape = self.case.shape[len(at) :]
+        return np.fromiter(map(tell, self.places(at)), dtype=object).reshape(shape) if shape else tell(at)
+
     @cached_property
     def _tellers(self) -> list[Teller]:
         return health.all_checks(self.case, self.decision)
@@ -103,72 +120,3 @@ class Findings:
 
 def _told(tellers: list[Teller], at: At) -> list[Check]:
     return [check for tell in tellers if (check := tell(at))]
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Verdict:
-    """What to do, and why. For a batch, each field is an array with one entry a test."""
-
-    _found: Findings
-    _at: At = ()
-
-    @property
-    def action(self) -> Any:
-        """`ship`, `keep_control`, `continue`, `inconclusive` or `invalid`."""
-        action = self._found.decision.action[self._at]
-        return action.copy() if action.ndim else str(action)
-
-    @property
-    def arm(self) -> Any:
-        """The arm to go with, or None."""
-        return self._names(self._found.decision.choice)
-
-    @property
-    def leader(self) -> Any:
-        """The arm that is ahead, chosen or not. None where the data are too thin or a check failed."""
-        decision = self._found.decision
-        return self._names(np.where(decision.failed, -1, decision.standings.leader))
-
-    @cached_property
-    def reason(self) -> Any:
-        return self._each(reasons.reason)
-
-    @cached_property
-    def acceptable(self) -> Any:
-        """Every arm that the rule would allow, once it has chosen one."""
-
-        def names(decision: Decision, at: At) -> list[str]:
-            allowed = decision.ready[at] & (decision.choice[at] >= 0)
-            return [decision.case.arms[arm] for arm in np.flatnonzero(allowed)]
-
-        return self._each(names)
-
-    @cached_property
-    def money(self) -> Any:
-        """The yearly gain, with the risks of shipping and of holding back. None without stakes."""
-        return self._each(lambda decision, at: reasons.money_sentence(self._found.case, decision, at))
-
-    @cached_property
-    def advice(self) -> Any:
-        return self._each(reasons.advice)
-
-    def to_dict(self) -> dict[str, Any]:
-        parts = ("action", "arm", "reason", "acceptable", "leader", "money", "advice")
-        return {part: getattr(self, part) for part in parts}
-
-    def __repr__(self) -> str:
-        if len(self._at) < len(self._found.case.shape):
-            return f"Verdict(action={self.action!r}, arm={self.arm!r})"
-        return f"Verdict(action={self.action!r}, arm={self.arm!r}, reason={self.reason!r})"
-
-    def _names(self, arms: Any) -> Any:
-        return np.array([*self._found.case.arms, None], dtype=object)[arms[self._at]]
-
-    def _each(self, word: Callable[[Decision, At], Any]) -> Any:
-        return for_each(self._found, self._at, lambda at: word(self._found.decision, at))
-
-
-def for_each(found: Findings, at: At, word: Callable[[At], Any]) -> Any:
-    """The words for one test, or an array of them for a batch."""
-    shape = found.case.shape[len(at) :]
-    return np.fromiter(map(word, found.places(at)), dtype=object).reshape(shape) if shape else word(at)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from typing import TYPE_CHECKING, Any
 
-from liftwise.api.compare import _expect, find_control
+from liftwise.api.compare import check_terms, expect, find_control
 from liftwise.decisions import planning, planning_wording
 from liftwise.decisions.planning import Sizing
 from liftwise.decisions.planning_inputs import Baseline, Design, Scenario
@@ -135,9 +135,8 @@ def plan(
 def scenario_of(
     baseline: float | Baseline, design: Design | None, rule: Rule | None, stakes: Stakes | None
 ) -> Scenario:
-    _expect("design", design, Design | None, "a Design, such as Design(arms=3)")
-    _expect("rule", rule, Rule | None, "a Rule, such as Rule(final=True)")
-    _expect("stakes", stakes, Stakes | None, "Stakes, such as Stakes(traffic=1_000_000, value=28)")
+    expect("design", design, Design | None, "a Design, such as Design(arms=3)")
+    check_terms(rule, stakes)
     design = design or Design()
     if isinstance(design.split, Mapping):
         shares = list(design.split.values())

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from liftwise.api.exports import Record
-from liftwise.api.findings import BOUND_FIELDS, MONEY_FIELDS, POSTERIOR_FIELDS, RISK_FIELDS, Findings, Verdict
+from liftwise.api.findings import BOUND_FIELDS, MONEY_FIELDS, POSTERIOR_FIELDS, RISK_FIELDS, Findings
+from liftwise.api.verdict import Verdict
 from liftwise.checks import Check
 from liftwise.decisions.wording import At
 from liftwise.inference.comparison import Comparison
@@ -24,7 +25,10 @@ METRIC_NAMES = {
 def figure_records(comparison: Comparison, arms: Sequence[str]) -> list[list[Record]]:
     """For each test in flat order, its arms' posterior figures alone: no verdict, and no checks."""
     columns = {name: getattr(comparison, name) for name in POSTERIOR_FIELDS}
-    return _arm_records(arms, {"units": np.rint(comparison.totals.units).astype(np.int64), **columns})
+    units = np.rint(comparison.totals.units).astype(np.int64)
+    return _arm_records(
+        {"arm": np.broadcast_to(np.array(arms, dtype=object), units.shape), "units": units, **columns}
+    )
 
 
 def full_records(primary: Findings, metrics: Sequence[Findings], at: At, *, charts: bool) -> list[Record]:
@@ -32,7 +36,8 @@ def full_records(primary: Findings, metrics: Sequence[Findings], at: At, *, char
     case, stakes = primary.case, primary.case.stakes
     by_metric = [_metric_records(metric, primary, at, charts=charts) for metric in metrics]
     records = []
-    for position, (place, *of_test) in enumerate(zip(primary.places(at), *by_metric, strict=True)):
+    tests = zip(primary.places(at), Verdict(primary, at).to_dicts(), *by_metric, strict=True)
+    for position, (place, verdict, *of_test) in enumerate(tests):
         waiting = primary.outlook.tell(place)
         rule = {
             "mode": "final" if primary.decision.at_end[place] else "sequential",
@@ -42,7 +47,7 @@ def full_records(primary: Findings, metrics: Sequence[Findings], at: At, *, char
         }
         record = {
             "name": None if place == at else position,
-            "verdict": Verdict(primary, place).to_dict(),
+            "verdict": verdict,
             "rule": rule,
             "stakes": stakes
             and {
@@ -78,7 +83,7 @@ def _metric_records(metric: Findings, primary: Findings, at: At, *, charts: bool
         columns["guardrail"] = primary.decision.guardrails[
             primary.case.context.guardrails.index(case)
         ].states[at]
-    tests = _arm_records(case.arms, columns)
+    tests = _arm_records({"arm": metric.names[at], **columns})
     priors = comparison.priors()
     for arms in tests:
         for arm, prior in zip(arms, priors, strict=True):
@@ -91,20 +96,18 @@ def _metric_records(metric: Findings, primary: Findings, at: At, *, charts: bool
         "name": case.context.name or METRIC_NAMES[case.kind],
         "kind": case.kind,
         "role": role,
-        "control": case.arms[comparison.control],
         "has_control": case.context.has_control,
         "level": float(comparison.level),
         "lower_is_better": comparison.lower_is_better,
         "margin": case.context.margin,
     }
-    return [{**about, "arms": arms} for arms in tests]
+    return [{**about, "control": arms[comparison.control]["arm"], "arms": arms} for arms in tests]
 
 
-def _arm_records(arms: Sequence[str], columns: Mapping[str, NDArray[Any]]) -> list[list[Record]]:
-    values = [_plain(column.ravel()) for column in columns.values()]
-    names, labels = ("arm", *columns), [*arms] * (len(values[0]) // len(arms))
-    rows = [dict(zip(names, row, strict=True)) for row in zip(labels, *values, strict=True)]
-    return [rows[start : start + len(arms)] for start in range(0, len(rows), len(arms))]
+def _arm_records(columns: Mapping[str, NDArray[Any]]) -> list[list[Record]]:
+    values, arms = [_plain(column.ravel()) for column in columns.values()], columns["arm"].shape[-1]
+    rows = [dict(zip(columns, row, strict=True)) for row in zip(*values, strict=True)]
+    return [rows[start : start + arms] for start in range(0, len(rows), arms)]
 
 
 def _plain(values: NDArray[Any]) -> Any:

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from liftwise.api.exports import Exports, Record
-from liftwise.api.findings import Findings, Verdict, for_each
+from liftwise.api.findings import Findings
 from liftwise.api.records import checks_of, full_records
+from liftwise.api.verdict import Verdict
 from liftwise.decisions.case import Case
 from liftwise.decisions.verdict import Words
 from liftwise.decisions.wording import At
@@ -69,7 +70,7 @@ class Result(Exports):
 
     @property
     def arms(self) -> tuple[str, ...]:
-        return self.case.arms
+        return self.case.arms if self._shape else self.case.names(self._at)
 
     @property
     def arm(self) -> Words:
@@ -101,7 +102,7 @@ class Result(Exports):
     @property
     def waiting(self) -> Any:
         """Whether to test on, as a `Waiting`. None once there is a verdict, or if the traffic is unknown."""
-        return for_each(self._found, self._at, self._found.outlook.tell)
+        return self._found.for_each(self._at, self._found.outlook.tell)
 
     @property
     def daily_actions(self) -> Words:
@@ -112,7 +113,7 @@ class Result(Exports):
     def checks_with(self, metrics: Sequence["Result"]) -> Any:
         """The checks, followed by what is amiss with the test's other `metrics`."""
         others = [metric._found for metric in metrics]
-        return for_each(self._found, self._at, lambda at: checks_of(self._found, others, at))
+        return self._found.for_each(self._at, lambda at: checks_of(self._found, others, at))
 
     def draws(self, count: int, *, seed: int = 0) -> Floats:
         """Draws from each arm's posterior, along a new first axis. The same seed gives the same draws."""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from liftwise.api.compare import Priors, _expect, default_name, prior_by_arm
+from liftwise.api.compare import Priors, default_name, expect, prior_by_arm
 from liftwise.api.plan import Forecast, describe, plan, scenario_of
 from liftwise.decisions import planning_wording
 from liftwise.decisions.planning_inputs import Baseline, Design
@@ -126,7 +126,7 @@ def simulate(
     >>> simulate(0.1, design=Design(units=10_000), runs=Runs(count=500)).false_winners < 0.05
     True
     """
-    _expect("runs", runs, Runs | None, "Runs, such as Runs(count=10_000, looks=100)")
+    expect("runs", runs, Runs | None, "Runs, such as Runs(count=10_000, looks=100)")
     scenario = scenario_of(baseline, design, rule, stakes)
     if lift is not None or lift_sd is not None:
         scenario.require_lift(lift, lift_sd)

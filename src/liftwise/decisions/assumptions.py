@@ -19,22 +19,16 @@ def _always(check: Check) -> Teller:
     return lambda at: check
 
 
-skipped_split = _always(
-    Check(
-        "split", "warn", "The split check was skipped, so lost or wrongly assigned units would go unnoticed."
-    )
-)
-
-
 def control(case: Case) -> Teller | None:
-    name = quoted(case.arms[case.comparison.control])
     if not case.context.has_control:
-        message = f"No arm is named like a control, so lifts are against {name}. Name one with --control."
+        message = "No arm is named like a control, so lifts are against {}. Name one with --control."
     elif case.context.assumed_control:
-        message = f"The first arm, {name}, is taken as the control. Name another with --control."
+        message = "The first arm, {}, is taken as the control. Name another with --control."
     else:
         return None
-    return _always(Check("control", "warn", message))
+    return lambda at: Check(
+        "control", "warn", message.format(quoted(case.names(at)[case.comparison.control]))
+    )
 
 
 def correlation(case: Case) -> Teller | None:
@@ -59,10 +53,10 @@ def value(case: Case) -> Teller | None:
 
 def lift(case: Case) -> Teller:
     comparison = case.comparison
-    name = quoted(case.arms[comparison.control])
     no_mean = np.isnan(comparison.lift_mean) & ~np.isnan(comparison.diff)
 
     def tell(at: At) -> Check | None:
+        name = quoted(case.names(at)[comparison.control])
         if comparison.lift_withheld[at]:
             message = (
                 f"Lift is withheld: the mean of {name} is within 3 standard errors of zero, so a change "

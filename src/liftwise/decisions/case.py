@@ -27,6 +27,7 @@ class Context:
     assumed_control: bool = False  # True where the first arm was taken for the control
     guardrails: tuple["Case", ...] = ()
     checks: Sequence[Sequence[Check]] = ()  # what the scan found, for each test in flat order
+    names: Sequence[tuple[str, ...]] = ()  # likewise, where each test names its arms differently
     units: Floats | None = None  # for the split check: (..., arms), or (..., phases, arms)
     unadjusted: Totals | None = None  # before CUPED or strata made plain means of them
     without_extremes: Totals | None = None
@@ -70,7 +71,7 @@ class Case:
     def kind(self) -> str:
         return self.measured.kind
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, ...]:
         """The shape of the batch, without the arms."""
         return self.totals.shape[:-1]
@@ -100,7 +101,7 @@ class Case:
     @cached_property
     def split_test(self) -> SplitTest | None:
         units = self.measured.units if self.context.units is None else self.context.units
-        return None if self.shares is None else SplitTest(units, self.shares, self.arms)
+        return None if self.shares is None else SplitTest(units, self.shares)
 
     @cached_property
     def failed(self) -> Bools:
@@ -112,9 +113,14 @@ class Case:
         return np.asarray(failed | np.reshape(scans, self.shape))
 
     def scan_checks(self, at: At) -> Sequence[Check]:
-        if not self.context.checks:
-            return ()
-        return self.context.checks[int(np.ravel_multi_index(at, self.shape)) if at else 0]
+        return self.context.checks[self._position(at)] if self.context.checks else ()
+
+    def names(self, at: At) -> tuple[str, ...]:
+        """The names of one test's arms."""
+        return self.context.names[self._position(at)] if self.context.names else self.arms
+
+    def _position(self, at: At) -> int:
+        return at[0] if len(at) == 1 else int(np.ravel_multi_index(at, self.shape)) if at else 0
 
     def on(self, totals: Totals) -> "Case":
         """The same case on other totals."""

@@ -35,7 +35,7 @@ def evidence(measured: Totals, units: Floats) -> Floats:
         conversions = measured.conversions.sum(axis=-1, keepdims=True)
         events = np.minimum(conversions, everyone - conversions)
     else:
-        events = measured.buyers.sum(axis=-1, keepdims=True)
+        events = measured.buyers.sum(axis=-1, keepdims=True) * measured.revenue.any(axis=-1, keepdims=True)
     return np.asarray(units * events / np.maximum(everyone, 1))
 
 

@@ -11,6 +11,9 @@ from liftwise.decisions.wording import At, Teller, named, quoted
 from liftwise.formats import amount, number
 from liftwise.inference.totals import BinaryTotals
 
+SKIPPED_SPLIT = Check(
+    "split", "warn", "The split check was skipped, so lost or wrongly assigned units would go unnoticed."
+)
 EVIDENCE_WORDS = {"binary": "expected conversions", "revenue": "expected buyers"}
 
 
@@ -32,7 +35,7 @@ def metric_checks(case: Case, decision: Decision | None) -> list[Teller]:
 def all_checks(case: Case, decision: Decision) -> list[Teller]:
     """The checks of the metric that decides, and of the test as a whole."""
     tellers = [
-        case.split_test.check if case.split_test else assumptions.skipped_split,
+        _split(case),
         _sample_size(decision),
         *(_guardrail(decision, position) for position in range(len(decision.guardrails))),
         *metric_checks(case, decision),
@@ -41,6 +44,11 @@ def all_checks(case: Case, decision: Decision) -> list[Teller]:
         assumptions.horizon(case, decision),
     ]
     return [teller for teller in tellers if teller]
+
+
+def _split(case: Case) -> Teller:
+    test = case.split_test
+    return lambda at: test.check(at, case.names(at)) if test else SKIPPED_SPLIT
 
 
 def _sample_size(decision: Decision) -> Teller:
@@ -67,7 +75,9 @@ def _sample_size(decision: Decision) -> Teller:
             if fewest < needed
             else "the metric has no value there"
         )
-        return Check("sample size", "warn", f"Too little data to judge {named(case.arms, thin)}: {lack}.")
+        return Check(
+            "sample size", "warn", f"Too little data to judge {named(case.names(at), thin)}: {lack}."
+        )
 
     return tell
 
@@ -78,13 +88,13 @@ def _missing_figures(case: Case) -> Teller | None:
         return None
     needs = {
         "binary": "some units",
-        "revenue": "some units, and the test a buyer",
+        "revenue": "some units, and the test some revenue",
         "numeric": "3 units",
         "ratio": "3 units, and a denominator other than 0",
     }[case.totals.kind]
 
     def tell(at: At) -> Check | None:
-        if not (unknown := named(case.arms, ~known[at])):
+        if not (unknown := named(case.names(at), ~known[at])):
             return None
         message = f"Not enough data for {unknown}: an arm needs {needs}. Figures that depend on it are blank."
         return Check("not enough data", "warn", message)
@@ -101,8 +111,8 @@ def _guardrail(decision: Decision, position: int) -> Teller:
 
     def tell(at: At) -> Check:
         harmful, unclear = (
-            named(metric.arms, guardrail.harmful[at]),
-            named(metric.arms, guardrail.unclear[at]),
+            named(decision.case.names(at), guardrail.harmful[at]),
+            named(decision.case.names(at), guardrail.unclear[at]),
         )
         found = [f"shown for {harmful}"] * bool(harmful) + [f"not ruled out for {unclear}"] * bool(unclear)
         message = f"Any {harm} is ruled out." if not found else f"H{harm[1:]} is {', and '.join(found)}."

@@ -27,13 +27,16 @@ def reason(decision: Decision, at: At) -> str:
 
 def outcome(decision: Decision, at: At) -> str:
     """What the verdict is, to follow "would be"."""
-    action, arm = str(decision.action[at]), quoted(decision.case.arms[decision.choice[at]])
+    action, arm = str(decision.action[at]), quoted(decision.case.names(at)[decision.choice[at]])
     phrases = {"ship": f"to ship {arm}", "keep_control": f"to keep {arm}", "continue": "to keep testing"}
     return phrases.get(action, action)
 
 
 def _failure(case: Case, at: At) -> str:
-    checks = [*case.scan_checks(at), *([case.split_test.check(at)] if case.split_test else [])]
+    checks = [
+        *case.scan_checks(at),
+        *([case.split_test.check(at, case.names(at))] if case.split_test else []),
+    ]
     check = next(check for check in checks if check.status == "fail")
     cause = check.message.partition(". ")[0].rstrip(".")
     return f"The {check.name} check failed: {cause[:1].lower()}{cause[1:]}."
@@ -41,11 +44,11 @@ def _failure(case: Case, at: At) -> str:
 
 def _so_far(decision: Decision, at: At) -> str:
     case, standings = decision.case, decision.standings
-    leader = standings.leader[at]
+    leader = decision.leader[at]
     if leader < 0:
-        thin = named(case.arms, ~decision.enough[at] & ~decision.harmful[at])
+        thin = named(case.names(at), ~decision.enough[at] & ~decision.harmful[at])
         return f"it is too early to tell, with so little data for {thin}"
-    name, behind = quoted(case.arms[leader]), decision.behind_at_most[at][leader]
+    name, behind = quoted(case.names(at)[leader]), decision.behind_at_most[at][leader]
     size = amount(abs(behind), case.kind)
     if standings.winner[at][leader]:
         return f"{name} is better than {_rivals(decision, at)} by at least {size}, {ANY_LOOK}"
@@ -57,10 +60,11 @@ def _so_far(decision: Decision, at: At) -> str:
 
 def _at_end(decision: Decision, at: At) -> str:
     case, contest, standings = decision.case, decision.contest, decision.standings
-    leader = standings.leader[at]
+    leader = decision.leader[at]
     if leader < 0:
-        return f"the test ended with too little data for {named(case.arms, ~decision.enough[at])}"
-    name, threshold = quoted(case.arms[leader]), level(case.rule.threshold)
+        thin = named(case.names(at), ~decision.enough[at])
+        return f"the test ended with too little data for {thin or 'a verdict'}"
+    name, threshold = quoted(case.names(at)[leader]), level(case.rule.threshold)
     chosen = standings.acceptable[at][leader]
     if case.tolerance is not None:
         loss = f"{name} has the least expected loss, {_loss(decision, at)}"
@@ -69,7 +73,7 @@ def _at_end(decision: Decision, at: At) -> str:
     if standings.winner[at][leader]:
         return f"{name} is the best arm with probability {chance}, which meets the threshold of {threshold}"
     if chosen:
-        control = quoted(case.arms[case.comparison.control])
+        control = quoted(case.names(at)[case.comparison.control])
         beats = probability(case.comparison.chance_to_beat[at][leader])
         return f"{name} beats {control} with probability {beats}, but is not clearly the best ({chance})"
     return (
@@ -79,7 +83,7 @@ def _at_end(decision: Decision, at: At) -> str:
 
 
 def _others(decision: Decision, at: At) -> Iterator[str]:
-    arms, leader = decision.case.arms, decision.standings.leader[at]
+    arms, leader = decision.case.names(at), decision.leader[at]
     if leader < 0:
         return
     if also := named(arms, decision.standings.acceptable[at] & (np.arange(len(arms)) != leader)):
@@ -90,9 +94,9 @@ def _others(decision: Decision, at: At) -> Iterator[str]:
 
 def _harms(decision: Decision, at: At) -> Iterator[str]:
     for guardrail in decision.guardrails:
-        if harmful := named(decision.case.arms, guardrail.harmful[at]):
+        if harmful := named(decision.case.names(at), guardrail.harmful[at]):
             yield f"harm to the guardrail {quoted(guardrail.name)} rules out {harmful}"
-    leader = decision.standings.leader[at]
+    leader = decision.leader[at]
     if leader >= 0 and decision.standings.acceptable[at][leader]:
         unclear = [guardrail.name for guardrail in decision.guardrails if guardrail.unclear[at][leader]]
         if unclear:
@@ -100,8 +104,8 @@ def _harms(decision: Decision, at: At) -> Iterator[str]:
 
 
 def _rivals(decision: Decision, at: At) -> str:
-    rivals = ~decision.harmful[at] & (np.arange(len(decision.case.arms)) != decision.standings.leader[at])
-    return named(decision.case.arms, rivals)
+    rivals = ~decision.harmful[at] & (np.arange(len(decision.case.arms)) != decision.leader[at])
+    return named(decision.case.names(at), rivals)
 
 
 def _tolerance(case: Case, at: At) -> str:
@@ -113,7 +117,7 @@ def _tolerance(case: Case, at: At) -> str:
 
 
 def _loss(decision: Decision, at: At) -> str:
-    case, loss = decision.case, decision.contest.expected_loss[at][decision.standings.leader[at]]
+    case, loss = decision.case, decision.contest.expected_loss[at][decision.leader[at]]
     size = amount(loss, case.kind)
     return (
         f"{size} ({money(loss * case.yearly_value[at][0], case.stakes.currency)} a year)"
@@ -122,16 +126,17 @@ def _loss(decision: Decision, at: At) -> str:
     )
 
 
-def advice(decision: Decision, at: At) -> str | None:
+def advice(decision: Decision, at: At, *, waiting_pays: bool) -> str | None:
     """One line on how to get a verdict, where there is none."""
     rule, action = decision.case.rule, decision.action[at]
-    if action == "inconclusive" and decision.case.tolerance is None and decision.standings.leader[at] >= 0:
+    if action == "inconclusive" and decision.case.tolerance is None and decision.leader[at] >= 0:
         return "If a small loss would not matter, say how small with --tolerance (tolerance= in Python)."
     if action != "continue":
         return None
     final = "say so with --final (final=True in Python)"
-    units = decision.case.measured.units[at].mean()
-    if rule.horizon and units < rule.horizon:
+    if not waiting_pays:
+        return f"More data is unlikely to repay its cost. If you end the test here, {final}."
+    if rule.horizon and (units := decision.case.measured.units[at].mean()) < rule.horizon:
         progress = f"The test has {count(units)} of its {count(rule.horizon)} units an arm."
         return f"{progress} If it ends here, {final}."
     return f"If the test has reached its planned end, {final}."
@@ -140,16 +145,16 @@ def advice(decision: Decision, at: At) -> str | None:
 def money_sentence(case: Case, decision: Decision, at: At) -> str | None:
     """The cost of shipping beside the cost of holding back, from the figures on show."""
     comparison, control = case.comparison, case.comparison.control
-    if case.stakes is None or decision.failed[at] or decision.standings.leader[at] < 0:
+    if case.stakes is None or decision.leader[at] < 0:
         return None
     value, currency = case.yearly_value[at][0], case.stakes.currency
     cost, gain = value * comparison.expected_loss[at], value * case.sign * comparison.diff[at]
-    arm = decision.standings.leader[at]
+    arm = decision.leader[at]
     if arm == control:  # the variant that came nearest
         arm = np.argmax(np.where(decision.enough[at], np.fmax(gain, -np.inf), -np.inf))
     if not np.isfinite(gain[arm]):
         return None
-    name, baseline, size = case.arms[arm], case.arms[control], money(abs(gain[arm]), currency)
+    name, baseline, size = case.names(at)[arm], case.names(at)[control], money(abs(gain[arm]), currency)
     shipping, holding = money(cost[arm], currency), money(cost[control], currency)
     if case.context.has_control:
         against, keep, risks = "", "Keep", f"Shipping risks {shipping}; holding back risks {holding}."
@@ -157,6 +162,8 @@ def money_sentence(case: Case, decision: Decision, at: At) -> str | None:
         against, keep = f" against {baseline}", "Ship"
         risks = f"Shipping {name} risks {shipping}; shipping {baseline} risks {holding}."
     effect = f"{'is worth' if gain[arm] >= 0 else 'would lose'} about {size} a year{against}"
+    if decision.harmful[at][arm]:
+        effect += f", {'but' if gain[arm] >= 0 else 'and'} harms a guardrail"
     if decision.choice[at] == arm:
         return f"Ship {name}: it {effect}. {risks}"
     lead_in = f"{keep} {baseline}:" if decision.choice[at] == control else "On the data so far,"

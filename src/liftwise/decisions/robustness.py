@@ -36,7 +36,7 @@ def _flagging(case: Case, flagged: Bools, name: str, message: str) -> Teller | N
     if not flagged.any():
         return None
     return lambda at: (
-        Check(name, "warn", message.format(arms)) if (arms := named(case.arms, flagged[at])) else None
+        Check(name, "warn", message.format(arms)) if (arms := named(case.names(at), flagged[at])) else None
     )
 
 
@@ -155,7 +155,7 @@ def extreme_units(case: Case, decision: Decision | None) -> Teller | None:
             arm = np.argmax(np.where(flagged[at], shift[at], -1))
             write = percent if case.kind == "binary" else number
             before, after = (write(each.observed[at][arm], digits=4) for each in (totals, trimmed))
-            findings.append(f"{quoted(case.arms[arm])} would go from {before} to {after}")
+            findings.append(f"{quoted(case.names(at)[arm])} would go from {before} to {after}")
         if pair and pair[0].choice[at] != pair[1].choice[at]:
             findings.append(f"the verdict would be {outcome(pair[1], at)}")
         if not findings:

@@ -18,6 +18,8 @@ def require(name: str, value: Any, low: float, high: float, cure: str) -> None:
 
 
 def require_probability(name: str, value: Any, low: float) -> None:
+    if isinstance(value, float) and low < value < 1:
+        return
     if isinstance(value, int | float) and max(100 * low, 1) < value < 100:
         raise InputError(f"{name} is {value:g}. Give it as a fraction: {value / 100:g} for {value:g}%.")
     require(name, value, low, 1, f"Give a probability above {low:g} and below 1, such as 0.95.")

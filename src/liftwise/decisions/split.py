@@ -26,7 +26,7 @@ Split = Shares | Sequence[Mapping[str, float]] | Literal["any"] | None
 def planned_shares(split: Split, arms: Sequence[str]) -> Floats | None:
     """Shares that sum to 1: (arms,), or (phases, arms) from one mapping a phase. None for "any"."""
     if split is None:
-        return np.full(len(arms), 1 / len(arms))
+        return np.array([1 / len(arms)] * len(arms))
     if isinstance(split, str) and split == "any":
         return None
     if isinstance(split, Mapping):
@@ -77,9 +77,9 @@ def log_evidence(units: Floats, shares: Floats) -> Floats:
 class SplitTest:
     """The split check of a batch. With shares by phase, `units` are (..., phases, arms)."""
 
-    def __init__(self, units: Floats, shares: Floats, arms: Sequence[str]) -> None:
+    def __init__(self, units: Floats, shares: Floats) -> None:
         self.units = units if shares.ndim > 1 else units[..., None, :]
-        self.shares, self.arms = np.atleast_2d(shares), arms
+        self.shares = np.atleast_2d(shares)
 
     @cached_property
     def _evidence(self) -> Floats:
@@ -97,7 +97,7 @@ class SplitTest:
         steady, worst = self._evidence.sum(axis=-1), self._evidence.max(axis=-1) - np.log(phases)
         return np.asarray(np.maximum(steady, worst) >= np.log(2 * ALARM))
 
-    def check(self, at: At) -> Check:
+    def check(self, at: At, arms: Sequence[str]) -> Check:
         phased = len(self.shares) > 1
         if not self.failed[at]:
             return Check(
@@ -108,16 +108,23 @@ class SplitTest:
         seen = units / units.sum()
         arm = int(np.argmax((planned - seen) / np.sqrt(planned + seen + 1e-300)))
         found = (
-            f"{f'In phase {phase + 1}, arm' if phased else 'Arm'} {quoted(self.arms[arm])} has "
-            f"{count(units[arm])} units, {percent(seen[arm])} of the total, where {percent(planned[arm])} "
-            "was planned. Units may have been lost or wrongly assigned, which biases every figure."
+            f"{f'In phase {phase + 1}, arm' if phased else 'Arm'} {quoted(arms[arm])} has "
+            f"{percent(seen[arm])} of the units ({count(units[arm])} of {count(units.sum())}), where "
+            f"{percent(planned[arm])} was planned. Units may have been lost or wrongly assigned, which "
+            "biases every figure."
         )
-        return Check("split", "fail", found if phased else f"{found} {self._cure(seen)}")
+        return Check("split", "fail", found if phased else f"{found} {self._cure(units, arms)}")
 
-    def _cure(self, seen: Floats) -> str:
-        shares = ",".join(f"{arm}={100 * share:.3g}" for arm, share in zip(self.arms, seen, strict=True))
+    def _cure(self, units: Floats, arms: Sequence[str]) -> str:
+        # The roundest percentages that fit: a plan was 95/5, not 94.9/5.1.
+        steps = np.array([5, *10.0 ** -np.arange(7)])[:, None]
+        tried = np.round(100 * units / units.sum() / steps) * steps
+        tried = tried[tried.any(axis=-1)]
+        fits = log_evidence(units, tried / tried.sum(axis=-1, keepdims=True)) < 1
+        percentages = tried[fits.argmax() if fits.any() else -1]
+        shares = ",".join(f"{arm}={share:.8g}" for arm, share in zip(arms, percentages, strict=True))
         option = shlex.quote(shares) if len(shares) < 200 else "ARM=SHARE,..."
         return (
-            f"If these shares were planned, declare them, as in --split {option}. "
-            "For counts that were not randomised, use --split any."
+            f"If these shares were planned, declare them: --split {option} on the command line, or split= "
+            "in Python. For counts that were not randomised, use --split any."
         )

@@ -42,8 +42,11 @@ class Decision:
     @cached_property
     def choice(self) -> Ints:
         """The arm to go with; -1 where there is none."""
-        leader = self.standings.leader
-        return np.where((self.ready & is_arm(leader, self.ready)).any(axis=-1) & ~self.failed, leader, -1)
+        return np.where((self.ready & is_arm(self.leader, self.ready)).any(axis=-1), self.leader, -1)
+
+    @cached_property
+    def leader(self) -> Ints:
+        return np.where(self.failed, -1, self.standings.leader)
 
     @cached_property
     def ready(self) -> Bools:
@@ -154,7 +157,7 @@ class Decision:
     @property
     def _pair_threshold(self) -> float:
         """How sure one arm must be to beat one other, when it was picked from several."""
-        return 1 - self.case.rule.alpha / (len(self.case.arms) - 1)
+        return 1 - self.case.rule.alpha / max(len(self.case.arms) - 1, 1)
 
     @cached_property
     def _beaten(self) -> Bools:

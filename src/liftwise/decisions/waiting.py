@@ -69,18 +69,20 @@ class Outlook:
 
     def _weigh(self, at: At, best: Option, stakes: Stakes) -> tuple[bool, str]:
         case, leader = self.case, np.nanargmax(self._score[at])
-        name, yearly_value = quoted(case.arms[leader]), case.yearly_value[at][0]
-        at_stake = yearly_value * case.comparison.expected_loss[at][leader]
-        bet = f"Choosing {name} now is a sound bet, though not a proven win."
+        name, yearly_value = quoted(case.names(at)[leader]), case.yearly_value[at][0]
+        # The loss in a dead heat, sd·φ(0), so that a lucky lead cannot make the stakes look small.
+        sd = np.where(np.isnan(self._score[at]), 0, case.comparison.sd[at])
+        at_stake = yearly_value * np.hypot(sd[leader], np.delete(sd, leader).max()) / np.sqrt(2 * np.pi)
         if at_stake <= yearly_value * self._trifle[at][0] + stakes.weekly_cost:
-            worth = money(at_stake, stakes.currency)
-            return False, f"Stop: too little is at stake. Even certainty would add only {worth} a year. {bet}"
+            risk = f"Even in a dead heat, choosing {name} would risk only {money(at_stake, stakes.currency)}"
+            return False, f"Stop: too little is at stake. {risk} a year."
         span = "one more week" if best.days == 7 else f"{best.days // 7} more weeks"
         gain, cost = money(best.value, stakes.currency), money(best.cost, stakes.currency)
         sums = f"{span} should gain {gain} and cost {cost}"
         if best.net > 0:
             return True, f"Waiting is worth it: {sums}."
-        return False, f"Waiting costs more than it gains: {sums}. {bet}"
+        bet = f"But early leads often shrink, so choosing {name} now is a bet, not a proven win."
+        return False, f"On these figures, waiting costs more than it gains: {sums}. {bet}"
 
     @cached_property
     def _open(self) -> Bools:

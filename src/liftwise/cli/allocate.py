@@ -1,0 +1,48 @@
+"""`liftwise allocate`."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+from liftwise.api.experiment import Experiment
+from liftwise.cli.output import print_blocks, progress_bar
+from liftwise.formats import percent, probability
+from liftwise.reporting import export
+from liftwise.reporting.blocks import Column, Table, Text
+
+
+def allocate(file: Path, /, *, floor: float | None = None, apply: bool = False, json: bool = False) -> None:
+    """Work out an experiment's next split, by Thompson sampling.
+
+    Parameters
+    ----------
+    file
+        The experiment file.
+    floor
+        The least share of any arm. By default 0.05, or half an even share if that is less.
+    apply
+        Record the split as a phase of the current version, starting now. Nothing is reset.
+    json
+        Print JSON.
+    """
+    experiment = Experiment.load(file)
+    with progress_bar("Reading") as progress:
+        allocation = experiment.allocate(floor=floor, apply=apply, progress=progress)
+    number = len(experiment.versions)
+    if json:
+        record = {"schema": export.SCHEMA, "version": number, "applied": apply, **asdict(allocation)}
+        print(export.dumps(record, indent=2))
+        return
+    table = Table(
+        [
+            Column("Arm", list(allocation.split), words=True),
+            Column("Best", [probability(chance) for chance in allocation.prob_best.values()]),
+            Column("Share", [percent(share) for share in allocation.previous.values()]),
+            Column("Next share", [percent(share) for share in allocation.split.values()]),
+        ]
+    )
+    outcome = (
+        f"Recorded as a phase of version {number}. Units already seen keep their arm."
+        if apply
+        else "Nothing has changed. Add --apply to start this split now."
+    )
+    print_blocks([Text(allocation.reason), table, Text(outcome)])

@@ -1,0 +1,51 @@
+"""The database that an experiment file names. Nothing is opened, or looked up, until data is needed."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import unquote
+
+from liftwise.errors import InputError
+
+NO_PASSWORDS = (
+    "a password does not belong in this file. Put it in PGPASSWORD or ~/.pgpass, "
+    "or put the whole URL in an environment variable and name that in connection.url_env."
+)
+_SECRET = re.compile(r"://[^/@]*:.*@|(?:password|token|secret)\s*=", re.IGNORECASE | re.DOTALL)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Connection:
+    url: str | None = field(default=None, repr=False)  # PostgreSQL, or Spark Connect (sc://)
+    url_env: str | None = None  # the environment variable that holds the URL
+    spark: str | None = None  # a Spark master, such as local[2] or yarn
+    timeout: float | None = None  # seconds that one query may take
+
+    def __post_init__(self) -> None:
+        given = [place for place in (self.url, self.url_env, self.spark) if place]
+        if len(given) != 1:
+            raise InputError("give exactly one of url, url_env and spark.")
+        if _SECRET.search(unquote(given[0])):
+            raise InputError(NO_PASSWORDS)
+
+    def open(self) -> Any:
+        """A PostgreSQL URL or a Spark session."""
+        place = self.url or self.spark or os.environ.get(self.url_env or "")
+        if not place:
+            raise InputError(f"connection.url_env names {self.url_env}, which is not set. Set it to the URL.")
+        remote = place.startswith("sc://")
+        if not (self.spark or remote):
+            return place
+        try:
+            from pyspark.sql import SparkSession
+        except ImportError:
+            raise InputError('Spark needs PySpark: install liftwise with its "spark" extra.') from None
+        builder = SparkSession.builder
+        try:
+            return (builder.remote(place) if remote else builder.master(place)).getOrCreate()
+        except Exception as error:  # PySpark, Py4J and gRPC share no base class
+            reason = str(getattr(error, "java_exception", error)).partition("\n")[0]
+            raise InputError(
+                f"cannot start Spark: {reason.replace(place, '...') if remote else reason}"
+            ) from None

@@ -1,0 +1,121 @@
+"""All that an experiment declares, and what each of its versions comes to."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from datetime import datetime
+from functools import cached_property
+from typing import Any, get_args
+
+from liftwise.data.metrics import Metric
+from liftwise.data.study import Study
+from liftwise.decisions.rule import Rule, Stakes, require_probability
+from liftwise.errors import InputError
+from liftwise.experiments.versions import EARLIEST, Stickiness, Version, settle, version_record
+
+
+@dataclass(frozen=True)
+class Definition:
+    """The experiment file's content. `study` is the whole experiment's; `study_of` narrows it."""
+
+    name: str
+    study: Study
+    _: KW_ONLY
+    versions: Sequence[Version] = ()
+    ids: Mapping[Stickiness, str] = field(default_factory=dict)
+    rule: Rule = field(default_factory=Rule)
+    stakes: Stakes | None = None
+    level: float = 0.9
+
+    def __post_init__(self) -> None:
+        # A line break in the name would let two experiments share an assignment key.
+        if not (isinstance(self.name, str) and self.name.strip() and self.name.isprintable()):
+            raise InputError(f"name is {self.name!r:.60}. Give the experiment a name of one line.")
+        if not isinstance(self.study, Study):
+            raise InputError(
+                "an experiment needs a Study: Study(Exposures(...), metrics, events=Events(...))."
+            )
+        if self.study.rows.test:
+            raise InputError("an experiment is one test, so leave out `test`. Pick its rows with `where`.")
+        if not set(self.ids) <= set(get_args(Stickiness)):
+            raise InputError("`ids` names the id columns of user, session and page_view, and nothing else.")
+        require_probability("level", self.level, 0)
+        scope = self.study.scope
+        if self.versions and (scope.start or scope.arms or scope.phases):
+            raise InputError(
+                "versions declare the start, the arms and the phases. Leave them out of the scope."
+            )
+        object.__setattr__(self, "versions", settle(self.versions, scope))
+        for number in range(1, len(self.versions) + 1):
+            self.study_of(number)  # so that no version is recorded that could not be analysed
+
+    def number(self, version: int | None) -> int:
+        """The number of `version`, or of the current one. 0 where none is declared."""
+        last = len(self.versions)
+        if version is None:
+            return last
+        if isinstance(version, bool) or version not in range(1, last + 1):
+            known = f"versions 1 to {last}" if last > 1 else "only version 1" if last else "no versions"
+            raise InputError(f'there is no version {version!r}: "{self.name}" has {known}.')
+        return int(version)
+
+    def end_of(self, number: int) -> datetime | None:
+        following = self.versions[number].start if number < len(self.versions) else None
+        return self.study.scope.instant(following) if following else self.study.scope.until
+
+    def version(self, number: int) -> Version:
+        """A version as it ran: without the planned phases that the next version cut off."""
+        version, end = self.versions[number - 1], self.end_of(number)
+        return replace(version, phases=[phase for phase in version.phases if not end or phase.start < end])
+
+    def study_of(self, number: int) -> Study:
+        """The study of one version's own days, arms and units."""
+        study = self.study
+        if not number:
+            return study
+        version = self.version(number)
+        previous = (self.versions[number - 2].start or EARLIEST) if number > 1 else None
+        scope = replace(
+            study.scope,
+            start=version.start,
+            end=self.end_of(number),
+            arms=_compared(version),
+            phases=[phase.start for phase in version.phases],
+            previous=previous,
+        )
+        absent = self._arms - set(scope.arms)
+        study = replace(study, scope=scope, metrics=[_without(absent, metric) for metric in study.metrics])
+        if version.stickiness and version.stickiness in self.ids:
+            unit = self.ids[version.stickiness]
+            events = study.events and replace(study.events, unit=unit)
+            return replace(study, rows=replace(study.rows, unit=unit), events=events)
+        if version.stickiness != self.versions[0].stickiness:
+            raise InputError(
+                f"versions[{number}].stickiness is {version.stickiness}, so name the column that holds "
+                f'that id: under [ids], {version.stickiness} = "{version.stickiness}_id".'
+            )
+        return study
+
+    @cached_property
+    def _arms(self) -> set[str]:
+        return {arm for version in self.versions for arm in version.arms}
+
+    def history(self, shown: int) -> list[dict[str, Any]]:
+        return [
+            version_record(number, self.version(number), self.end_of(number)) | {"current": number == shown}
+            for number in range(1, len(self.versions) + 1)
+        ]
+
+
+def _without(arms: set[str], metric: Metric) -> Metric:
+    """A prior by arm serves every version, so it may name arms that only other versions have."""
+    if not isinstance(metric.prior, Mapping):
+        return metric
+    return replace(
+        metric, prior={arm: prior for arm, prior in metric.prior.items() if arm not in arms} or None
+    )
+
+
+def _compared(version: Version) -> Sequence[str]:
+    """A variant that is switched off is left out, or the verdict would wait for its data for ever."""
+    control, *variants = version.arms
+    return [control, *([arm for arm in variants if version.split[arm]] or variants)]

@@ -18,8 +18,8 @@ LIFTWISE = str(Path(sys.executable).with_name("liftwise"))
 # Each peer gets an environment of its own, since their pins clash.
 PEERS = {
     "bayesian-testing": ["bayesian-testing==0.10.0"],
-    "gbstats": ["gbstats"],
-    "tea-tasting": ["tea-tasting", "polars", "pyarrow"],
+    "gbstats": ["gbstats==0.8.0"],
+    "tea-tasting": ["tea-tasting==1.14.0", "polars", "pyarrow"],
 }
 
 

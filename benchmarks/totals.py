@@ -1,4 +1,4 @@
-"""From totals to figures, through `lw.compare` and `liftwise compare`, against bayesian-testing's defaults."""
+"""From totals to figures, through `lw.compare` and `liftwise compare`, against bayesian-testing."""
 
 import csv
 import sys

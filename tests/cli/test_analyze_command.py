@@ -26,9 +26,8 @@ def column(metric, field):
 
 
 def test_metrics_keep_the_order_they_were_typed_in(run, here):
-    (test,) = run(
-        *"users.csv --arm variant --numeric load_ms --ratio revenue/orders --binary purchased --lower-is-better".split()
-    )
+    words = "users.csv --arm variant --numeric load_ms --ratio revenue/orders --binary purchased"
+    (test,) = run(*words.split(), "--lower-is-better")
     users = pd.read_csv("users.csv").groupby("variant").sum(numeric_only=True).loc[["control", "b"]]
     assert [(m["name"], m["role"], m["lower_is_better"]) for m in test["metrics"]] == [
         ("load_ms", "primary", True),

@@ -30,6 +30,7 @@ class Resolution:
 
 RESOLUTIONS = (
     Resolution(12, 0.02, np.linspace(-NEAR, NEAR, 25), 24, 34, 0.15, 5e-6),
+    Resolution(3, 0.02, np.linspace(-NEAR, NEAR, 37), 36, 64, 0.3, 1e-6),
     Resolution(1, 0.002, np.linspace(-7.2, 7.2, 61), 6, 12, 0, 1e-7),
     Resolution(-np.inf, 0, np.linspace(-FAR, FAR, 121), 3, 8, 0, 1e-9),
 )

@@ -1,0 +1,92 @@
+"""The JSON API."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Form, Request, Response
+from fastapi.exceptions import RequestValidationError
+
+from liftwise.api import compare as comparing
+from liftwise.api import plan as planning
+from liftwise.errors import InputError
+from liftwise.reporting.export import to_json
+from liftwise.web import limits, responses
+from liftwise.web.pages import json_text
+from liftwise.web.received import receive
+from liftwise.web.requests import AnalyzeRequest, CompareRequest, PlanRequest
+
+_REFUSALS = {
+    400: "The body cannot be read.",
+    413: "The request is too large.",
+    422: "The input cannot be analysed.",
+}
+# How pydantic names a branch of a union, in the place of a fault.
+_BRANCH = re.compile(r".*\[.*|\w+(Totals|Prior)|Baseline|float|int|str|binary|numeric|ratio")
+router = APIRouter(
+    prefix="/api",
+    responses={status: {"model": responses.Refusal, "description": why} for status, why in _REFUSALS.items()},
+    generate_unique_id_function=lambda route: route.name,
+)
+
+
+@router.post("/compare", response_model=responses.Results)
+def compare(sent: CompareRequest) -> Response:
+    """Compare arms from their totals."""
+    totals = sent.totals.build()
+    limits.require_few_arms(totals.shape[-1])
+    return json_text(to_json(comparing.compare(**vars(sent) | {"totals": totals}).records()))
+
+
+@router.post("/plan", response_model=responses.Plan)
+def plan(sent: PlanRequest) -> Response:
+    """Work out how large a test must be, or what it can detect."""
+    return json_text(planning.plan(**vars(sent)).to_json())
+
+
+@router.post(
+    "/analyze",
+    response_model=responses.Results,
+    responses={429: {"model": responses.Refusal, "description": "Too many analyses are running."}},
+    form_limits={"max_files": limits.MAX_FILES},
+)
+def analyze(
+    request: Request, sent: Annotated[AnalyzeRequest, Form(media_type="multipart/form-data")]
+) -> Response:
+    """Analyse the rows of an uploaded file, which is deleted before the answer is sent."""
+    options = dict(vars(sent))
+    metrics = [metric.build() for metric in options.pop("metrics")]
+    with receive(options.pop("source"), **dict(options.pop("read") or {})) as received:
+        return json_text(to_json(received.analyze(request, metrics, **options).records()))
+
+
+def explain(error: RequestValidationError) -> tuple[str, str | None]:
+    """One message and its field, out of pydantic's list of every way in which a union was not met."""
+    faults = error.errors()
+    complaints = Counter(fault["loc"][:3] for fault in faults)
+
+    def unlikelihood(fault: Mapping[str, Any]) -> tuple[bool, int]:
+        """The branch that was meant has the right type, and the fewest complaints."""
+        wrong_type = len(fault["loc"]) == 3 and fault["type"].endswith(("_type", "literal_error"))
+        return wrong_type, complaints[fault["loc"][:3]]
+
+    fault = min((fault for fault in faults if fault["loc"][:2] == faults[0]["loc"][:2]), key=unlikelihood)
+    if fault["type"] == "json_invalid" and not isinstance(fault["loc"][-1], str):
+        return f"the body is not valid JSON: {fault['ctx']['error']}, at character {fault['loc'][-1]}.", None
+    field = ".".join(str(part)[:60] for part in fault["loc"][1:] if not _BRANCH.fullmatch(str(part))) or None
+    return _complaint(fault, field or "the body"), field
+
+
+def _complaint(fault: Mapping[str, Any], field: str) -> str:
+    if field.startswith("source") and fault["type"] != "extra_forbidden":
+        return "source must be an uploaded file, in a multipart form."
+    if isinstance(cause := fault.get("ctx", {}).get("error"), InputError):
+        return str(cause)
+    if fault["type"] == "missing":
+        return f"{field} is missing."
+    if fault["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
+        return f"{field} is an unknown field. /openapi.json lists the fields."
+    if isinstance(fault["input"], bytes):
+        return "send the body with the header Content-Type: application/json."
+    return f"{field}: {fault['msg']}."

@@ -6,12 +6,15 @@ from dataclasses import KW_ONLY, dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
+from liftwise.decisions.case import Case
+from liftwise.decisions.evidence import has_enough
 from liftwise.decisions.planning_inputs import Scenario, require_whole
 from liftwise.decisions.simulation_data import draw_totals, draw_units
 from liftwise.decisions.verdict import Decision
 from liftwise.errors import InputError
-from liftwise.inference.arrays import Bools, Floats, Ints
+from liftwise.inference.arrays import Bools, Floats, Ints, divide
 from liftwise.inference.priors import Prior
 from liftwise.inference.totals import Totals
 
@@ -20,6 +23,9 @@ MAX_LOOKS = 1_000
 MAX_WORK = 200_000_000  # runs × looks × arms
 BLOCK = 400_000  # this much of that work is in memory at once
 LOOKS_AT_ONCE = 5  # runs that have stopped are dropped this often
+NEAR = 0.75  # of the lead that would decide between Normal posteriors: room for those that are skewed
+
+Calls = tuple[Ints, Bools]  # as in `Stops`: each test's choice, and whether it was called better
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,31 +109,36 @@ class Simulator:
             means = self.scenario.means(lifts[start : start + size])
             units = draw_units(self.scenario.design.shares, arrived, len(means), rng)
             totals = draw_totals(self.scenario.baseline, means, units, rng)
-            own.append(self._stops(totals, *self._schedule()))
-            naive.append(self._stops(totals, np.arange(self.looks), np.full(self.looks, True)))
+            own.append(
+                self._stops(totals, self._by_the_rule, self.looks - 1 if self.scenario.rule.final else 0)
+            )
+            naive.append(self._stops(totals, self._naively))
             progress(min((start + size) / len(lifts), 1))
         return self._score(own, lifts), self._score(naive, lifts)
 
-    def _schedule(self) -> tuple[Ints, Bools]:
-        """The looks that the rule takes, and which of them is its planned end."""
-        rule, last = self.scenario.rule, self.looks - 1
-        looks = np.arange(last if rule.final else 0, self.looks)
-        return looks, (looks == last) & (rule.final or rule.horizon is not None)
+    def _by_the_rule(self, totals: Totals, looks: Ints) -> Calls:
+        rule, case = self.scenario.rule, self.scenario.case(totals, self.prior)
+        at_end = (looks == self.looks - 1) & (rule.final or rule.horizon is not None)
+        return _calls(case, np.broadcast_to(at_end[:, None], case.shape))
 
-    def _stops(self, totals: Totals, looks: Ints, at_end: Bools) -> Stops:
-        """Each run's first verdict among `looks`."""
+    def _naively(self, totals: Totals, looks: Ints) -> Calls:
+        case = self.scenario.case(totals, self.prior)
+        choice, winner = np.full(case.shape, -1), np.full(case.shape, False)
+        if (near := near_a_verdict(case)).any():
+            choice[near], winner[near] = _calls(case.on(totals[near]), near[near])
+        return choice, winner
+
+    def _stops(self, totals: Totals, judge: Callable[[Totals, Ints], Calls], first_look: int = 0) -> Stops:
+        """Each run's first verdict."""
         running = np.arange(totals.shape[1])
-        stops = Stops(np.full(running.shape, -1), np.full(running.shape, looks[-1]), running < 0)
-        for start in range(0, len(looks), LOOKS_AT_ONCE):
-            now = slice(start, start + LOOKS_AT_ONCE)
-            case = self.scenario.case(totals[looks[now, None], running], self.prior)
-            decision = Decision(case, np.broadcast_to(at_end[now, None], case.shape), case.failed)
-            decided = decision.choice >= 0
-            (stopped,) = np.nonzero(decided.any(axis=0))
-            first = decided[:, stopped].argmax(axis=0)
-            runs, choice = running[stopped], decision.choice[first, stopped]
-            stops.choice[runs], stops.look[runs] = choice, looks[now][first]
-            stops.winner[runs] = decision.standings.winner[first, stopped, choice] | (case.tolerance is None)
+        stops = Stops(np.full(running.shape, -1), np.full(running.shape, self.looks - 1), running < 0)
+        for start in range(first_look, self.looks, LOOKS_AT_ONCE):
+            looks = np.arange(start, min(start + LOOKS_AT_ONCE, self.looks))
+            choice, winner = judge(totals[looks[:, None], running], looks)
+            (stopped,) = np.nonzero((choice >= 0).any(axis=0))
+            first, runs = (choice[:, stopped] >= 0).argmax(axis=0), running[stopped]
+            stops.choice[runs], stops.winner[runs] = choice[first, stopped], winner[first, stopped]
+            stops.look[runs] = looks[first]
             running = np.delete(running, stopped)
             if not running.size:
                 break
@@ -163,3 +174,32 @@ class Simulator:
             realised_loss=with_lift(loss),
             realised_cost=with_lift(loss) * scenario.yearly_value,
         )
+
+
+def _calls(case: Case, at_end: Bools) -> Calls:
+    decision = Decision(case, at_end, case.failed)
+    won = decision.standings.winner.any(axis=-1) | (case.tolerance is None)
+    return decision.choice, np.asarray(won)
+
+
+def near_a_verdict(case: Case) -> Bools:
+    """Tests that the rule for the end might decide. Sparing it the rest saves most of a simulation's time.
+
+    Without a tolerance, the leader must be clear of all its rivals or clear of the control.
+    """
+    if case.tolerance is not None:
+        return np.full(case.shape, True)
+    mean, sd = case.comparison.mean, case.comparison.sd
+    settled = has_enough(case.totals, case.totals, np.array(False))
+    if case.kind == "revenue":  # close to Normal in logs, unless it is very wide
+        mean, sd = np.log(mean), sd / mean
+        settled &= sd < 0.25
+    score = case.sign * mean
+    leader = score.argmax(axis=-1, keepdims=True)
+    lead = np.take_along_axis(score, leader, axis=-1) - score
+    z = divide(lead, np.hypot(np.take_along_axis(sd, leader, axis=-1), sd))
+    over_control = z[..., 0].copy()
+    np.put_along_axis(z, leader, np.inf, axis=-1)
+    alpha, rivals = case.rule.alpha, len(case.arms) - 1
+    far = (z.min(axis=-1) < -NEAR * ndtri(alpha)) & (over_control < -NEAR * ndtri(alpha / rivals))
+    return np.asarray(~(far & settled.all(axis=-1)))

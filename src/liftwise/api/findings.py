@@ -44,6 +44,10 @@ class Findings:
         self.case: Case = case
         self._fields: dict[str, Any] = {}
 
+    def __reduce__(self) -> tuple[type["Findings"], tuple[Case]]:
+        """Pickle the case alone: the rest follows from it."""
+        return Findings, (self.case,)
+
     def field(self, name: str) -> Any:
         """A figure for every arm. It is shared, and so read-only."""
         if name not in self._fields:

@@ -86,7 +86,7 @@ class Case:
         """Money a year for one unit of the metric, (..., 1). NaN without stakes."""
         if self.stakes is None:
             return np.full((*self.shape, 1), np.nan)
-        value = np.full((*self.shape, 1), self.stakes.traffic * (self.stakes.value or 1.0))
+        value = np.full((*self.shape, 1), float(self.stakes.traffic) * (self.stakes.value or 1))
         if isinstance(self.measured, RatioTotals):  # revenue per order applies to orders, not to visitors
             value *= abs(pooled_mean(self.measured.denominator))
         return value
@@ -96,7 +96,7 @@ class Case:
         """The rule's tolerance in the metric's units, (..., 1)."""
         if self.rule.money_tolerance is not None:
             return divide(self.rule.money_tolerance, self.yearly_value)
-        return None if self.rule.tolerance is None else np.full((*self.shape, 1), self.rule.tolerance)
+        return None if self.rule.tolerance is None else np.full((*self.shape, 1), float(self.rule.tolerance))
 
     @cached_property
     def split_test(self) -> SplitTest | None:

@@ -1,0 +1,135 @@
+"""Money, and whether waiting is worth it."""
+
+import math
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import liftwise as lw
+
+STAKES = lw.Stakes(traffic=1_000_000, value=2, currency="£")
+UNITS = 10**6
+
+
+def normal_arms(*means, error=1.0, **options):
+    """Arms whose differences have this standard error."""
+    totals = lw.NumericTotals(means, error * math.sqrt(UNITS / 2), UNITS)
+    return lw.compare(totals, ["control", "b", "c"][: len(means)], **{"stakes": STAKES, **options})
+
+
+def psi(z):
+    return stats.norm.pdf(z) - z * stats.norm.sf(z)
+
+
+@pytest.mark.parametrize("scale", [1e-3, 1, 1e4])
+def test_at_92_percent_holding_back_costs_39_75_times_as_much(scale):
+    result = normal_arms(100 * scale, (100 + stats.norm.ppf(0.92)) * scale, error=scale)
+    assert result.expected_cost[0] / result.expected_cost[1] == pytest.approx(39.75, abs=0.01)
+
+
+def test_money_against_the_normal_formulas():
+    result, yearly, z = normal_arms(100, 102), 2e6, stats.norm.ppf(0.95)
+    assert result.expected_cost == pytest.approx([yearly * psi(-2), yearly * psi(2)], rel=1e-4)
+    impact = result.impact_low[1], result.impact[1], result.impact_high[1]
+    assert impact == pytest.approx([yearly * (2 - z), yearly * 2, yearly * (2 + z)], rel=1e-4)
+    assert result.chance_wrong[1] == pytest.approx(stats.norm.sf(2), rel=1e-4)
+    assert result.loss_if_wrong[1] == pytest.approx(psi(2) / stats.norm.sf(2), rel=1e-4)
+
+
+def test_the_sentence_sets_shipping_beside_holding_back():
+    assert normal_arms(100, 102, rule=lw.Rule(final=True)).verdict.money == (
+        "Ship b: it is worth about £4,000,000 a year. Shipping risks £17,000; holding back risks £4,020,000."
+    )
+    assert normal_arms(102, 100, rule=lw.Rule(final=True)).verdict.money.startswith(
+        "Keep control: b would lose about £4,000,000 a year."
+    )
+
+
+def test_without_stakes_there_is_no_money():
+    result = normal_arms(100, 102, stakes=None)
+    assert np.isnan([result.expected_cost, result.impact, result.impact_low, result.impact_high]).all()
+    assert (result.verdict.money, result.waiting) == (None, None)
+
+
+def test_an_invalid_test_is_not_priced_in_words():
+    assert normal_arms(100, 110, split=[9, 1]).verdict.money is None
+
+
+def test_a_ratio_applies_to_its_denominator():
+    revenue, orders = lw.NumericTotals([5, 5.5], 20, UNITS), lw.NumericTotals([0.1, 0.1], 0.3, UNITS)
+    result = lw.compare(lw.RatioTotals(revenue, orders, 0.9), stakes=lw.Stakes(traffic=1000, value=1))
+    assert result.impact[1] == pytest.approx(100 * 5)  # 100 orders a year, each 5 larger
+
+
+def test_revenue_needs_no_value():
+    result = lw.compare(lw.RevenueTotals([5e6, 6e6], 10**5, UNITS, cv=1), stakes=lw.Stakes(traffic=1000))
+    assert result.impact[1] == pytest.approx(1000, rel=1e-4)
+    assert "value" not in [check.name for check in result.checks]
+
+
+@pytest.mark.parametrize(("share", "action"), [(1.01, "ship"), (0.99, "inconclusive")])
+def test_a_tolerance_in_money(share, action):
+    rule = lw.Rule(final=True, money_tolerance=share * 2e6 * psi(1))
+    assert normal_arms(100, 101, rule=rule).verdict.action == action
+
+
+def test_the_value_and_cost_of_waiting_against_the_formulas():
+    stakes = lw.Stakes(traffic=365e6, value=2, daily_units=200_000, weekly_cost=700)
+    for option in normal_arms(100, 100.5, stakes=stakes).waiting.options:
+        noise = UNITS / (100_000 * option.days)
+        moves = 1 / math.sqrt(1 + noise)
+        assert option.value == pytest.approx(moves * psi(0.5 / moves) * 2e6 * (365 - option.days), rel=1e-4)
+        # 900,000 units a day meet the control, and each is worth 0.5 × 2 less.
+        assert option.cost == pytest.approx(option.days * (900_000 + 100))
+        assert option.net == option.value - option.cost
+
+
+def test_the_value_of_waiting_with_three_arms_against_simulated_futures():
+    stakes = lw.Stakes(traffic=365e6, value=1, daily_units=3 * UNITS / 7)  # a week doubles the data
+    means, rng = np.array([100, 100.5, 100.4]), np.random.default_rng(0)
+    truth = rng.normal(means, math.sqrt(0.5), (400_000, 3))
+    chosen = (means + rng.normal(truth, math.sqrt(0.5))).argmax(axis=1)
+    gain = (truth[np.arange(len(truth)), chosen] - truth[:, 1]).mean()
+    assert normal_arms(*means, stakes=stakes).waiting.options[0].value == pytest.approx(
+        gain * 358e6, rel=0.02
+    )
+
+
+def test_four_weeks_can_pay_where_one_does_not():
+    waiting = normal_arms(100, 100.6, stakes=lw.Stakes(traffic=365 * 25_000, value=1)).waiting
+    assert waiting.options[0].net < 0 < waiting.options[2].net
+    assert waiting.worth_it
+
+
+def test_waiting_on_a_clear_leader_costs_more_than_it_gains():
+    result = normal_arms(100, 102.5)
+    assert result.waiting.worth_it is False
+    assert "not a proven win" in result.waiting.message
+    assert "unlikely to repay" in result.verdict.advice
+
+
+def test_too_little_at_stake_does_not_depend_on_a_lucky_lead():
+    assert normal_arms(1000, 1000).waiting.message.startswith("Stop: too little is at stake")
+    assert not normal_arms(100, 102.9).waiting.message.startswith("Stop")
+    assert normal_arms(100, 100, rule=lw.Rule(tolerance=0.41)).waiting.message.startswith("Stop")
+    assert normal_arms(100, 100, rule=lw.Rule(tolerance=0.39)).waiting.worth_it
+
+
+def test_the_days_to_a_verdict_are_when_it_would_come():
+    def after(days):
+        units = 10_000 + 2000 * days
+        stakes = lw.Stakes(traffic=1e6, value=1, daily_units=4000)
+        return lw.compare(lw.BinaryTotals([0.04 * units, 0.046 * units], units), stakes=stakes)
+
+    days = after(0).waiting.days_to_verdict
+    assert (after(days - 1).verdict.action, after(days).verdict.action) == ("continue", "ship")
+    assert after(days).waiting is None
+
+
+def test_a_tie_ends_only_at_a_horizon():
+    stakes = lw.Stakes(traffic=1e6, value=1, daily_units=2000)
+    assert normal_arms(100, 100, stakes=stakes).waiting.days_to_verdict is None
+    assert (
+        normal_arms(100, 100, stakes=stakes, rule=lw.Rule(horizon=UNITS + 9500)).waiting.days_to_verdict == 10
+    )

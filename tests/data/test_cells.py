@@ -15,7 +15,8 @@ from support.reading import read
 
 import liftwise as lw
 from liftwise.data.sources.engine import connect
-from liftwise.data.sources.spellings import UnreadableError, settle_number, settle_time
+from liftwise.data.sources.failures import UnreadableError
+from liftwise.data.sources.spellings import settle_number, settle_time
 
 
 @pytest.fixture(scope="module")

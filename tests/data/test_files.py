@@ -70,6 +70,7 @@ SAVED = {
     "title": 'Checkout test, March, all users, final\n"two\nlines"\n\n' + CLEAN,
     "padded title": "Checkout test,,\n,,\n" + CLEAN,
     "closing note": CLEAN + "\nExported on Monday\n",
+    "row count": CLEAN + "(3 rows)\n",
     "comments": "# export\n" + CLEAN + "# end\n",
     "other case": CLEAN.replace("id,arm,spend", "ID, Arm ,SPEND"),
     "spaces and quotes": 'id, arm, spend\n1, "a", 0\n2, "b", 12.5\n3, "b", \n',
@@ -120,6 +121,22 @@ def test_saved_forms_read_like_the_clean_file(save, form):
 def test_bad_files_get_a_message(save, content, message):
     with pytest.raises(lw.InputError, match=message):
         three(save(content))
+
+
+def test_a_row_of_totals_is_named_and_can_be_filtered_out(save):
+    path = save("day;won\n13.08.2019;1\n14.08.2019;1\nTotal;2\n")
+    with pytest.raises(lw.InputError, match="row 4: column 'won' has '2', in a row of totals"):
+        read(path, flag="won")
+    assert read(path, day="day", flag="won", where="day <> 'Total'") == [[18121, 18122], [1, 1]]
+
+
+def test_a_last_row_with_only_its_arm_is_not_a_note(save):
+    assert read(save("Title\narm,spend\na,1\nb,\nb,2\na\n"), label="arm") == ["a", "b", "b", "a"]
+
+
+def test_sparks_timestamps_in_parquet_are_instants(tmp_path):
+    pq.write_table(pa.table({"at": [datetime(1970, 1, 2)]}), tmp_path / "a.parquet", flavor="spark")
+    assert read(tmp_path / "a.parquet", timestamp="at", zone="Asia/Tokyo") == [86_400_000_000]
 
 
 def test_options_say_what_the_file_cannot(save):

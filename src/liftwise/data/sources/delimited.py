@@ -4,7 +4,7 @@ import csv
 import glob
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -14,22 +14,21 @@ from sqlglot import exp
 
 from liftwise.data.sources.descriptions import File
 from liftwise.data.sources.fragments import call, sql
-from liftwise.data.sources.parts import Column, Part, Rows, fold, shown, text_columns
+from liftwise.data.sources.parts import Column, Part, Rows, Workspace, fold, shown, text_columns
 from liftwise.errors import InputError
 
 HEAD_ROWS = 100  # in which the header is looked for
 _HEAD_CHARACTERS = 1 << 20
+_BATCH = 50_000  # rows copied between signs of progress
 _SEPARATORS = ",;\t|"
 _DECIMAL_COMMA = re.compile(r"\W*[0-9][0-9.]*,[0-9]{1,2}\W*")
 
 
-def open_delimited(
-    path: Path, name: str, file: File, needs: Sequence[str], new_file: Callable[[], Path]
-) -> Part:
+def open_delimited(path: Path, name: str, file: File, needs: Sequence[str], workspace: Workspace) -> Part:
     with open_text(path, file) as text:
         start = text.read(_HEAD_CHARACTERS)
     if "\0" in start:
-        raise undecodable(name, file)
+        raise InputError(f"{undecodable(name, file)} It has NUL bytes, which text does not.")
     lines = re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", start)
     heads = {mark: _head(lines, mark, file) for mark in file.separator or _SEPARATORS}
     separator = max(heads, key=lambda mark: _plausibility(heads[mark], file, needs))
@@ -41,7 +40,7 @@ def open_delimited(
         return islice(_records(path, name, file, separator), at + 1, None)
 
     def tidy() -> exp.Subquery:
-        return tidied(rows(), name, columns, new_file())
+        return tidied(rows(), name, columns, workspace)
 
     # DuckDB would keep the quotes of `a, "b"`.
     clean = at == 0 and file.encoding == "utf-8" and f'{separator} "' not in start
@@ -138,37 +137,42 @@ def _records(path: Path, name: str, file: File, separator: str) -> Rows:
             ) from None
 
 
-def tidied(rows: Rows, name: str, columns: Sequence[Column], copy: Path) -> exp.Subquery:
-    """Copy the rows of data, each as wide as the header, leaving out repeated headers and closing notes."""
-    header, width = [column.name for column in columns], len(columns)
+def tidied(rows: Rows, name: str, columns: Sequence[Column], workspace: Workspace) -> exp.Subquery:
+    """A clean copy of the rows of data."""
+    copy, data = workspace.new_file(), _data(rows, name, [column.name for column in columns])
     with copy.open("w", encoding="utf-8", newline="") as out:
         writer = csv.writer(out)
-        writer.writerow(range(width))
-        notes: list[list[str]] | None = None  # lone cells since a blank row: notes, unless more data follows
-        for line, cells in rows:
-            if len(cells) != width:
-                if _extent(cells) > width:
-                    raise InputError(
-                        f"{name}, row {line} has {_extent(cells)} cells but the header has {width}: "
-                        f"it ends with {shown(cells[_extent(cells) - 1])}. "
-                        "Put quotes around any cell that holds the separator."
-                    )
-                cells = (cells + [""] * width)[:width]
-            if not "".join(cells[1:]).strip():
-                if not cells[0].strip():
-                    notes = notes or []
-                    continue
-                if width > 1 and cells[0].startswith("#"):
-                    continue
-                if width > 1 and notes is not None:
-                    notes.append(cells)
-                    continue
-            if notes is not None:
-                writer.writerows(notes)
-                notes = None
-            if header[-1] not in cells[-1] or list(map(fold, cells)) != list(map(fold, header)):
-                writer.writerow(cells)
+        writer.writerow(range(len(columns)))
+        while batch := list(islice(data, _BATCH)):
+            writer.writerows(batch)
+            if len(batch) == _BATCH:
+                workspace.tick()
     return exp.Subquery(this=exp.select("*").from_(_read_csv(copy, ",", columns), copy=False))
+
+
+def _data(rows: Rows, name: str, header: Sequence[str]) -> Iterator[list[str]]:
+    """Each row as wide as the header, without blank rows, comments, repeated headers and closing notes."""
+    width = len(header)
+    openings: set[str] = set()  # of rows of data: a lone "control" is a row with empty cells, not a note
+    lone: list[list[str]] = []  # notes, unless more data follows
+    for line, cells in rows:
+        if len(cells) != width:
+            if (extent := _extent(cells)) > width:
+                raise InputError(
+                    f"{name}, row {line} has {extent} cells but the header has {width}: it ends with "
+                    f"{shown(cells[extent - 1])}. Put quotes around any cell that holds the separator."
+                )
+            cells = (cells + [""] * width)[:width]
+        if not cells[-1].strip() and _extent(cells) <= 1 and cells[0] not in openings:
+            if cells[0].strip() and not cells[0].startswith("#"):
+                lone.append(cells)
+        elif cells[-1] != header[-1] or list(map(fold, cells)) != list(map(fold, header)):
+            if lone:
+                yield from lone
+                lone.clear()
+            if len(openings) < 1_000 and cells[0].strip():
+                openings.add(cells[0])
+            yield cells
 
 
 def text_types(columns: Sequence[Column]) -> exp.Expr:

@@ -14,10 +14,11 @@ from numpy.typing import NDArray
 from sqlglot import exp
 
 from liftwise.data.sources.descriptions import File
-from liftwise.data.sources.engine import Columns, Engine, Progress, UntidyFileError
-from liftwise.data.sources.files import Workspace, open_files
+from liftwise.data.sources.engine import Columns, Engine, Progress
+from liftwise.data.sources.failures import QueryError, UntidyFileError
+from liftwise.data.sources.files import open_files
 from liftwise.data.sources.frames import scannable
-from liftwise.data.sources.parts import Column, Part
+from liftwise.data.sources.parts import Column, Part, Workspace
 from liftwise.errors import InputError
 
 
@@ -33,7 +34,7 @@ class Embedded(Engine):
     ) -> None:
         super().__init__(progress)
         folder = Path(cleanup.enter_context(TemporaryDirectory(prefix="liftwise-")))
-        self._workspace = Workspace(self, folder, confined=only is not None)
+        self._workspace = Workspace(folder, only is not None, lambda: progress(None) if progress else None)
         self._frames = 0
         self._db = cleanup.enter_context(
             duckdb.connect(
@@ -65,7 +66,9 @@ class Embedded(Engine):
         self._db.execute(f"SET {setting} = {exp.convert(value).sql('duckdb')}")
 
     def _parts(self, leaf: Any, needs: Sequence[str]) -> list[Part]:
-        return open_files(leaf, needs, self._workspace) if isinstance(leaf, File) else [self._frame(leaf)]
+        return (
+            open_files(leaf, needs, self._workspace, self) if isinstance(leaf, File) else [self._frame(leaf)]
+        )
 
     def _frame(self, frame: Any) -> Part:
         self._frames += 1
@@ -95,14 +98,14 @@ class Embedded(Engine):
             for name, kind in zip(found["column_name"], found["column_type"], strict=True)
         ]
 
-    def _failure(self, message: str) -> InputError:
+    def _failure(self, message: str) -> Exception:
         error = super()._failure(message)
         if message.startswith("Out of Memory"):
             return InputError(
                 "the query ran out of memory, or of disk for its temporary files. Raise the memory limit."
             )
-        if type(error) is InputError and "CSV" in message:
-            return UntidyFileError(*error.args)
+        if isinstance(error, QueryError) and "CSV" in str(error):
+            return UntidyFileError(str(error), message)
         return error
 
     def _share_done(self) -> float | None:

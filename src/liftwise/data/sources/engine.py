@@ -16,6 +16,7 @@ from sqlglot import TokenType, exp, tokenize
 from sqlglot.errors import SqlglotError
 
 from liftwise.data.sources.descriptions import Database, Source, leaves, library
+from liftwise.data.sources.failures import QueryError, RefusedCellError, UntidyFileError
 from liftwise.data.sources.fragments import day_number, sql
 from liftwise.data.sources.parts import Column, Part
 from liftwise.data.sources.table import Role, Table
@@ -28,18 +29,6 @@ T = TypeVar("T")
 _REFUSAL = "unreadable cell, check "
 _TICK = 0.1  # seconds between looks at a running query
 _PATIENCE = 10  # seconds that a cancelled query gets to end
-
-
-class RefusedCellError(InputError):
-    """A query met a cell that the strict reading of its column does not take."""
-
-    def __init__(self, check: int) -> None:
-        super().__init__("the data changed while it was being read. Try again.")
-        self.check = check
-
-
-class UntidyFileError(InputError):
-    """A query met a line that the strict reading of its file does not take."""
 
 
 class Engine(ABC):
@@ -75,8 +64,9 @@ class Engine(ABC):
                 return self.fetch(build())
             except RefusedCellError as error:
                 refused = error.check
-            except UntidyFileError:
-                if not [table for table in self._tables if table.tidy()]:
+            except UntidyFileError as error:
+                named = any(table.tidy(error.report) for table in self._tables)
+                if not (named or any(table.tidy() for table in self._tables)):
                     raise
                 refused = None
 
@@ -107,12 +97,12 @@ class Engine(ABC):
             exp.Anonymous(this="CONCAT", expressions=[exp.Literal.string(message), nothing]), "INT"
         )
 
-    def _failure(self, message: str) -> InputError:
+    def _failure(self, message: str) -> Exception:
         """An engine's complaint, cut to its first line."""
         line = message.strip().partition("\n")[0]
         if (found := re.search(rf"{_REFUSAL}(\d+)", line)) and int(found[1]) < len(self._checks):
             return RefusedCellError(int(found[1]))
-        return InputError(f"the data could not be read: {line[:300]}")
+        return QueryError(f"the data could not be read: {line[:300]}")
 
     def _supervise(self, work: Callable[[], T]) -> T:
         """Work in another thread, so that this one can report progress and hear Ctrl-C."""

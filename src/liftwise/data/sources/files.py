@@ -7,52 +7,34 @@ import stat
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from importlib import import_module
-from itertools import count
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO
 from urllib.parse import unquote
 
-from sqlglot import exp
-
-from liftwise.data.sources.delimited import open_delimited, open_text, text_types, undecodable
+from liftwise.data.sources.delimited import open_delimited, undecodable
 from liftwise.data.sources.descriptions import File, Format
-from liftwise.data.sources.fragments import call
-from liftwise.data.sources.parts import MAX_COLUMNS, Part, fold, text_columns
+from liftwise.data.sources.engine import Engine
+from liftwise.data.sources.failures import QueryError
+from liftwise.data.sources.parts import Part, Workspace
+from liftwise.data.sources.structured import as_utf8, open_json, open_parquet
 from liftwise.errors import InputError
-
-if TYPE_CHECKING:
-    from liftwise.data.sources.engine import Engine
 
 MAX_FILES = 10_000
 MAX_UNPACKED_UPLOAD = 2 * 1024**3  # bytes
 
 _COMPRESSIONS = {rb"\x1f\x8b": "gzip", rb"BZh\d1AY": "bz2", rb"\xfd7zXZ": "lzma"}
 _ZIP, _OLD_EXCEL, _ZSTANDARD = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x28\xb5\x2f\xfd"
-_KEY_SAMPLE = 10_000  # JSON records in which to look for keys before reading them all
 
 
-@dataclass(frozen=True)
-class Workspace:
-    """The engine, and its private folder for unpacked and tidied copies."""
-
-    engine: "Engine"
-    folder: Path
-    confined: bool
-    _numbers: Iterator[int] = field(default_factory=count)
-
-    def new_file(self) -> Path:
-        return self.folder / f"copy-{next(self._numbers)}"
-
-
-def open_files(file: File, needs: Sequence[str], workspace: Workspace) -> list[Part]:
+def open_files(file: File, needs: Sequence[str], workspace: Workspace, engine: Engine) -> list[Part]:
     parts = []
     for name in _expand(os.fspath(file.path), workspace.confined):
         # An upload's path on the server is nobody's business.
         shown = "standard input" if name == "-" else Path(name).name if workspace.confined else name
         try:
-            opened = _open(_plain_file(name, workspace), shown, file, needs, workspace)
+            opened = _open(_plain_file(name, workspace), shown, file, needs, workspace, engine)
         except (OSError, EOFError) as error:
             raise InputError(
                 f"{shown} cannot be read: {getattr(error, 'strerror', None) or error}."
@@ -69,16 +51,18 @@ def open_files(file: File, needs: Sequence[str], workspace: Workspace) -> list[P
 
 
 def _expand(pattern: str, confined: bool) -> list[str]:
+    if not pattern or "\0" in pattern:  # the empty path is the working folder
+        raise InputError(f"there is no file named {pattern!r}.")
     if re.match(r"[a-zA-Z][\w+]+://", pattern):  # not shown: it may hold a password
         raise InputError(
             "a URL is not a file. For PostgreSQL name a table or a query too; download anything else."
         )
-    path = os.path.expanduser(pattern)  # noqa: PTH111 - Path would also turn "./-" into "-"
-    if confined or pattern == "-" or (os.path.exists(path) and not os.path.isdir(path)):  # noqa: PTH110, PTH112
-        return [path]
-    folder = os.path.isdir(path)  # noqa: PTH112
+    path = Path(pattern).expanduser() if pattern.startswith("~/") else Path(pattern)
+    folder = path.is_dir()
+    if confined or pattern == "-" or (path.exists() and not folder):
+        return [str(path) if pattern.startswith("~/") else pattern]
     names = []
-    for name in glob.iglob(f"{glob.escape(path)}/**" if folder else path, recursive=True):  # noqa: PTH207
+    for name in glob.iglob(f"{glob.escape(str(path))}/**" if folder else str(path), recursive=True):  # noqa: PTH207
         # Spark leaves _SUCCESS beside its output, and Excel ~$book.xlsx beside an open workbook.
         if Path(name).is_file() and not Path(name).name.startswith(("_", "~$")):
             names.append(name)
@@ -138,6 +122,8 @@ def _copy(stream: IO[bytes], workspace: Workspace) -> Path:
     with path.open("wb") as copy:
         while block := stream.read(1 << 20):
             copy.write(block)
+            if copy.tell() % (32 << 20) < len(block):
+                workspace.tick()
             if workspace.confined and copy.tell() > MAX_UNPACKED_UPLOAD:
                 raise OSError(f"it unpacks to more than {MAX_UNPACKED_UPLOAD >> 30} GB, which is the limit")
     return path
@@ -159,76 +145,24 @@ def _format(path: Path, name: str) -> Format:
     return "json" if named_json or re.match(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"', start) else "csv"
 
 
-def _open(path: Path, name: str, file: File, needs: Sequence[str], workspace: Workspace) -> list[Part]:
+def _open(
+    path: Path, name: str, file: File, needs: Sequence[str], workspace: Workspace, engine: Engine
+) -> list[Part]:
     if not path.stat().st_size:
         raise InputError(f"{name} is empty.")
     form = file.format or _format(path, name)
     if form == "csv":
-        return [open_delimited(path, name, file, needs, workspace.new_file)]
+        return [open_delimited(path, name, file, needs, workspace)]
     if form == "xlsx":
         from liftwise.data.sources.workbook import open_workbook
 
-        return open_workbook(path, name, file, needs, workspace.new_file)
+        return open_workbook(path, name, file, needs, workspace)
     try:
         if form == "json":
-            return [_open_json(_as_utf8(path, file, workspace), name, needs, workspace.engine)]
-        return [_open_parquet(path, name, workspace.engine)]
-    except InputError as error:
+            return [open_json(as_utf8(path, file, workspace), name, needs, engine)]
+        return [open_parquet(path, name, engine)]
+    except QueryError as error:
         detail = str(error).partition("Error: ")[2].replace(str(path), name) or error
         raise InputError(
             f"{name} cannot be read as {'JSON' if form == 'json' else 'Parquet'}: {detail}"
         ) from None
-
-
-def _open_parquet(path: Path, name: str, engine: "Engine") -> Part:
-    literal = glob.escape(str(path))
-    relation = call("read_parquet", literal, hive_partitioning=False)
-    columns = engine.describe(exp.select("*").from_(relation))
-    # DuckDB calls the second of Spend and spend "spend_1", and "spend" must not then find the first.
-    lowered = {column.name.lower() for column in columns}
-    bases = {column.name: re.sub(r"_\d+$", "", column.name) for column in columns}
-    if any(base != name and base.lower() in lowered for name, base in bases.items()):
-        real = set(engine.fetch(exp.select("name").from_(call("parquet_schema", literal)))["name"])
-        columns = [c if c.name in real else replace(c, name=bases[c.name]) for c in columns]
-    return Part(name=name, relation=relation, columns=columns)
-
-
-def _as_utf8(path: Path, file: File, workspace: Workspace) -> Path:
-    if file.encoding == "utf-8" and not _start(path).startswith(b"\xef\xbb\xbf"):
-        return path
-    copy = workspace.new_file()
-    with open_text(path, file) as text, copy.open("w", encoding="utf-8") as out:
-        out.writelines(text)
-    return copy
-
-
-def _open_json(path: Path, name: str, needs: Sequence[str], engine: "Engine") -> Part:
-    """Every value as text: a type guessed from the first records would round 12.5 in a later one."""
-    literal = glob.escape(str(path))
-    records = exp.select("json").from_(
-        call("read_json_objects", literal, format="auto", hive_partitioning=False)
-    )
-
-    def keys(records: exp.Select) -> list[str]:
-        each = exp.select("UNNEST(JSON_KEYS(json)) AS name", dialect="duckdb").from_(records.subquery())
-        found = engine.fetch(exp.select("name").distinct().from_(each.subquery()).limit(MAX_COLUMNS + 1))
-        return sorted(key for key in found["name"] if key)
-
-    names = keys(records.limit(_KEY_SAMPLE))
-    known = set(map(fold, names))
-    if not needs or not all({fold(need), fold(need.partition(".")[0])} & known for need in needs):
-        names = keys(records)
-    if not names:
-        raise InputError("it has no records. Write one object a line, or one array of objects.")
-    columns = text_columns(names)
-    if clash := next((column for column in columns if column.name != column.stored), None):
-        raise InputError(f"the key {clash.name!r} is also written in another case. Use one spelling.")
-    relation = call(
-        "read_json",
-        literal,
-        columns=text_types(columns),
-        format="auto",
-        records="true",
-        hive_partitioning=False,
-    )
-    return Part(name=name, relation=relation, columns=columns, sparse=True)

@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from itertools import count
+from pathlib import Path
 from typing import Literal
 
 from sqlglot import exp
@@ -32,6 +34,19 @@ _KINDS: dict[Kind, str] = {
     "map": r"map\b.*",
     "json": r"jsonb?",
 }
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """A private folder for unpacked and tidied copies."""
+
+    folder: Path
+    confined: bool
+    tick: Callable[[], None]  # tells whoever shows progress that a copy is still being made
+    _numbers: Iterator[int] = field(default_factory=count)
+
+    def new_file(self) -> Path:
+        return self.folder / f"copy-{next(self._numbers)}"
 
 
 @dataclass(frozen=True)
@@ -122,16 +137,3 @@ def text_columns(names: Iterable[str]) -> list[Column]:
         taken.add(stored.lower())
         columns.append(Column(name, stored, "text"))
     return columns
-
-
-def stack(parts: Sequence[Part], columns: Sequence[Column]) -> exp.Subquery:
-    """The parts one under another, their columns matched by name."""
-    if len(parts) > 1:  # by halves: a chain of a thousand files is too deep for the engines
-        top, bottom = stack(parts[: len(parts) // 2], columns), stack(parts[len(parts) // 2 :], columns)
-        return exp.Subquery(this=exp.Union(this=top, expression=bottom, distinct=False))
-    values = []
-    for column in columns:
-        found = parts[0].value(column.name, "part")
-        alias = exp.to_identifier(column.stored, quoted=True)
-        values.append(exp.Alias(this=found[0] if found else exp.Null(), alias=alias))
-    return exp.Subquery(this=exp.Select(expressions=values).from_(parts[0].aliased("part"), copy=False))

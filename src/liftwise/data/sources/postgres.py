@@ -96,14 +96,15 @@ def _connect(url: str, seconds: float) -> "psycopg.Connection[Any]":
     except (psycopg.Error, UnicodeError):  # its message quotes the URL
         settings = None
     # A bare @ or / in a password leaves pieces of it in the host, port or database, which errors show.
-    if settings is None or re.match(r"\w+://([^/]*@[^/]*@|[^/@]*/.*@)", url):
+    if settings is None or re.match(r"\w+://([^/]*@[^/]*@|[^/@]*:[^/@]*/[^?]*@)", url):
         raise InputError(
             "the database URL cannot be read. Write postgresql://user@host:5432/database, "
             "and put the password in PGPASSWORD or percent-encode it."
         )
-    defaults = {"connect_timeout": max(2, round(seconds)), "application_name": "liftwise"}
+    settings.setdefault("connect_timeout", max(2, round(seconds)))
+    settings.setdefault("application_name", "liftwise")
     try:
-        return psycopg.connect(make_conninfo("", **(defaults | settings)), autocommit=True)
+        return psycopg.connect(make_conninfo("", **settings), autocommit=True)
     except (psycopg.Error, UnicodeError) as error:
         reason = " ".join(str(error).partition("\n")[0].split()).removeprefix("connection failed: ")
         if password := settings.get("password"):

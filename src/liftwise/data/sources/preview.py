@@ -10,7 +10,8 @@ from sqlglot import exp
 from liftwise.data.sources import cells
 from liftwise.data.sources.descriptions import Source
 from liftwise.data.sources.engine import connect
-from liftwise.data.sources.spellings import UnreadableError, settle_number, settle_time
+from liftwise.data.sources.failures import UnreadableError
+from liftwise.data.sources.spellings import settle_number, settle_time
 
 Looks = Literal["empty", "flag", "number", "time", "text"]
 T = TypeVar("T")
@@ -36,10 +37,10 @@ class Preview:
 
 
 def preview(source: Source, *, rows: int = 5_000, confined: bool = False) -> Preview:
-    """The first 200 columns that have a name of their own, as they look in the first rows."""
+    """The first 200 columns, as they look in the first rows."""
     with connect([source], confined=confined) as engine:
         table = engine.open(source)
-        names = [name for name in table.columns if name and table.columns.count(name) == 1][:_MOST_COLUMNS]
+        names = table.columns[:_MOST_COLUMNS]
 
         def first_rows() -> exp.Select:
             labels = (table.label(name).as_(f"c{at}") for at, name in enumerate(names))

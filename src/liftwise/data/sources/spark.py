@@ -5,8 +5,6 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 from uuid import uuid4
 
-from py4j.protocol import Py4JError  # type: ignore[import-untyped]
-from pyspark.errors import PySparkException
 from pyspark.sql.types import BooleanType, NumericType
 from sqlglot import exp
 
@@ -46,9 +44,7 @@ class Spark(Engine):
         try:
             self._add_tag(self._tag)  # for this thread, which ends with the query
             yield
-        except PySparkException as error:
-            raise self._failure(str(error)) from None
-        except Py4JError as error:
+        except Exception as error:  # PySpark, Py4J and gRPC errors share no base
             cause = getattr(error, "java_exception", None)
             raise self._failure(cause.getMessage() if cause else str(error)) from None
 

@@ -9,6 +9,7 @@ from sqlglot import exp
 
 from liftwise.data.sources import cells
 from liftwise.data.sources.cells import Cell
+from liftwise.data.sources.failures import UnreadableError
 from liftwise.data.sources.fragments import from_wall, sql
 
 NOT_A_NUMBER = "which is not a finite number. Correct it, or leave the cell empty"
@@ -38,13 +39,6 @@ _PLAIN_DATES = (
     *("%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%b %d %Y", "%a, %d %b %Y"),
     *("%d %B %Y", "%B %d, %Y", "%B %d %Y", "%A, %B %d, %Y", "%A, %d %B %Y"),
 )
-
-
-class UnreadableError(Exception):
-    """A value that stops a column from being read. The table adds where it is."""
-
-    def __init__(self, value: str, why: str) -> None:
-        self.value, self.why = value, why
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,21 @@
 """An opened source: a relation to select from, and its columns as typed expressions."""
 
+import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Literal
 
 from sqlglot import exp
 
 from liftwise.data.sources import cells, spellings
 from liftwise.data.sources.cells import Cell
+from liftwise.data.sources.failures import QueryError, UnreadableError
 from liftwise.data.sources.filters import resolve_filter
 from liftwise.data.sources.fragments import MICROS_A_DAY, day_number, matches, sql
-from liftwise.data.sources.parts import Column, Part, fold, shown, stack, text_columns
-from liftwise.data.sources.spellings import NumberSpelling, TimeSpelling, UnreadableError
+from liftwise.data.sources.parts import Column, Part, fold, shown
+from liftwise.data.sources.spellings import NumberSpelling, TimeSpelling
+from liftwise.data.sources.stacking import stack
 from liftwise.errors import InputError
 
 if TYPE_CHECKING:
@@ -39,7 +42,7 @@ class Table:
         self._numbers: dict[str, NumberSpelling] = {}
         self._times: dict[str, TimeSpelling] = {}
         self._fields: dict[str, Cell | None] = {}
-        self._whole = self._combine()
+        self._whole = stack(self._parts, self._needs, self._engine.describe)
 
     @property
     def name(self) -> str:
@@ -47,7 +50,9 @@ class Table:
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return tuple(column.name for column in self._whole.columns)
+        """Those that can be asked for: with a name of their own, and in every file."""
+        names = Counter(column.name for column in self._whole.columns)
+        return tuple(name for name, times in names.items() if name and times == 1 and not self._lacking(name))
 
     @property
     def relation(self) -> exp.Table | exp.Subquery:
@@ -61,9 +66,8 @@ class Table:
         cell = self._find(column)
         if cell is None:
             raise self._whole.missing(column)
-        for part in self._parts if self._whole.find(column) else ():
-            if not part.sparse and not part.value(column, self._alias):
-                raise part.missing(column)
+        if self._whole.find(column) and (part := self._lacking(column)):
+            raise part.missing(column)
         return cell
 
     def label(self, column: str) -> exp.Expr:
@@ -130,13 +134,14 @@ class Table:
         """A user's SQL condition, each column read as what it is compared with."""
         return resolve_filter(self, condition, zone)
 
-    def tidy(self) -> bool:
-        """Change to the forgiving reading of text files. False if there is none left to try."""
-        untidy = [part for part in self._parts if part.tidy]
+    def tidy(self, report: str | None = None) -> bool:
+        """Read text files the forgiving way: all, or those that the report names. Were any left?"""
+        untidy = [part for part in self._parts if part.tidy and (report is None or part.name in report)]
         for part in untidy:
             assert part.tidy
             part.relation, part.tidy = part.tidy(), None
-        self._whole = self._combine()
+        if untidy:
+            self._whole = stack(self._parts, self._needs, self._engine.describe)
         return bool(untidy)
 
     def settle(self, column: str, role: Role) -> None:
@@ -154,28 +159,10 @@ class Table:
         except UnreadableError as error:
             repeated_header = fold(error.value) == fold(column)
             if not (repeated_header and self.tidy()):
-                place = self._locate(column, error.value)
-                raise InputError(
-                    f"{place}: column {column!r} has {shown(error.value)}, {error.why}."
-                ) from None
+                raise self._explain(column, error) from None
 
-    def _combine(self) -> Part:
-        first, *others = self._parts
-        if not others:
-            return first
-        names: dict[str, str] = {}
-        for part in self._parts:
-            for name in (*(column.name for column in part.columns), *part.extras):
-                names.setdefault(fold(name), name)
-        # A name that some file repeats matters only if it is used.
-        repeated = {key for part in self._parts for key in _repeated(part)} - set(map(fold, self._needs))
-        columns = text_columns(name for key, name in names.items() if key and key not in repeated)
-        whole = Part(
-            name=f"{first.name} and {len(others)} more", relation=stack(self._parts, columns), columns=()
-        )
-        types = self._engine.describe(exp.select("*").from_(whole.aliased(self._alias), copy=False))
-        whole.columns = [replace(ours, type=its.type) for ours, its in zip(columns, types, strict=True)]
-        return whole
+    def _lacking(self, column: str) -> Part | None:
+        return next((part for part in self._parts if not (part.sparse or part.value(column, "part"))), None)
 
     def _find(self, column: str) -> Cell | None:
         if found := self._whole.value(column, self._alias):
@@ -197,7 +184,7 @@ class Table:
             if parent.kind != "struct" and not self._first(query.where(sql("x IS NOT NULL", x=value))):
                 return None
             return Cell(value, self._engine.describe(query)[0].kind, parent.dialect)
-        except InputError:
+        except QueryError:
             return None
 
     def _option(self, name: str) -> Any:
@@ -223,24 +210,20 @@ class Table:
             return cells.number(cell)
         if decimal == "," or any(part.decimal_commas for part in self._parts):
             doubtful = "%.%" if decimal else "%.___"  # 1.234 would be read without a murmur
-            return sql(
-                "CASE WHEN NOT TRIM(x) LIKE doubtful THEN value END",
-                x=cell.value,
-                doubtful=doubtful,
-                value=cells.number(cell),
+            cell = replace(
+                cell, value=sql("CASE WHEN NOT TRIM(x) LIKE doubt THEN x END", x=cell.value, doubt=doubtful)
             )
         return cells.number(cell)
 
     def _guarded(self, column: str, role: Role, reading: exp.Expr, to: str) -> exp.Expr:
-        return sql(
-            "COALESCE(reading, CASE WHEN filled THEN refusal END)",
-            reading=reading,
-            filled=self.cell(column).filled,
-            refusal=self._refusal(column, role, to),
-        )
+        """The reading, but failing the query on a filled cell that it does not take."""
+        filled, refusal = self.cell(column).filled, self._refusal(column, role, to)
+        if isinstance(reading, exp.Case) and role != "time":  # one CASE is faster, where no branch gives NULL
+            return reading.when(filled, refusal, copy=False)
+        return exp.Coalesce(this=reading, expressions=[exp.case().when(filled, refusal, copy=False)])
 
     def _refusal(self, column: str, role: Role, to: str) -> exp.Expr:
-        return exp.cast(self._engine.refusal(self, column, role), to)
+        return exp.cast(self._engine.refusal(self, column, role), to, copy=False)
 
     def _select(self, *values: exp.Expr) -> exp.Select:
         return exp.select(*values).from_(self.relation, copy=False)
@@ -255,34 +238,30 @@ class Table:
         shape = sql("TRANSLATE(x, '012345678', '999999999') || SUBSTRING(x, 1, n)", x=cell.text, n=prefix)
         ends = sql("MIN(x)", x=cell.text).as_("low"), sql("MAX(x)", x=cell.text).as_("high")
         found = self._engine.fetch(self._select(*ends).where(cell.filled).group_by(shape).limit(_MOST_SHAPES))
-        return sorted({*found["low"], *found["high"]})
+        # A word says nothing of how numbers are written. It is refused later, unless a filter drops its row.
+        return sorted(value for value in {*found["low"], *found["high"]} if any(map(str.isdigit, value)))
 
     def _first_refused(self, column: str, role: Role) -> str:
         cell = self.cell(column)
         refused = sql("filled AND x IS NULL", filled=cell.filled, x=self._reading(column, role))
         return "".join(self._first(self._select(cell.text.as_("refused")).where(refused)))
 
-    def _locate(self, column: str, value: str) -> str:
-        """The file and row where a value first appears. Rows of a database have no order."""
+    def _explain(self, column: str, error: UnreadableError) -> InputError:
+        """With the file and row where the value first appears. Rows of a database have no order."""
+        place, why = self.name, error.why
         for part in self._parts if self._engine.dialect == "duckdb" else ():
-            found = part.find(column)
-            if found and (row := self._row_of(part, found, value)):
-                return f"{part.name}, row {row}"
-        return self.name
+            if (found := part.find(column)) and (row := self._row_with(part, found, error.value)):
+                place = f"{part.name}, row {row[0]}"
+                if any(re.fullmatch(r"(.+ |sub-?)?totals?:?", fold(text)) for text in row[1]):
+                    why = "in a row of totals. Delete such rows, or leave them out with a filter (`where`)"
+                break
+        return InputError(f"{place}: column {column!r} has {shown(error.value)}, {why}.")
 
-    def _row_of(self, part: Part, column: Column, value: str) -> int | None:
+    def _row_with(self, part: Part, column: Column, value: str) -> tuple[int, list[str]] | None:
         if part.rows:
-            at = list(part.columns).index(column)
-            wanted = value.strip()
-            return next(
-                (row for row, texts in part.rows() if "".join(texts[at : at + 1]).strip() == wanted), None
-            )
+            at, wanted = list(part.columns).index(column), value.strip()
+            return next((row for row in part.rows() if "".join(row[1][at : at + 1]).strip() == wanted), None)
         text = sql("CAST(x AS TEXT)", x=exp.column(column.stored, quoted=True))
         numbered = exp.select(text.as_("cell"), "ROW_NUMBER() OVER () AS place").from_(part.aliased("part"))
         rows = self._first(exp.select("place").from_(numbered.subquery()).where(sql("cell = x", x=value)))
-        return int(rows[0]) if rows else None
-
-
-def _repeated(part: Part) -> set[str]:
-    names = sorted(fold(column.name) for column in part.columns)
-    return {name for name, following in pairwise(names) if name == following}
+        return (int(rows[0]), []) if rows else None

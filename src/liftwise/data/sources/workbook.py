@@ -12,7 +12,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 
 from liftwise.data.sources.delimited import HEAD_ROWS, find_header, has_decimal_commas, named_in, tidied
 from liftwise.data.sources.descriptions import File
-from liftwise.data.sources.parts import Part, Rows, fold, listed, text_columns
+from liftwise.data.sources.parts import Part, Rows, Workspace, fold, listed, text_columns
 from liftwise.data.sources.sheet_survey import Faults, survey
 from liftwise.errors import InputError
 
@@ -27,7 +27,7 @@ class _Sheet:
 
 
 def open_workbook(
-    path: Path, name: str, file: File, needs: Sequence[str], new_file: Callable[[], Path]
+    path: Path, name: str, file: File, needs: Sequence[str], workspace: Workspace
 ) -> list[Part]:
     try:
         faults = survey(path, name)
@@ -42,7 +42,7 @@ def open_workbook(
             ]
     except (CalamineError, zipfile.BadZipFile, zlib.error, KeyError, ParseError) as error:
         raise InputError(f"{name} cannot be read as a workbook: {error}.") from None
-    return [_part(sheet, new_file()) for sheet in _choose(sheets, name, file, needs)]
+    return [_part(sheet, workspace) for sheet in _choose(sheets, name, file, needs)]
 
 
 def _titles(book: CalamineWorkbook, name: str, wanted: str | None) -> list[str]:
@@ -103,7 +103,7 @@ def _choose(sheets: list[_Sheet], name: str, file: File, needs: Sequence[str]) -
     return best
 
 
-def _part(sheet: _Sheet, copy: Path) -> Part:
+def _part(sheet: _Sheet, workspace: Workspace) -> Part:
     columns = text_columns(cell.strip() for cell in sheet.head[sheet.header_at])
 
     def rows() -> Rows:
@@ -111,7 +111,7 @@ def _part(sheet: _Sheet, copy: Path) -> Part:
 
     return Part(
         name=sheet.name,
-        relation=tidied(rows(), sheet.name, columns, copy),
+        relation=tidied(rows(), sheet.name, columns, workspace),
         columns=columns,
         extras={"sheet": sheet.title},
         rows=rows,

@@ -160,7 +160,7 @@ def assert_metric_agrees(metric, tally, reference):
 
 def test_means_near_a_billion_keep_their_spread(place):
     noise = np.random.default_rng(0).normal(size=(2, 2000, 2)).round(3)
-    values = (noise + [1e9, 3e9]) * [[[1]], [[-2]]]
+    values = (noise + np.array([1e9, 3e9])) * [[[1]], [[-2]]]
     rows = [
         {"arm": arm, "y": y, "x": x} for arm, own in zip("ab", values.tolist(), strict=True) for y, x in own
     ]

@@ -19,7 +19,7 @@ CONDITIONS = {
 
 
 def generate(seed, users=600):
-    """Repeat exposures, ties, arm changes, early and late events, strangers, and empty cells of every kind."""
+    """Repeat exposures, ties, arm changes, early and late events, strangers and empty cells."""
     rng = random.Random(seed)
     exposures, events = [], []
 
@@ -84,7 +84,9 @@ class Reference:
         complete = [row for row in rows if all(row[column] is not None for column in needed)]
         by_id, logged = defaultdict(list), defaultdict(list)
         for number, row in enumerate(complete):
-            if not spec.time or (self.scope.since or FIRST) <= row["seen"] and self._before_end(row["seen"]):
+            if not spec.time or (
+                (self.scope.since or FIRST) <= row["seen"] and self._before_end(row["seen"])
+            ):
                 by_id[row[spec.unit] if spec.unit else number].append(row)
         for event in events if study.events else rows:
             logged[event["user_id"]].append(event)

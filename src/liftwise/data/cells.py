@@ -47,8 +47,8 @@ class View:
     def __post_init__(self) -> None:
         if prod(self.shape) > MAX_FIGURES:
             raise InputError(
-                f"{' × '.join(f'{size:,}' for size in self.shape)} days or segments, tests, phases and arms are "
-                f"more than {MAX_FIGURES:,} figures. Analyse fewer tests at once, or without those breakdowns."
+                f"the days or segments, tests, phases and arms ({' × '.join(map(str, self.shape))}) make "
+                f"over {MAX_FIGURES:,} figures. Analyse fewer tests at once, or without those breakdowns."
             )
 
     def merge(self, cells: Moments) -> Moments:
@@ -58,13 +58,14 @@ class View:
         return cells[self.cells].running(self.group, prod(rest), *self.spans, days).reshape(*self.shape)
 
     def total(self, counts: Floats) -> Floats:
-        if self.spans:
-            return self.merge(Moments.constant(counts)).count
-        return (
-            np.bincount(self.group, counts[self.cells], prod(self.shape))
-            .reshape(self.shape)
-            .astype(np.float64)
-        )
+        def summed(group: Ints, size: int) -> Floats:
+            return np.bincount(group, counts[self.cells], size).astype(np.float64)
+
+        if self.spans is None:
+            return summed(self.group, prod(self.shape)).reshape(self.shape)
+        days, groups = self.shape[0], prod(self.shape[1:])
+        joined, left = (summed(day * groups + self.group, (days + 1) * groups) for day in self.spans)
+        return (joined - left)[: days * groups].reshape(self.shape).cumsum(axis=0)
 
     def greatest(self, values: Floats) -> Floats:
         """NaN where no cell has a value."""
@@ -74,7 +75,7 @@ class View:
 
 
 class Cells:
-    """What the query returned. Tests with fewer arms, days or segments than others are padded with empty ones."""
+    """What the query returned. A test with fewer arms, days or segments than others is padded."""
 
     def __init__(self, plan: Plan, columns: Mapping[str, Column]) -> None:
         self.plan, self.columns, study = plan, columns, plan.study
@@ -140,7 +141,7 @@ class Cells:
 
     def lost_digits(self) -> bool:
         """Whether some arm's spread is so small beside its mean that plain sums of squares cannot hold it."""
-        for series in (series for stages in self.plan.series.values() for series in stages):
+        for series in self.plan.all_series:
             spread = np.diagonal(self.moments(series).squares, 0, -2, -1)
             varies = self._each(series, "min") != self._each(series, "max")
             for i in range(len(series.values)):
@@ -201,7 +202,7 @@ class Cells:
         self.days = [calendars[span] for span in zip(first.tolist(), lengths.tolist(), strict=True)]
 
         def numbered(day: Floats) -> Ints:
-            return np.nan_to_num(day - first[self.test], nan=days).astype(np.intp)
+            return np.where(np.isnan(day), days, day - first[self.test]).astype(np.intp)
 
         self.arrivals = self._view(taken & ~np.isnan(arrived), numbered(arrived), days)
         if self.plan.timeline:

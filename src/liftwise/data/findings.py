@@ -20,8 +20,9 @@ TOTAL_CURE = "Delete such rows, or leave them out with a filter (`where`)."
 def problems(cells: Cells) -> dict[int, str]:
     """For each test that cannot be analysed, the first reason why."""
     found: dict[int, str] = {}
-    for test, why in (*_faults(cells), *_odd_arms(cells), *_too_few_visitors(cells), *_too_few_arms(cells)):
-        found.setdefault(test, why)
+    for find in (_faults, _twin_arms, _subtotal_arms, _too_few_visitors, _too_few_arms):
+        for test, why in find(cells):
+            found.setdefault(int(test), why)
     return found
 
 
@@ -33,45 +34,51 @@ def _faults(cells: Cells) -> Iterator[tuple[int, str]]:
             yield cells.test[at], f'a row of arm "{cells.columns["arm"][at]}" {complaint}'
 
 
-def _odd_arms(cells: Cells) -> Iterator[tuple[int, str]]:
-    """Arms that are really another arm, or a subtotal."""
-    study = cells.plan.study
-    labels = {arm for arms in cells.arms for arm in arms}
-    plain = {arm: " ".join(arm.casefold().split()) for arm in labels}
-    totals = {arm: match for arm in labels - {*study.scope.arms} if (match := TOTAL.fullmatch(plain[arm]))}
-    sizes = cells.overall.total(cells.counts("enrolled" if study.rows.count else "lines"))[0].sum(axis=-2)
+def _twin_arms(cells: Cells) -> Iterator[tuple[int, str]]:
     for test, arms in enumerate(cells.arms):
         spellings: dict[str, str] = {}
-        for place, arm in enumerate(arms):
-            if (twin := spellings.setdefault(plain[arm], arm)) != arm:
-                yield (
-                    test,
-                    f'there is an arm "{twin}" and an arm "{arm}". If they are one arm, spell it one way.',
-                )
-            if (match := totals.get(arm)) is None:
-                continue
+        for arm in arms:
+            if (twin := spellings.setdefault(_plain(arm), arm)) != arm:
+                yield test, f'there is an arm "{twin}" and an arm "{arm}". If they are one, spell it one way.'
+
+
+def _subtotal_arms(cells: Cells) -> Iterator[tuple[int, str]]:
+    rows, declared = cells.plan.study.rows, cells.plan.study.scope.arms
+    labels = {arm for arms in cells.arms for arm in arms} - {*declared}
+    totals = {arm: match for arm in labels if (match := TOTAL.fullmatch(_plain(arm)))}
+    sizes = cells.overall.total(cells.counts("enrolled" if rows.count else "lines"))[0].sum(axis=-2)
+    for test, arms in enumerate(cells.arms):
+        for arm in sorted(totals.keys() & arms):
+            match, place = totals[arm], arms.index(arm)
             own, others = sizes[test, place], np.delete(sizes[test], place)
-            if match["of"] and match["of"] not in map(plain.get, arms):
-                continue
             # Among rows of units a subtotal is a stray row or two. Among rows of totals it adds up the rest.
             is_stray = own <= max(1, others.max(initial=0) / 100)
-            if (not match["vague"] or own == others.sum()) if study.rows.count else is_stray:
-                yield (
-                    test,
-                    f'the row with "{arm}" in column "{study.rows.arm}" is a subtotal, not an arm. {TOTAL_CURE}',
-                )
+            fits = (not match["vague"] or own == others.sum()) if rows.count else is_stray
+            if fits and match["of"] in (None, *map(_plain, arms)):
+                yield test, f'the row with "{arm}" in column "{rows.arm}" is a subtotal. {TOTAL_CURE}'
+
+
+def _plain(label: str) -> str:
+    return " ".join(label.casefold().split())
 
 
 def _too_few_visitors(cells: Cells) -> Iterator[tuple[int, str]]:
-    if cells.plan.study.visitors:
-        visitors, buyers = (cells.overall.total(cells.counts(name))[0] for name in ("enrolled", "active"))
-        for test, phase, arm in np.argwhere(buyers > visitors):
-            yield (
-                test,
-                f'arm "{cells.arms[test][arm]}" has {formats.count(buyers[test, phase, arm])} buyers but only '
-                f"{formats.count(visitors[test, phase, arm])} visitors. Do the orders and the visitor counts "
-                "name the arms alike and cover the same days?",
-            )
+    if not cells.plan.study.visitors:
+        return
+    visitors, buyers = (cells.overall.total(cells.counts(name))[0] for name in ("enrolled", "active"))
+    for test, phase, arm in np.argwhere(buyers > visitors):
+        bought, came = (formats.count(counts[test, phase, arm]) for counts in (buyers, visitors))
+        cure = "Do the orders and the visitor counts name the arms alike and cover the same days?"
+        yield test, f'arm "{cells.arms[test][arm]}" has {bought} buyers but only {came} visitors. {cure}'
+    days = np.fmax(cells.floats("arrived"), cells.floats("since"))
+    places, dated = np.column_stack([cells.test, cells.arm, days]), (cells.status == KEPT) & ~np.isnan(days)
+    visited, ordered = (
+        set(map(tuple, places[dated & (cells.counts(name) > 0)].astype(int).tolist()))
+        for name in ("enrolled", "active")
+    )
+    for test, arm, day in sorted(ordered - visited):
+        gap = f'arm "{cells.arms[test][arm]}" has orders on {np.datetime64(day, "D")} but no visitors.'
+        yield test, f"{gap} Add that day's count, or give a start and an end that both sources cover."
 
 
 def _too_few_arms(cells: Cells) -> Iterator[tuple[int, str]]:
@@ -81,7 +88,7 @@ def _too_few_arms(cells: Cells) -> Iterator[tuple[int, str]]:
         if len(arms) > 1:
             continue
         if conflicted[test]:
-            cause = f'{formats.count(conflicted[test])} values of "{rows.unit}" are in several arms. Is that the id of what was randomised?'
+            cause = f'Values of "{rows.unit}" recur across arms. Is that the id of what was randomised?'
         elif arms:
             cause = "Does that column name the arms, and is every arm's data there?"
         elif incomplete[test]:
@@ -134,13 +141,14 @@ def _conflicts(conflicted: float, units: float) -> Check:
     name = "units in several arms"
     if not conflicted:
         return Check(name, "pass", "No unit was seen in more than one arm.")
-    message = (
-        f"{formats.count(conflicted)} of {formats.count(units)} units ({formats.percent(conflicted / units)}) "
-        "were seen in more than one arm, and are left out."
-    )
+    message = f"{_part(conflicted, units)} were seen in more than one arm, and are left out."
     if conflicted <= MAX_CONFLICTED * units:
         return Check(name, "warn", message)
     return Check(name, "fail", f"{message} Above {MAX_CONFLICTED:.0%}, assignment or its logging is broken.")
+
+
+def _part(some: float, units: float) -> str:
+    return f"{formats.count(some)} of {formats.count(units)} units ({formats.percent(some / units)})"
 
 
 def carry_over(columns: Mapping[str, Column]) -> dict[str | None, Check]:
@@ -150,8 +158,8 @@ def carry_over(columns: Mapping[str, Column]) -> dict[str | None, Check]:
         name: Check(
             "carried over",
             "pass",
-            f"{formats.count(carried)} of {formats.count(units)} units ({formats.percent(carried / units)}) were in "
-            f"the previous version too, {formats.count(changed)} of them in another arm. All start afresh here.",
+            f"{_part(carried, units)} were in the previous version too, "
+            f"{formats.count(changed)} of them in another arm. All start afresh here.",
         )
         for name, units, carried, changed in zip(
             names, columns["units"], columns["carried"], columns["changed"], strict=True

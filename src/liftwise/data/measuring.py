@@ -65,7 +65,7 @@ class Measured:
         batch, at = self._batch(test), (0, test, arms)
         adjustments = []
         if self._stratified[test]:
-            message = "The phases are stratified, so that a baseline that drifts between them cannot bias the result."
+            message = "The phases are stratified, so that a drifting baseline cannot bias the result."
             adjustments.append(Adjustment("stratification", message, batch.unadjusted[at]))
         for series, before in zip(self.stages[1:], batch.stages, strict=False):
             message = self._cap_message(test) if series.stage == "cap" else self._cuped_message(test)
@@ -94,7 +94,7 @@ class Measured:
                 Check("empty cells", "warn", f'{units} {why} "{name}", and are left out of that metric.')
             )
         if self._refunded[test]:
-            message = f'Some units have negative "{name}", as refunds can cause, so it is analysed as a numeric metric.'
+            message = f'Some units have a negative "{name}", so it is analysed as numeric, not as revenue.'
             checks.append(Check("negative revenue", "warn", message))
         return checks
 
@@ -119,10 +119,10 @@ class Measured:
         return _Batch(
             self._totals(self.stages[0], samples[0].unstratified(), refunded=refunded),
             [totals(series, sample) for series, sample in zip(self.stages, samples, strict=True)],
-            trimmed and totals(final, trimmed),
+            totals(final, trimmed) if trimmed else None,
             extremes,
             {by: totals(final, self._sample(final, view)) for by, (_, view) in cells.segments.items()},
-            cells.timeline and totals(final, self._sample(final, cells.timeline)),
+            totals(final, self._sample(final, cells.timeline)) if cells.timeline else None,
         )
 
     def _sample(self, series: Series, view: View) -> Sample:
@@ -169,8 +169,8 @@ class Measured:
         assert self.metric.cap
         values = " over ".join(formats.number(limit[test], digits=6) for limit in limits)
         return (
-            f"Capped at {values}, which {formats.level(self.metric.cap)} of the non-zero values do not exceed. "
-            f"That lowered {formats.count(touched[test])} of the units."
+            f"Capped at {values}, which {formats.level(self.metric.cap)} of the non-zero values "
+            f"do not exceed. That lowered {formats.count(touched[test])} of the units."
         )
 
     @cached_property
@@ -189,7 +189,8 @@ class Measured:
     def _cuped_message(self, test: int) -> str:
         covariate = self.metric.covariate
         source = f'"{covariate}"' if isinstance(covariate, str) else "each unit's events before the test"
-        return f"Adjusted for {source} (CUPED), which removed {max(1 - self._variance_left[test], 0):.1%} of the variance."
+        removed = max(1 - self._variance_left[test], 0)
+        return f"Adjusted for {source} (CUPED), which removed {removed:.1%} of the variance."
 
 
 def _objection(totals: Totals, arms: tuple[str, ...] | list[str]) -> str | None:

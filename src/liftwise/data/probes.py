@@ -1,5 +1,6 @@
 """Small side queries, which refuse hopeless input before the scan or explain a suspicious result after it."""
 
+from collections.abc import Collection
 from difflib import get_close_matches
 
 import numpy as np
@@ -8,80 +9,89 @@ from sqlglot import exp, select
 from liftwise.checks import Check
 from liftwise.data.cells import MAX_ARMS, MAX_SEGMENTS, Cells, require_few
 from liftwise.data.findings import TOTAL, TOTAL_CURE
-from liftwise.data.reading import EMPTY, Reader
+from liftwise.data.reading import Reader
 from liftwise.errors import InputError
 
 GLANCE = 2_000  # rows
+MOST_ROWS = 10_000  # to look through for a subtotal
+
+Arm = tuple[str | None, str]  # with its test
 
 
 def refuse_ids(reader: Reader) -> None:
     """An id given as the arm or a segment shows in the first rows, long before it would fill a scan."""
-    rows, by = reader.plan.study.rows, reader.plan.study.by
-    columns = [(rows.arm, MAX_ARMS, "arms"), *((column, MAX_SEGMENTS, "segments") for column in by)]
-    if rows.test:
-        return  # each test may have names of its own
+    study, table = reader.plan.study, reader.rows
+    rows = study.rows
+    if rows.where or study.scope.start or study.scope.end:
+        return  # the first rows may be of other tests, each with names of its own
+    columns = [(rows.arm, MAX_ARMS, "arms"), *((column, MAX_SEGMENTS, "segments") for column in study.by)]
 
     def build() -> exp.Query:
-        labels = [reader.rows.label(column).as_(f"c{i}") for i, (column, _, _) in enumerate(columns)]
-        first = select(*labels).from_(reader.rows.relation).limit(GLANCE)
-        counts = (f"COUNT(DISTINCT c{i}) AS c{i}" for i in range(len(columns)))
-        return select(*counts).from_(first.subquery("glance"))
+        labels = [table.label(column).as_(f"c{i}") for i, (column, _, _) in enumerate(columns)]
+        test = [table.label(rows.test).as_("test_name")] if rows.test else []
+        glance = select(*labels, *test).from_(table.relation).limit(GLANCE).subquery("glance")
+        counts = select(*(f"COUNT(DISTINCT c{i}) AS c{i}" for i in range(len(columns)))).from_(glance)
+        return counts.group_by("test_name") if test else counts
 
-    if not rows.where and not reader.plan.study.scope.start and not reader.plan.study.scope.end:
-        for (column, limit, noun), count in zip(columns, reader.engine.run(build).values(), strict=True):
-            require_few(count[0], limit, noun, column)
+    for (column, limit, noun), counts in zip(columns, reader.engine.run(build).values(), strict=True):
+        require_few(counts.max(initial=0), limit, noun, column)
 
 
 def hidden_subtotals(reader: Reader, cells: Cells) -> dict[int, str]:
-    """By test, a row that sums the other rows of its arm and is labelled like a total or not at all."""
-    rows, table, view = reader.plan.study.rows, reader.rows, cells.overall
-    lines = view.total(cells.counts("lines")).sum(axis=(0, 2))
-    sums = {rows.count: ("largest", "enrolled")} if rows.count else _summed_columns(reader)
+    """By test, a row that sums the other rows of its arm and, unlike them, says "Total" or leaves a blank."""
+    summed = _summed_column(reader)
+    if summed is None:
+        return {}
+    column, greatest, total = summed
+    largest = np.fmax.reduce(cells.overall.greatest(cells.floats(greatest)), axis=(0, 2))
+    lines, sums = (cells.overall.total(cells.counts(name)).sum(axis=(0, 2)) for name in ("lines", total))
+    is_half = (lines > 2) & (largest > 0) & np.isclose(2 * largest, sums, rtol=1e-9, atol=0)
+    suspects = {(cells.tests[test], cells.arms[test][arm]): int(test) for test, arm in np.argwhere(is_half)}
     found = {}
-    for column, (greatest, total) in sums.items():
-        largest = np.fmax.reduce(view.greatest(cells.floats(greatest)), axis=(0, 2))
-        summed = view.total(cells.counts(total)).sum(axis=(0, 2))
-        suspects = {
-            (cells.tests[test], cells.arms[test][arm], largest[test, arm]): (test, lines[test, arm])
-            for test, arm in np.argwhere(
-                (lines > 2) & (largest > 0) & np.isclose(2 * largest, summed, 1e-9, 0)
-            )
-        }
-        if not suspects:
-            continue
-
-        def build(
-            column: str = column, values: frozenset[float] = frozenset(v for *_, v in suspects)
-        ) -> exp.Query:
-            test = table.label(rows.test) if rows.test else exp.null()
-            keys = [test.as_("test_name"), table.label(rows.arm).as_("arm"), table.number(column).as_("size")]
-            labels = [table.label(name).as_(f"c{i}") for i, name in enumerate(table.columns)]
-            query = (
-                select(*keys, *labels)
-                .from_(table.relation)
-                .where(table.number(column).isin(*map(float, values)))
-            )
-            return query.where(reader.condition(table, rows.where) if rows.where else None).limit(10_000)
-
-        for name, arm, value, *labels in zip(*reader.engine.run(build).values(), strict=True):
-            test, size = suspects.get(((name or EMPTY) if rows.test else None, arm, value), (0, 0))
-            named = any(label and TOTAL.fullmatch(label) for label in labels)
-            if (size and named) or (size > 3 and rows.count and None in labels):
-                row = ", ".join(label or "" for label in labels)
-                found[test] = (
-                    f'the row "{row:.100}" is a subtotal of arm "{arm}", and would count it twice. {TOTAL_CURE}'
-                )
+    for (name, arm), (first, *others) in _rows_of(reader, column, suspects.keys()).items():
+        named = [[bool(TOTAL.fullmatch(label)) for label in row] for row in (first, *others)]
+        blank = [[not label for label in row] for row in (first, *others)]
+        # Two equal rows beside one twice their size are common, so a blank alone needs more of them.
+        marks = np.hstack([named, blank] if reader.plan.study.rows.count and len(others) > 2 else [named])
+        if others and (marks[0] & ~marks[1:].any(axis=0)).any():
+            row = ", ".join(first)
+            found[suspects[name, arm]] = f'the row "{row:.100}" is a subtotal of arm "{arm}". {TOTAL_CURE}'
     return found
 
 
-def _summed_columns(reader: Reader) -> dict[str, tuple[str, str]]:
-    """The first column of the rows whose plain sum a metric takes, with its cells' maximum and sum."""
+def _summed_column(reader: Reader) -> tuple[str, str, str] | None:
+    """A column that a subtotal would add up, and the names of its maximum and its sum among the cells."""
     study = reader.plan.study
+    if study.rows.count:
+        return study.rows.count, "largest", "enrolled"
     for metric in () if study.events else study.metrics:
         series, side = reader.plan.series[metric.name][0], metric.sides[0]
         if side.kind != "binary" and side.column:
-            return {side.column: (f"{series.name}_max0", f"{series.name}_sum0")}
-    return {}
+            return side.column, f"{series.name}_max0", f"{series.name}_sum0"
+    return None
+
+
+def _rows_of(reader: Reader, column: str, arms: Collection[Arm]) -> dict[Arm, list[list[str]]]:
+    """The text of some arms' rows, those with most in `column` first."""
+    rows, table = reader.plan.study.rows, reader.rows
+
+    def build() -> exp.Query:
+        test = reader.test(table, rows).get("test_name", exp.null())
+        labels = [test, *map(table.label, (rows.arm, *table.columns))]
+        wanted: list[exp.Expr] = [table.label(rows.arm).isin(*{arm for _, arm in arms})]
+        wanted += [table.number(column) > 0]
+        wanted += [test.isin(*{name for name, _ in arms})] if rows.test else []
+        wanted += [reader.condition(table, rows.where)] if rows.where else []
+        query = select(
+            *(label.as_(f"c{i}") for i, label in enumerate(labels)), table.number(column).as_("size")
+        )
+        return query.from_(table.relation).where(*wanted).order_by("size DESC").limit(MOST_ROWS)
+
+    found: dict[Arm, list[list[str]]] = {}
+    for name, arm, *labels, _ in zip(*reader.engine.run(build).values(), strict=True) if arms else ():
+        if (key := (name if rows.test else None, arm)) in arms:
+            found.setdefault(key, []).append([label or "" for label in labels])
+    return found
 
 
 def event_checks(reader: Reader, cells: Cells) -> list[Check]:
@@ -94,9 +104,8 @@ def event_checks(reader: Reader, cells: Cells) -> list[Check]:
     for metric in study.metrics:
         series = reader.plan.series[metric.name][0]
         for i, side in enumerate(metric.sides):
-            if not cells.counts(
-                f"{series.name}_n" if series.kind == "binary" else f"{series.name}_max{i}"
-            ).any():
+            most = f"{series.name}_n" if series.kind == "binary" else f"{series.name}_max{i}"
+            if not cells.counts(most).any():
                 idle.add(side.event or "")
     named = sorted(idle - {""})
     names: list[str] = []
@@ -108,7 +117,7 @@ def event_checks(reader: Reader, cells: Cells) -> list[Check]:
     checks = []
     if reader.by_date:
         message = (
-            f'"{events.time}" has no time of day, so every event on the day of a unit\'s first exposure counts, '
+            f'"{events.time}" has no time of day, so every event on the day of a first exposure counts, '
             "though some may have come before it."
         )
         checks.append(Check("event dates", "warn", message))

@@ -10,11 +10,13 @@ from typing import Self
 from sqlglot import exp, select
 
 from liftwise.data.series import Plan, Read
+from liftwise.data.sources import Source
 from liftwise.data.sources.engine import Engine
 from liftwise.data.sources.table import Table
 from liftwise.data.study import Rows, Study
 
 EMPTY = "(empty)"  # the segment or test of a row that names none
+_FOREVER = 2**62
 
 Columns = dict[str, exp.Expr]
 
@@ -24,7 +26,7 @@ def microseconds(time: datetime | timedelta) -> int:
     return elapsed // timedelta(microseconds=1)
 
 
-def sources(study: Study) -> list[object]:
+def sources(study: Study) -> list[Source]:
     return [part.source for part in (study.rows, study.events, study.visitors) if part]
 
 
@@ -41,7 +43,7 @@ class Reader:
 
     @classmethod
     def open(cls, plan: Plan, engine: Engine) -> Self:
-        def table(source: object, *needs: str | None) -> Table:
+        def table(source: Source, *needs: str | None) -> Table:
             return engine.open(source, needs=[column for column in dict.fromkeys(needs) if column])
 
         study = plan.study
@@ -71,7 +73,7 @@ class Reader:
     def with_previous(self) -> exp.Select:
         """The keys of the rows in scope and of those in the version before."""
         rows, scope = self.plan.study.rows, self.plan.study.scope
-        since = scope.previous and scope.instant(scope.previous)
+        since = scope.instant(scope.previous) if scope.previous else None
         return self._select(self.rows, rows, self._keys(self.rows, rows), since, scope.until)
 
     def visits(self) -> exp.Select:
@@ -104,7 +106,7 @@ class Reader:
         if study.scope.until:
             conditions.append(columns["happened_at"].copy() < microseconds(study.scope.until))
         if study.events is None:
-            columns |= self._test(self.rows, study.rows)
+            columns |= self.test(self.rows, study.rows)
             columns["has_arm"] = self.rows.label(study.rows.arm).is_(exp.null()).not_()
         elif all(read.event or read.where for read in plan.reads):
             conditions.append(
@@ -141,7 +143,7 @@ class Reader:
         return self._select(self.rows, rows, columns, None, scope.until)
 
     def _keys(self, table: Table, rows: Rows) -> Columns:
-        columns = self._test(table, rows) | {"arm": table.label(rows.arm)}
+        columns = self.test(table, rows) | {"arm": table.label(rows.arm)}
         for number, column in enumerate(self.plan.study.by):
             columns[f"by{number}"] = _or_empty(table.label(column))
         if rows.unit:
@@ -152,7 +154,7 @@ class Reader:
             columns["seen_at"] = self.time(table, rows.time)
         return columns
 
-    def _test(self, table: Table, rows: Rows) -> Columns:
+    def test(self, table: Table, rows: Rows) -> Columns:
         return {"test_name": _or_empty(table.label(rows.test))} if rows.test else {}
 
     def _id(self, table: Table, column: str | None) -> exp.Expr:
@@ -183,31 +185,31 @@ class Reader:
         if read.column is None:
             value = exp.cast(exp.convert(1), "double")
         elif read.how == "flag":
-            value = exp.cast(table.flag(read.column), "double")
+            value = table.flag(read.column)
         elif read.how == "filled":
             value = exp.case().when(table.number(read.column).is_(exp.null()), "0").else_("1")
         else:
-            value = (
-                exp.Abs(this=table.number(read.column)) if read.how == "size" else table.number(read.column)
-            )
+            value = table.number(read.column)
         return exp.case().when(exp.and_(*conditions), value).else_("0") if conditions else value
 
     def _select(
         self, table: Table, rows: Rows, columns: Columns, since: datetime | None, until: datetime | None
     ) -> exp.Select:
         conditions = [self.condition(table, rows.where)] if rows.where else []
-        # A row with no time is kept for now, so that it is counted among those left out.
-        if since:
-            time = self.time(table, rows.time)
-            conditions.append((time >= microseconds(since)).or_(time.is_(exp.null())))
-        if until:
-            time = self.time(table, rows.time)
-            conditions.append((time < microseconds(until)).or_(time.is_(exp.null())))
-        return _select(table, columns).where(*conditions)
+        if since or until:
+            first, last = (
+                (microseconds(since) if since else -_FOREVER),
+                (microseconds(until) - 1 if until else _FOREVER),
+            )
+            # A row with no time is kept for now, so that it is counted among those left out.
+            time = exp.Coalesce(this=self.time(table, rows.time), expressions=[exp.convert(first)])
+            conditions.append(time.between(first, last))
+        return _select(table, columns).where(*conditions, copy=False)
 
 
 def _select(table: Table, columns: Columns) -> exp.Select:
-    return select(*(exp.alias_(value, alias) for alias, value in columns.items())).from_(table.relation)
+    aliased = (exp.alias_(value, alias, copy=False) for alias, value in columns.items())
+    return select(*aliased, copy=False).from_(table.relation, copy=False)
 
 
 def _or_empty(label: exp.Expr) -> exp.Expr:

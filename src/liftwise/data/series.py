@@ -16,9 +16,9 @@ from liftwise.data.study import Study
 class Read:
     """One number from each row, to be summed over a unit's rows."""
 
-    # "filled" is 1 for a cell with a number in it, "size" its absolute value, and "visit" is 1 for any row
-    # of either log. A row that is not the event, or fails the condition, gives 0.
-    how: Literal["flag", "number", "filled", "size", "visit"]
+    # "filled" is 1 for a cell with a number in it, and "visit" is 1 for any row of either log.
+    # A row that is not the event, or fails the condition, gives 0.
+    how: Literal["flag", "number", "filled", "visit"]
     column: str | None = None  # without one, every row gives 1
     event: str | None = None
     where: str | None = None
@@ -76,15 +76,20 @@ class Plan:
     def __init__(self, study: Study) -> None:
         self.study = study
         self.reads: dict[Read, str] = {}  # each with its alias; metrics share them
-        self.covariates: dict[str, str] = {}  # likewise, by column
+        self.gross: set[str] = set()  # the aliases whose absolute values are summed too
+        self.covariates: dict[str, str] = {}  # aliases by column
         self.series: dict[str, list[Series]] = {}  # by metric, each stage in turn
         self.caps: dict[str, list[Cap]] = {}  # by metric
         self.faults: list[Fault] = []
-        if study.rows.count:
+        if study.rows.count or study.visitors:
             self.faults.append(Fault("weight < 0", "weight", "has {value} units. Give a count of 0 or more."))
         for number, metric in enumerate(study.metrics):
             stages = self._from_totals if study.rows.count else self._from_units
             self.series[metric.name] = stages(f"m{number}", metric)
+
+    @property
+    def all_series(self) -> list[Series]:
+        return [series for stages in self.series.values() for series in stages]
 
     @property
     def timeline(self) -> bool:
@@ -92,7 +97,7 @@ class Plan:
 
     @property
     def joined(self) -> bool:
-        """Whether a row's time must be set against its unit's first exposure. Rows may be their own events."""
+        """Whether rows' times are set against their unit's first exposure. Rows may be their own events."""
         study = self.study
         looks_back = any(read.before for read in self.reads)
         return bool(study.rows.unit and (study.events or study.scope.window or self.timeline or looks_back))
@@ -106,7 +111,7 @@ class Plan:
         is_mean = any(isinstance(side, Numeric) and side.mean for side in metric.sides)
 
         def measured(values: list[str]) -> tuple[str, ...]:
-            return (f"NULLIF({values[0]}, 0)",) if kind in ("binary", "revenue") else tuple(values)
+            return (f"NULLIF({values[0]}, 0)",) if kind == "revenue" else tuple(values)
 
         stages = [Series(name, kind, "plain", measured(values), not is_mean)]
         if metric.cap is not None:
@@ -131,7 +136,13 @@ class Plan:
         """A unit's value, or its numerator and denominator."""
         side, study = metric.sides[0], self.study
         if side.per in (None, study.rows.unit, (study.events or study.rows).unit):
-            return [self._value(side, before) for side in metric.sides]
+            values = [self._value(side, before) for side in metric.sides]
+            if len(values) == 1 and not metric.covariate:
+                return values  # only those who converted are summed, so an empty cell needs no filling
+            return [
+                value if side.kind == "numeric" else f"CAST(COALESCE({value}, 0) AS DOUBLE)"
+                for side, value in zip(metric.sides, values, strict=True)
+            ]
         sessions = self._read(Read("visit", per=side.per, before=before))
         if side.kind == "binary":
             top = self._read(Read("flag", side.column, side.event, side.where, side.per, before))
@@ -140,19 +151,22 @@ class Plan:
         return [top, sessions]
 
     def _value(self, side: Measure, before: timedelta | None) -> str:
-        def read(how: Literal["flag", "number", "filled", "size"]) -> str:
+        def read(how: Literal["flag", "number", "filled"]) -> str:
             return self._read(Read(how, side.column, side.event, side.where, before=before))
 
         study = self.study
         if side.kind == "binary":
-            return f"CASE WHEN {read('flag')} > 0 THEN 1e0 ELSE 0e0 END"
+            return f"CASE WHEN {read('flag')} > 0 THEN 1e0 ELSE 0e0 END" if study.rows.unit else read("flag")
         total = read("number")
         if isinstance(side, Numeric) and side.mean:
             return f"({total} / NULLIF({read('filled')}, 0))"
         if side.kind == "revenue" and study.rows.unit:
             # Orders and their refund can cancel to a rounding error, which is neither a sale nor a loss.
-            return f"CASE WHEN ABS({total}) > 1e-12 * {read('size')} THEN {total} ELSE 0 END"
-        return f"COALESCE({total}, 0)" if side.kind == "revenue" or study.events or study.visitors else total
+            self.gross.add(total)
+            return f"CASE WHEN ABS({total}) > 1e-12 * {total}_gross THEN {total} ELSE 0 END"
+        return (
+            f"COALESCE({total}, 0)" if side.kind == "numeric" and (study.events or study.visitors) else total
+        )
 
     def _from_totals(self, name: str, metric: Metric) -> list[Series]:
         if isinstance(metric, Revenue):

@@ -100,6 +100,8 @@ class Scope:
         if not isinstance(mark, date):
             raise InputError(f"give a date or a datetime, such as date(2026, 3, 1); got {mark!r}.")
         moment = mark if isinstance(mark, datetime) else datetime.combine(mark, time())
+        if not 1 < moment.year < 9999:
+            raise InputError(f"{mark.isoformat()} is out of range. For no limit, leave it out.")
         return moment.replace(tzinfo=moment.tzinfo or ZoneInfo(self.time_zone)).astimezone(UTC)
 
     @property

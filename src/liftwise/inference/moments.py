@@ -18,6 +18,10 @@ def _outer(vectors: Floats) -> Floats:
     return vectors[..., :, None] * vectors[..., None, :]
 
 
+def _spreads(squares: Floats) -> Floats:
+    return np.sqrt(np.maximum(np.diagonal(squares, 0, -2, -1), 0))
+
+
 def _sum_by(group: Ints, groups: int, values: Floats) -> Floats:
     sums = np.empty((groups, *values.shape[1:]))
     for at in np.ndindex(values.shape[1:]):
@@ -36,7 +40,7 @@ class Moments:
     @classmethod
     def constant(cls, count: Floats, *values: float) -> Self:
         """Units that all have the same values. With no values, just a count that merges."""
-        mean = (count > 0)[..., None] * np.array(values, dtype=np.float64)
+        mean = np.where((count > 0)[..., None], np.array(values, dtype=np.float64), 0)
         return cls(count, mean, np.zeros((*mean.shape, len(values))))
 
     def __getitem__(self, index: Index) -> "Moments":
@@ -80,7 +84,7 @@ class Moments:
         """(days, groups): each day's merge of the samples that hold on it, from `since` to before `till`.
 
         Adding a sample on one day and subtracting it on another would leave rounding behind. Instead each
-        span is cut into blocks of 1, 2, 4... days, and a day merges the one block of each size that covers it.
+        span is cut into blocks of 1, 2, 4... days, and a day merges the block of each size that covers it.
         """
         total = self[:0].merge(group[:0], days * groups).reshape(days, groups)
         for level in range(days.bit_length()):
@@ -112,7 +116,7 @@ class Moments:
         ȳ_i − θᵀ(x̄_i − x̄), with the residual squares. The slope θ is fitted within arms and shared by them.
         """
         within = self.squares.sum(axis=-3, keepdims=True)
-        scale = _outer(np.sqrt(np.maximum(np.diagonal(within, 0, -2, -1)[..., outcomes:], 0)))
+        scale = _outer(_spreads(within)[..., outcomes:])
         # Inverted as correlations, so that neither a covariate's units nor a constant one matter.
         correlation = share(within[..., outcomes:, outcomes:], scale)
         inverse = np.linalg.pinv(correlation, rtol=1e-10, hermitian=True)
@@ -122,7 +126,7 @@ class Moments:
         identity = np.broadcast_to(np.eye(outcomes), (*slope.shape[:-2], outcomes, outcomes))
         residual = np.concatenate([identity, -slope], axis=-2)
         # Each fitted slope uses up a degree of freedom. With none left, nothing can be told.
-        freedom = np.maximum(self.count - 1, 0).sum(axis=-1, keepdims=True)
+        freedom = np.maximum(self.count - 1, 0).sum(axis=-1, keepdims=True, dtype=np.float64)
         left = freedom - np.rint(np.trace(inverse @ correlation, 0, -2, -1))
         squares = residual.mT @ self.squares @ residual * share(freedom, left)[..., None, None]
         count = np.where((left > 0) | (freedom == 0), self.count, 0)
@@ -137,6 +141,6 @@ class Moments:
         return NumericTotals(mean, self.sd(value), self.count)
 
     def to_ratio(self, *, correlated: bool = True) -> RatioTotals:
-        spreads = np.sqrt(np.maximum(np.diagonal(self.squares, 0, -2, -1), 0))
+        spreads = _spreads(self.squares)
         correlation = np.clip(share(self.squares[..., 0, 1], spreads[..., 0] * spreads[..., 1]), -1, 1)
         return RatioTotals(self.to_numeric(0), self.to_numeric(1), correlation if correlated else None)

@@ -9,8 +9,8 @@ from liftwise.inference.moments import Moments, share
 from liftwise.inference.strata import Strata
 from liftwise.inference.totals import ASSUMED_CV, BinaryTotals, RevenueTotals
 
-# A unit stands out when it has this share of its arm's squared deviations, and is this many sds from the rest.
-EXTREME_SHARE = 0.1
+# A unit stands out with this share of its arm's squared deviations, and this many sds from the rest.
+EXTREME_SHARE = 0.2
 EXTREME_SDS = 5
 
 

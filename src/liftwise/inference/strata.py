@@ -14,58 +14,50 @@ class Strata:
 
     Every arm is averaged over the phases with the same weights, w_p ∝ 1 / Σ_i (1 / n_pi), which give the
     comparison its least variance. The exception is an arm that is thin or absent in some phase, and would
-    waste that phase for everyone. It is measured against the other arms where it did run, with weights w_pi:
+    waste that phase for everyone. It is bridged: measured where it did run, with weights w_pi of its own,
+    against the anchor, the arm that overlaps the others most.
 
-        mean_i = Σ_p w_p·ref_p + Σ_p w_pi·(ȳ_pi − ref_p)
-
-    Here ref_p is the mean of the N_p units that the ordinary arms have in phase p.
+        mean_i = Σ_p w_p·ȳ_p,anchor + Σ_p w_pi·(ȳ_pi − ȳ_p,anchor)
     """
 
     def __init__(self, units: Floats) -> None:
         runner_up = np.sort(units)[..., -2:-1] if units.shape[-1] > 1 else np.zeros(units.shape)
-        # A phase says nothing unless it has two arms, one of them the arm that overlaps the others most.
-        overlap = np.minimum(units, runner_up).sum(axis=-2, keepdims=True)
-        anchor = np.arange(units.shape[-1]) == overlap.argmax(axis=-1, keepdims=True)
-        units = units * ((runner_up > 0) & (anchor & (units > 0)).any(axis=-1, keepdims=True))
-        thin = (units < THIN * runner_up) & units.any(axis=-1, keepdims=True) & ~anchor
+        # Among arms that overlap alike, the larger is the better anchor.
+        overlap = _over_phases(np.minimum(units, runner_up) + 1e-6 * units * (runner_up > 0))
+        self._anchor = np.arange(units.shape[-1]) == overlap.argmax(axis=-1, keepdims=True)
+        anchor_units = _over_arms(units * self._anchor)
+        used = (runner_up > 0) & (anchor_units > 0)  # a phase says nothing without the anchor and a rival
+        units = units * used
+        thin = used & (units < THIN * runner_up) & ~self._anchor
         bridged = thin.any(axis=-2, keepdims=True)
 
         rarity = share(np.ones(1), units)
-        setters = np.where(thin, 0, rarity)
-        self._common = _normalised(
-            share(np.sign(setters).sum(-1, keepdims=True), setters.sum(-1, keepdims=True))
-        )
-        reference = np.where(bridged, 0, units)
-        total = reference.sum(axis=-1, keepdims=True)
-        self._reference = share(reference, total)
-        self._own = np.where(bridged, _normalised(share(units * total, units + total)), self._common)
+        self._common = _normalised(share(_over_arms(1.0 * ~thin), _over_arms(rarity * ~thin)))
+        paired = _normalised(share(units * anchor_units, units + anchor_units))
+        self._own = np.where(bridged, paired, self._common)
         self._per_unit = self._own * rarity
 
-        # The reference's noise is charged to the bridged arm: exactly for its comparison with an ordinary arm,
-        # and by Var(x − y) ≤ 2 Var x + 2 Var y for that with another bridged one.
-        against_ordinary = share(self._own**2 - self._common**2, total).sum(axis=-2, keepdims=True)
-        against_bridged = 2 * share((self._own - self._common) ** 2, total).sum(axis=-2, keepdims=True)
+        # The anchor's noise is charged to a bridged arm: exactly, for its comparison with the anchor or
+        # with an ordinary arm, and by Var(x − y) ≤ 2 Var x + 2 Var y for that with another bridged one.
+        against_anchor = _over_phases(share(self._own**2 - self._common**2, anchor_units))
+        against_others = _over_phases(share((self._own - self._common) ** 2, anchor_units))
         ran = units.any(axis=-2, keepdims=True)
-        several = (bridged & ran).sum(axis=-1, keepdims=True) > 1
-        bridge = np.maximum(against_ordinary, several * against_bridged)
+        several = _over_arms(1.0 * (bridged & ran)) > 1
+        bridge = np.maximum(against_anchor, (1 + several) * against_others)
         # The size of the plain sample that would be as precise.
-        self.units: Floats = share(
-            ran * 1.0, (self._own * self._per_unit).sum(axis=-2, keepdims=True) + bridge
-        )
+        self.units = share(np.where(ran, 1.0, 0.0), _over_phases(self._own * self._per_unit) + bridge)
 
     def mean(self, means: Floats) -> Floats:
         """The stratified mean of each arm, from its mean in each phase."""
-        reference = (self._reference * means).sum(axis=-1, keepdims=True)
-        mean = (self._common * reference).sum(axis=-2, keepdims=True)
-        return np.where(
-            self.units > 0, mean + (self._own * (means - reference)).sum(axis=-2, keepdims=True), 0
-        )
+        anchor = _over_arms(means * self._anchor)
+        mean = _over_phases(self._common * anchor) + _over_phases(self._own * (means - anchor))
+        return np.where(self.units > 0, mean, 0)
 
     def merge(self, phases: Moments) -> Moments:
         """Stratified means, with the spread that units have within phases."""
         mean = np.stack([self.mean(means) for means in np.moveaxis(phases.mean, -1, 0)], axis=-1)
         weight = self._per_unit**2
-        freedom = (weight * np.maximum(phases.count - 1, 0)).sum(axis=-2, keepdims=True)[..., None, None]
+        freedom = _over_phases(weight * np.maximum(phases.count - 1, 0))[..., None, None]
         within = share((weight[..., None, None] * phases.squares).sum(axis=-4, keepdims=True), freedom)
         # With one unit a phase there is no spread within phases to see, so that between them stands in.
         pooled = phases.pooled(-2)
@@ -74,5 +66,13 @@ class Strata:
         return Moments(self.units, mean, covariance * np.maximum(self.units - 1, 0)[..., None, None])
 
 
+def _over_phases(values: Floats) -> Floats:
+    return np.asarray(values.sum(axis=-2, keepdims=True))
+
+
+def _over_arms(values: Floats) -> Floats:
+    return np.asarray(values.sum(axis=-1, keepdims=True))
+
+
 def _normalised(weights: Floats) -> Floats:
-    return share(weights, weights.sum(axis=-2, keepdims=True))
+    return share(weights, _over_phases(weights))

@@ -1,0 +1,56 @@
+"""A study that cannot mean anything is refused before any data is read."""
+
+from datetime import UTC, date, datetime, timedelta
+
+import pytest
+
+import liftwise as lw
+from liftwise.data.study import Rows, Study
+
+ROWS, TOTALS = Rows("f", arm="arm"), Rows("f", arm="arm", count="n")
+EVENTS = lw.Events("e", unit="id", time="t")
+
+
+@pytest.mark.parametrize(
+    ("make", "words"),
+    [
+        (lambda: lw.Numeric("y", cap=99), "such as 0.99"),
+        (lambda: lw.Binary("y", cap=0.99), "nothing to cap"),
+        (lambda: lw.Binary(3), "must be text"),
+        (lambda: lw.Revenue(event="buy"), "column that holds the money"),
+        (lambda: lw.Revenue("y", cv=-1), "cv of -1"),
+        (lambda: lw.Numeric(mean=True), "needs a column"),
+        (lambda: lw.Numeric("y", covariate=7), "length of time"),
+        (lambda: lw.Ratio(lw.Numeric("y", cap=0.9), "x"), "on the ratio itself"),
+        (lambda: lw.Scope(time_zone="Mars/Olympus"), "no time zone"),
+        (lambda: lw.Scope(window=timedelta(0)), "conversion window"),
+        (lambda: lw.Scope(start="2026-03-01"), "give a date"),
+        (lambda: lw.Scope(start=date(2026, 3, 2), end=date(2026, 3, 1)), "in that order"),
+        (lambda: lw.Scope(start=date(2026, 3, 2), phases=[date(2026, 3, 1)]), "in that order"),
+        (lambda: lw.Scope(end=date.max), "out of range"),
+        (lambda: Study(ROWS, []), "at least one metric"),
+        (lambda: Study(ROWS, ["y"]), "each of a kind"),
+        (lambda: Study(ROWS, [lw.Binary("y"), lw.Numeric("y")]), "there twice"),
+        (lambda: Study(ROWS, [lw.Binary(event="buy")]), "give the events"),
+        (lambda: Study(ROWS, [lw.Binary()], events=EVENTS), "`unit` and `time`"),
+        (lambda: Study(ROWS, [lw.Binary()], scope=lw.Scope(end=date(2026, 3, 1))), "`time` column"),
+        (lambda: Study(ROWS, [lw.Binary("y", per="session")]), "`unit` column"),
+        (lambda: Study(ROWS, [lw.Numeric("y", sd="s")]), "`count` column"),
+        (lambda: Study(TOTALS, [lw.Numeric("y")]), "standard deviations"),
+        (lambda: Study(TOTALS, [lw.Revenue("y")]), "counts the `buyers`"),
+        (lambda: Study(TOTALS, [lw.Ratio("y", "x")]), "clicks as the count"),
+        (lambda: Study(TOTALS, [lw.Binary("y", covariate="x")]), "a row for each unit"),
+    ],
+)
+def test_the_message_names_the_cure(make, words):
+    with pytest.raises(lw.InputError, match=words):
+        make()
+
+
+def test_an_end_date_is_included_and_an_end_time_is_not():
+    assert lw.Scope(end=date(2026, 7, 1), time_zone="Europe/London").until == datetime(
+        2026, 7, 1, 23, tzinfo=UTC
+    )
+    assert lw.Scope(end=datetime(2026, 7, 1), time_zone="Asia/Tokyo").until == datetime(
+        2026, 6, 30, 15, tzinfo=UTC
+    )

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from liftwise.api.compare import check_terms, expect, find_control
 from liftwise.decisions import planning, planning_wording
 from liftwise.decisions.planning import Sizing
@@ -23,12 +25,15 @@ class Forecast(ABC):
     """An answer about a test that has yet to run. It prints itself, in a terminal or a notebook."""
 
     @abstractmethod
-    def to_dict(self) -> dict[str, Any]:
-        """The figures as a plain record, unrounded."""
+    def _figures(self) -> dict[str, Any]: ...
 
     @abstractmethod
     def blocks(self) -> list[Block]:
         """What is shown, for any renderer."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """The figures as a plain record, unrounded, with None for what does not apply."""
+        return _plain(self._figures())
 
     def to_json(self) -> str:
         return export.dumps({"schema": export.SCHEMA, **self.to_dict()}, indent=2)
@@ -40,6 +45,14 @@ class Forecast(ABC):
         from liftwise.reporting.html import render
 
         return render(self.blocks())
+
+
+def _plain(record: dict[str, Any]) -> dict[str, Any]:
+    def plain(value: Any) -> Any:
+        value = value.item() if isinstance(value, np.generic) else value
+        return _plain(value) if isinstance(value, dict) else None if value != value else value
+
+    return {name: plain(value) for name, value in record.items()}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -68,7 +81,7 @@ class Plan(Forecast, Sizing):
     def notes(self) -> list[str]:
         return list(planning_wording.notes(self.scenario, self))
 
-    def to_dict(self) -> dict[str, Any]:
+    def _figures(self) -> dict[str, Any]:
         names = ["summary", "notes", "units_per_arm", "total_units", "units_by_arm", "days"]
         return {
             **{name: getattr(self, name) for name in names + [field.name for field in fields(Sizing)]},

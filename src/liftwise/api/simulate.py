@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from liftwise.api.compare import Priors, default_name, expect, prior_by_arm
@@ -25,11 +25,11 @@ class Simulation(Forecast, Performance):
     naive: Performance
     simulator: Simulator
 
-    def to_dict(self) -> dict[str, Any]:
+    def _figures(self) -> dict[str, Any]:
         simulator = self.simulator
         return {
-            **_record(self),
-            "naive": _record(self.naive),
+            **{name: getattr(self, name) for name in vars(self.naive)},
+            "naive": vars(self.naive),
             "runs": simulator.runs.count,
             "looks": simulator.looks,
             "seed": simulator.runs.seed,
@@ -98,11 +98,6 @@ class Simulation(Forecast, Performance):
 
 def _share(value: float) -> str:
     return f"{value:.1%}"
-
-
-def _record(performance: Performance) -> dict[str, float | None]:
-    figures = {field.name: getattr(performance, field.name) for field in fields(Performance)}
-    return {name: None if math.isnan(value) else value for name, value in figures.items()}
 
 
 def simulate(

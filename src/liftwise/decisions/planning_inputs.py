@@ -252,7 +252,7 @@ class Scenario:
         return self._without_effect.yearly_value.item()
 
     def days(self, units: float) -> float | None:
-        return None if self.daily_units is None else units * self.arms / self.daily_units
+        return None if self.daily_units is None else float(units * self.arms / self.daily_units)
 
     def whole_days(self, units: float) -> int | None:
         days = self.days(units)

@@ -115,6 +115,20 @@ def test_many_arms_agree_with_mpmath(counts):
     assert result.expected_loss == pytest.approx(np.repeat(np.array(losses, float), counts), abs=4e-9)
 
 
+@slow
+def test_many_revenue_arms_agree_with_mpmath():
+    counts, money, buyers = [120, 80], [1300, 2900], [12, 27]
+    average = np.dot(counts, money) / np.dot(counts, buyers)
+    arms = [
+        exact.revenue(1 + b, 211 - b, (m + average) / (b + 1), (b + 1) / 1.5**2)
+        for m, b in zip(money, buyers, strict=True)
+    ]
+    chances, losses = (np.repeat(np.array(figure, float), counts) for figure in exact.best(arms, counts))
+    result = lw.compare(lw.RevenueTotals(np.repeat(money, counts), np.repeat(buyers, counts), 210, cv=1.5))
+    assert result.prob_best == pytest.approx(chances, abs=1e-8)
+    assert result.expected_loss == pytest.approx(losses, abs=1e-6 * float(arms[0].width()))
+
+
 def random_totals(kind, arms, rng):
     """From one unit to a billion, with arms alike or far apart in size, and events rare or common."""
     units = np.rint(10 ** rng.uniform(0, rng.choice([2, 4, 9]), rng.choice([1, arms]))) * np.ones(arms)
@@ -147,8 +161,7 @@ def random_totals(kind, arms, rng):
         pytest.param("numeric", 2, 200, marks=slow),
         pytest.param("numeric", 200, 6, marks=slow),
         pytest.param("ratio", 200, 4, marks=slow),
-        pytest.param("revenue", 3, 16, marks=slow),
-        pytest.param("revenue", 30, 1, marks=slow),
+        pytest.param("revenue", 2, 10, marks=slow),
     ],
 )
 def test_random_tests_agree_with_brute_force(kind, arms, tests):

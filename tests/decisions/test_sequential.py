@@ -139,3 +139,29 @@ def test_nothing_is_decided_on_thin_data_but_an_outage_still_counts(waits, decid
     assert early.verdict.action == "continue"
     assert np.isnan(early.loss_bound).all()
     assert lw.compare(decides).verdict.action == "keep_control"
+
+
+def test_revenue_per_order_waits_for_orders_not_visitors():
+    """1% of visitors order, so the first looks hold one order an arm, which seems to have no variance."""
+    rng = np.random.default_rng(0)
+    ordered = rng.random((150, 20_000, 2)) < 0.01
+    spend = np.zeros(ordered.shape)
+    spend[ordered] = rng.lognormal(3, 1, ordered.sum())
+    units = np.arange(200, 20_001, 200)[:, None]
+    x, y, yy = (
+        v.reshape(150, 100, 200, 2).sum(axis=2).cumsum(axis=1) / units for v in (ordered, spend, spend**2)
+    )
+    sd_x, sd_y = np.sqrt(x - x**2), np.sqrt(yy - y**2)
+    correlation = np.minimum((y - x * y) / np.maximum(sd_x * sd_y, 1e-300), 1)
+    totals = lw.RatioTotals(
+        *(lw.NumericTotals(m, sd, units + 0 * m) for m, sd in [(y, sd_y), (x, sd_x)]), correlation
+    )
+    result = lw.compare(totals)
+    assert (first_action(result) != "continue").mean() < 0.05
+    assert np.isfinite(result.loss_bound[:, -1]).all()
+
+
+def test_a_metric_that_is_still_zero_for_everyone_bounds_no_loss():
+    result = lw.compare(lw.NumericTotals([0, 0], 0, 500), rule=lw.Rule(tolerance=0.01))
+    assert result.verdict.action == "continue"
+    assert "has not varied yet" in result.checks[1].message

@@ -221,3 +221,13 @@ def test_the_best_safe_arm_is_shipped_when_the_leader_does_harm(rule):
 def test_harm_ends_a_test_before_its_main_metric_can():
     result = with_context(lw.BinaryTotals([4, 5], 10_000), guardrails=(load_time([900, 950]),))
     assert (result.verdict.action, result.status[1]) == ("keep_control", "loser")
+
+
+@pytest.mark.parametrize(
+    ("crashes", "margin", "action"), [(0, 0.003, "ship"), (0, 0.002, "continue"), (20, 0.003, "continue")]
+)
+def test_a_guardrail_too_rare_to_measure_can_still_be_cleared(crashes, margin, action):
+    # With 25 imagined crashes an arm, the radius is 3.04 × √50 / 10,000 = 0.00215.
+    comparison = Comparison(lw.BinaryTotals([0, crashes], 10_000), lower_is_better=True)
+    guardrail = Case(comparison, ARMS[:2], context=Context(name="crashed", margin=margin))
+    assert with_context(lw.BinaryTotals([400, 560], 10_000), guardrails=(guardrail,)).verdict.action == action

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from liftwise.inference.arrays import Bools, Floats
-from liftwise.inference.totals import BinaryTotals, RevenueTotals, Totals
+from liftwise.inference.arrays import Bools, Floats, divide
+from liftwise.inference.totals import BinaryTotals, RatioTotals, RevenueTotals, Totals
 
 
 class Minimum(NamedTuple):
@@ -13,7 +13,7 @@ class Minimum(NamedTuple):
     before_end: int
 
 
-# Expected conversions, expected buyers, or units. Below these the rules' error rates do not hold.
+# Expected conversions, expected buyers, or (effective) units. Below these the rules' error rates do not hold.
 MINIMUM = {
     "binary": Minimum(5, 25),
     "revenue": Minimum(25, 100),
@@ -28,14 +28,19 @@ def evidence(measured: Totals, units: Floats) -> Floats:
     Events are those expected at the rate of all arms together, so that an arm whose outage left it
     with none still counts. A rate near 100% is as hard to measure as one near 0.
     """
-    if not isinstance(measured, BinaryTotals | RevenueTotals):
-        return units
-    everyone = measured.units.sum(axis=-1, keepdims=True)
+    everyone = _over_arms(measured.units)
     if isinstance(measured, BinaryTotals):
-        conversions = measured.conversions.sum(axis=-1, keepdims=True)
+        conversions = _over_arms(measured.conversions)
         events = np.minimum(conversions, everyone - conversions)
+    elif isinstance(measured, RevenueTotals):
+        events = _over_arms(measured.buyers) * (_over_arms(measured.revenue) > 0)
+    elif isinstance(measured, RatioTotals):
+        # Kish's effective count, (Σx)² / Σx²: revenue per order is measured on those who ordered.
+        mean, sd = np.nan_to_num([measured.denominator.mean, measured.denominator.sd])
+        squares = _over_arms(measured.units * (mean**2 + sd**2))
+        events = np.nan_to_num(divide(_over_arms(measured.units * mean) ** 2, squares)).round(6)
     else:
-        events = measured.buyers.sum(axis=-1, keepdims=True) * measured.revenue.any(axis=-1, keepdims=True)
+        return units
     return np.asarray(units * events / np.maximum(everyone, 1))
 
 
@@ -43,4 +48,15 @@ def has_enough(totals: Totals, measured: Totals, at_end: Bools) -> Bools:
     """Which arms of `totals` can be judged. `measured` is the same metric before any adjustment."""
     needed = np.where(at_end, *MINIMUM[measured.kind])[..., None]
     units = np.minimum(totals.units, measured.units)  # an adjustment never adds evidence
-    return (evidence(measured, units) >= needed) & np.isfinite(totals.unit_variance)
+    variance = totals.unit_variance
+    enough = (evidence(measured, units) >= needed) & np.isfinite(variance)
+    if variance.all():
+        return enough
+    # A metric that is 0 for everyone so far would seem to be known exactly, and any loss to be 0.
+    observed = totals.observed
+    varies = ((variance > 0) | (observed != observed[..., :1])).any(axis=-1)
+    return np.asarray(enough & (varies | at_end)[..., None])
+
+
+def _over_arms(values: Floats) -> Floats:
+    return np.asarray(values.sum(axis=-1, keepdims=True))

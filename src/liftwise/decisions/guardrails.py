@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from liftwise.decisions.case import Case
-from liftwise.decisions.evidence import has_enough
+from liftwise.decisions.evidence import MINIMUM, has_enough
 from liftwise.decisions.rule import Rule
-from liftwise.decisions.sequential import Bounds
-from liftwise.inference.arrays import Bools
+from liftwise.decisions.sequential import Bounds, boundary
+from liftwise.inference.arrays import Bools, Floats, divide
+from liftwise.inference.totals import BinaryTotals
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,5 +42,19 @@ def inspect(case: Case, rule: Rule, at_end: Bools) -> Guardrail:
         safe = np.where(by_posterior, chance_of_harm <= rule.alpha, safe)
     enough = has_enough(case.totals, case.measured, at_end)
     shown = enough & enough[..., control, None]
+    harmful, safe = shown & harmful, shown & safe
+    if isinstance(case.totals, BinaryTotals):
+        safe |= ~shown & (harm + _rare_radius(case.totals, control, rule) <= margin)
     variants = np.arange(len(case.arms)) != control
-    return Guardrail(case.context.name, variants & shown & harmful, variants & ~(shown & (harmful | safe)))
+    return Guardrail(case.context.name, variants & harmful, variants & ~harmful & ~safe)
+
+
+def _rare_radius(totals: BinaryTotals, control: int, rule: Rule) -> Floats:
+    """A cautious radius for events too rare to measure, such as crashes, which must still be cleared.
+
+    Each arm is given the Poisson variance of the least number of events that the rule can work with.
+    """
+    events = np.minimum(totals.conversions, totals.units - totals.conversions)
+    variance = divide(np.maximum(events, MINIMUM["binary"].before_end), totals.units**2)
+    b = boundary(totals.units.mean(axis=-1, keepdims=True), totals.shape[-1], rule)
+    return np.asarray(b * np.sqrt(variance + variance[..., control, None]))

@@ -14,7 +14,7 @@ from liftwise.inference.totals import BinaryTotals
 SKIPPED_SPLIT = Check(
     "split", "warn", "The split check was skipped, so lost or wrongly assigned units would go unnoticed."
 )
-EVIDENCE_WORDS = {"binary": "expected conversions", "revenue": "expected buyers"}
+EVIDENCE_WORDS = {"binary": "expected conversions", "revenue": "expected buyers", "ratio": "effective units"}
 
 
 def metric_checks(case: Case, decision: Decision | None) -> list[Teller]:
@@ -73,7 +73,7 @@ def _sample_size(decision: Decision) -> Teller:
         lack = (
             f"the rule needs {needed} {what} an arm, and the smallest has {number(fewest)}"
             if fewest < needed
-            else "the metric has no value there"
+            else "the metric has no value there, or has not varied yet"
         )
         return Check(
             "sample size", "warn", f"Too little data to judge {named(case.names(at), thin)}: {lack}."

@@ -174,8 +174,8 @@ def _rule_for(scenario: Scenario, units: int) -> Rule:
 
 def _require_detectable(scenario: Scenario, lift: float, lift_sd: float) -> None:
     baseline, shown = scenario.baseline, percent(lift, signed=True)
-    if lift == 0:
-        raise InputError("lift is 0, which no sample can detect. Give the least lift that would matter.")
+    if abs(lift) < 1e-12:
+        raise InputError(f"lift is {lift:g}, which no sample can detect. Give the least that would matter.")
     if baseline.sign * lift < 0:
         better, cure = (
             ("lower", "") if baseline.lower_is_better else ("higher", ", or say that lower is better")

@@ -74,7 +74,7 @@ class Ending:
             means = means / np.sqrt(1 + (baseline.unit_sd(means) / means) ** 2 / sizes)
         step = means[1] - means[0]
         gain = baseline.sign * step * np.mean(1 / baseline.unit_sd(means[0] + step * ranks(32)))
-        if baseline.kind != "binary":
+        if baseline.kind != "binary" or scenario.arms > 2:
             return float(gain)
         # Textbooks give both arms the baseline's sd. Where that hardly matters, agree with them.
         textbook = abs(self.means[1] - self.means[0]) / baseline.unit_sd(self.means[0])

@@ -271,7 +271,7 @@ class Scenario:
 
     def require_lift(self, lift: float | None, lift_sd: float | None = None) -> None:
         """Refuse a lift that the baseline cannot have. None stands for one that is yet to be found."""
-        if self.baseline.mean == 0:
+        if abs(self.baseline.mean) < SMALLEST:
             raise InputError("a lift is relative, and the baseline is 0. Give the metric's usual level.")
         if lift is not None:
             low, high = self.baseline.lift_range

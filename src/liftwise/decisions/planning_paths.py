@@ -15,7 +15,7 @@ import numpy as np
 from scipy.special import gammaincinv, ndtri
 
 from liftwise.decisions.evidence import MINIMUM, evidence
-from liftwise.decisions.planning_inputs import Scenario
+from liftwise.decisions.planning_inputs import MANY_UNITS, SMALLEST, Scenario
 from liftwise.inference.arrays import Floats
 
 LOOKS = 100
@@ -52,8 +52,8 @@ def without_lead(noise: Floats, sds: Floats, variant: int) -> tuple[Floats, floa
 def gate(scenario: Scenario, lift: float, chances: Floats, *, at_end: bool) -> Floats:
     """The mean units an arm that give every arm the data that the rule asks for, with these chances."""
     shares, share = scenario.design.shares, scenario.design.shares.min()
-    expected = scenario.baseline.totals(scenario.means(lift), scenario.weights)
-    rate = (evidence(expected, expected.units) / expected.units)[0]
+    expected = scenario.baseline.totals(scenario.means(lift), MANY_UNITS * scenario.weights)
+    rate = max((evidence(expected, expected.units) / expected.units)[0], SMALLEST)
     needed = MINIMUM[expected.kind].at_end if at_end else MINIMUM[expected.kind].before_end
     events = needed / share  # over all arms
     if rate > 1 - 1e-9:  # units are counted, so the wait is for the unluckiest of the smallest arms

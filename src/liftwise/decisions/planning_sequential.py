@@ -70,7 +70,7 @@ class Crossing(Race):
         gaps = bars[~is_variant].max(axis=0) - noise[variant]
         if scenario.baseline.kind == "revenue":
             last = np.add.outer(gaps[-1], self.lead_sd * ndtri(ranks(32)))
-            gaps += _skew_allowance(scenario, lift, last, self.gain)
+            gaps += _skew_allowance(scenario, lift, last)
         super().__init__(scenario, lift, gaps)
 
     def _closes(self, gaps: Floats, units: float) -> Floats:
@@ -89,6 +89,8 @@ class DeadHeat(Race):
         bars = noise + np.hypot(sds[:, None, None], sds[leader]) * _boundary(scenario)
         np.put_along_axis(bars, leader[None], -np.inf, axis=0)
         gaps = bars.max(axis=0) - noise.max(axis=0)
+        if scenario.baseline.kind == "revenue":
+            gaps += _skew_allowance(scenario, 0.0, gaps[-1])
         super().__init__(scenario, 0.0, gaps)
 
     def _closes(self, gaps: Floats, units: float) -> Floats:
@@ -101,19 +103,19 @@ def _boundary(scenario: Scenario) -> Floats:
     return np.asarray((boundary(PROGRESS * MANY_UNITS, scenario.arms, rule) / np.sqrt(PROGRESS))[:, None])
 
 
-def _skew_allowance(scenario: Scenario, lift: float, normal_gaps: Floats, gain: float) -> float:
+def _skew_allowance(scenario: Scenario, lift: float, normal_gaps: Floats) -> float:
     """How much wider the last look's gap is with lognormal spend than with Normal means.
 
     One large order raises an arm's mean and its variance together, and the worst rival sets the bar.
     The two are compared where a plan usually lies: at the size where three tests in four have crossed.
     """
-    usual = float(np.quantile(normal_gaps, 0.75))
+    usual, gain = float(np.quantile(normal_gaps, 0.75)), abs(lift) * scenario.baseline.mean
     least = gate(scenario, lift, np.array(0.5), at_end=False)
-    units = float(np.clip((usual / (gain + (scenario.tolerance or 0))) ** 2, least, 1e12))
+    units = float(np.clip(min(usual / (gain + (scenario.tolerance or 0)), 1e6) ** 2, least, 1e12))
     means = scenario.means(np.full(SPEND_DRAWS // scenario.arms, lift))
     sizes = np.broadcast_to(np.ceil(units * scenario.weights), (1, *means.shape))
     totals = draw_totals(scenario.baseline, means, sizes, np.random.default_rng(0), exact=6)[0]
-    bounds, variant = Bounds(totals, replace(scenario.rule, horizon=units)), scenario.variant
-    behind = scenario.baseline.sign * (bounds.observed - bounds.observed[:, variant, None])
-    gaps = np.delete(behind + bounds.radius(variant), variant, axis=1).max(axis=1) + gain
+    bounds = Bounds(totals, replace(scenario.rule, horizon=units))
+    _, behind = bounds.loss(scenario.baseline.sign, rivals=np.full(totals.shape, True))
+    gaps = behind[:, scenario.variant] + gain if lift else behind.min(axis=1)
     return float(np.quantile(gaps, 0.75)) * math.sqrt(units) - usual

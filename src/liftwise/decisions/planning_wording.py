@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from liftwise.decisions.evidence import MINIMUM
+from liftwise.decisions.health import EVIDENCE_WORDS
 from liftwise.decisions.planning import Sizing
 from liftwise.decisions.planning_inputs import Scenario
 from liftwise.formats import amount, count, level, number, percent, probability
@@ -79,7 +80,7 @@ def notes(scenario: Scenario, plan: Sizing) -> Iterator[str]:
         yield f"The chance of rolling out the worse arm is {probability(plan.chance_wrong)}."
     if plan.short_of_data:
         kind, minimum = scenario.baseline.kind, MINIMUM[scenario.baseline.kind]
-        events = {"binary": "expected conversions", "revenue": "expected buyers"}.get(kind, "units")
+        events = EVIDENCE_WORDS.get(kind, "units")
         needed = minimum.at_end if rule.final else minimum.before_end
         yield f"The rule waits for {needed} {events} in every arm, and that limits this test."
     if (days := scenario.days(plan.units_per_arm)) is not None and days <= 6:
@@ -127,17 +128,17 @@ def assumptions(scenario: Scenario, lift: float | None) -> Iterator[str]:
 
 
 def curve(scenario: Scenario, plan: Sizing) -> dict[str, Any]:
-    label, style = "Chance of a verdict before the horizon", "probability"
+    label, style = plan.goal.capitalize(), "probability"
     if plan.goal == "profit":
-        label, style = "Expected gain over not testing", "number"
+        label, style = "Gain over not testing", "number"
     elif plan.power is None:
         label, style = "Expected loss in a tie", "number"
-    elif plan.goal != "tolerance":
-        label = "Chance of shipping the variant" + ("" if plan.rule.final else " before the horizon")
+    elif plan.goal == "tolerance":
+        label = "Chance of an early verdict"
     figures, days = dict(plan.curve), scenario.whole_days(plan.units_per_arm)
     step = scenario.days(1) or 1
     return {
-        "title": f"{label}, by the size of the test",
+        "title": f"{label} by test size",
         "x_label": "Units an arm" if days is None else "Days",
         "y_label": label,
         "x": [units * step for units in figures],

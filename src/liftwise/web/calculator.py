@@ -52,7 +52,7 @@ def calculator(request: Request) -> Response:
     example = not any(field.name in query for field in (_NAME, *numbers))
     typed = QueryParams(f"arm=control&arm=b&{_EXAMPLES[kind]}") if example else query
     rows = _rows(form, typed, [_NAME, *numbers])
-    records = _compare(form, rows, kind, numbers)
+    records = _compare(form, rows, kind, numbers) if any(row.uses(numbers) for row in rows) else None
     if records and "download" in query:
         return download(html.to_html(records))
     return page(

@@ -34,9 +34,10 @@ router = APIRouter(
 @router.post("/compare", response_model=responses.Results)
 def compare(sent: CompareRequest) -> Response:
     """Compare arms from their totals."""
-    totals = sent.totals.build()
+    options = dict(vars(sent))
+    totals = options.pop("totals").build()
     limits.require_few_arms(totals.shape[-1])
-    return json_text(to_json(comparing.compare(**vars(sent) | {"totals": totals}).records()))
+    return json_text(to_json(comparing.compare(totals, **options).records()))
 
 
 @router.post("/plan", response_model=responses.Plan)

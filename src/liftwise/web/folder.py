@@ -2,10 +2,10 @@
 
 import glob
 import logging
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import gettempdir
+from typing import Any
 
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import StreamingResponse
@@ -104,8 +104,10 @@ def _analyze(path: Path, version: int | None, progress: Progress | None) -> tupl
     return experiment, reworded(records, private)
 
 
-def _paths(study: Study) -> Iterator[Path]:
+def _paths(study: Study) -> list[Path]:
     """Every file that a study names, wherever it is."""
-    for table in filter(None, (study.rows, study.events, study.visitors)):
-        yield from (Path(leaf.path) for leaf, _ in leaves(table.source) if isinstance(leaf, File))
-    yield from (metric.prior for metric in study.metrics if isinstance(metric.prior, Path))
+    named: list[Any] = [metric.prior for metric in study.metrics]
+    for table in study.rows, study.events, study.visitors:
+        if table:
+            named += (Path(leaf.path) for leaf, _ in leaves(table.source) if isinstance(leaf, File))
+    return [path for path in named if isinstance(path, Path)]

@@ -13,6 +13,8 @@ from liftwise.api.typed import parse_number
 from liftwise.errors import InputError
 from liftwise.web.wording import for_forms
 
+_USERS_TEXT = re.compile(r""""[^"]*"|(?<!\w)'[^']*'|(?<!\S)\S+\.[a-z]+""")  # quoted, or a file's name
+
 
 @dataclass(frozen=True)
 class Field:
@@ -22,7 +24,7 @@ class Field:
     _: KW_ONLY
     hint: str = ""
     placeholder: str = ""
-    choices: Sequence[tuple[str, str]] = ()  # a value and its label
+    choices: Sequence[tuple[str, str]] = ()  # a value and its label; for text, only suggestions
     required: bool = False
 
     def parse(self, text: str) -> Any:
@@ -37,8 +39,8 @@ class Field:
                 raise InputError(f'"{text[:60]}" is not one of the choices. Pick one from the list.')
             case "fraction" if text.endswith("%"):
                 # In decimal, so that 4.1% is the very number that 0.041 is.
-                return float(Decimal(repr(parse_number(text[:-1], "this"))) / 100)
-        number = parse_number(text, "this", whole=self.kind == "count")
+                return float(Decimal(repr(parse_number(text[:-1], self.label))) / 100)
+        number = parse_number(text, self.label, whole=self.kind == "count")
         return int(number) if self.kind == "count" and number.is_integer() and number < 1e15 else number
 
 
@@ -91,7 +93,7 @@ class Form:
             yield
         except InputError as error:
             labels = {field.name: field.label for field in fields}
-            words = re.findall(r"\w+", re.sub(r'"[^"]*"', "", str(error)))  # users' names are quoted
+            words = map(str.lower, re.findall(r"[A-Z]?[a-z_]+", _USERS_TEXT.sub("", str(error))))
             message = re.sub(
                 r'"[^"]*"|\b[a-z]+_[a-z_]+\b',
                 lambda word: f"“{labels[word[0]]}”" if word[0] in labels else word[0],

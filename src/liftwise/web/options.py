@@ -9,7 +9,9 @@ from liftwise.web.forms import Field, Form, Group
 
 KINDS = {"binary": "Conversion", "numeric": "Average", "revenue": "Revenue", "ratio": "Ratio"}
 
-CONTROL = Field("control", "Control", "text", hint="The arm that lifts are measured against.")
+CONTROL = Field(
+    "control", "Control", "text", placeholder="by its name", hint="The arm that lifts are measured against."
+)
 SPLIT = Field(
     "split", "Planned split", "text", placeholder="equal", hint="Such as 90/10, or any to skip the check."
 )
@@ -38,7 +40,7 @@ STAKES = Group(
     "What is at stake",
     [
         Field("traffic", "Traffic a year", "count", hint="The units that the decision will apply to."),
-        Field("value", "Value", hint="Of one conversion, or one of whatever is measured. Not for revenue."),
+        Field("value", "Value", hint="Of one conversion, or one of the metric. Not for revenue."),
         Field("currency", "Currency", "text", hint="Such as £ or EUR."),
         Field("daily_units", "Units a day", "count", hint="In the test, if that is not all the traffic."),
         Field("weekly_cost", "Cost of a week", "count", hint="Of keeping the test running."),

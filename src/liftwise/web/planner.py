@@ -166,7 +166,8 @@ def _plan(form: Form, fields: list[Field], metric: list[Field]) -> Plan | None:
     with form.blaming(fields):
         described = take("lower_is_better", *(field.name for field in metric))
         baseline = Baseline(described.pop("baseline"), **described)
-        design = Design(split=parse_split(typed.pop("split", None)), **take("arms", "daily_units", "days"))
+        typed["split"] = parse_split(typed.get("split"))
+        design = Design(**take("arms", "split", "daily_units", "days"))
         rule = Rule(**take("final", "threshold", "tolerance"))
         return plan(baseline, design=design, rule=rule, **typed)
     return None

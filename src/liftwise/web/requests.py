@@ -3,7 +3,7 @@
 from typing import Annotated, Any, Literal
 
 from fastapi import UploadFile
-from pydantic import BaseModel, ConfigDict, Field, Json, StrictFloat
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, Json, StrictFloat
 
 from liftwise.data import metrics
 from liftwise.data.sources.descriptions import Format
@@ -221,7 +221,10 @@ class AnalyzeRequest(Model):
     control: str | None = None
     primary: str | None = None
     level: float = 0.9
-    split: Literal["any"] | Json[Split] | None = None
+    split: Annotated[Json[Split | None], BeforeValidator(lambda text: '"any"' if text == "any" else text)] = (
+        None
+    )
+    'The planned shares, as in {"control": 90, "b": 10}, or any to skip the split check.'
     rule: Json[Rule] | None = None
     stakes: Json[Stakes] | None = None
     read: Json[Reading] | None = None

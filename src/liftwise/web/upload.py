@@ -16,7 +16,7 @@ from liftwise.errors import InputError
 from liftwise.reporting import html
 from liftwise.web import limits, options
 from liftwise.web.forms import Field, Form, Group
-from liftwise.web.guesses import guess
+from liftwise.web.guesses import Guess, guess
 from liftwise.web.pages import download, page
 from liftwise.web.received import Received, receive
 from liftwise.web.wording import for_forms, reworded
@@ -24,7 +24,7 @@ from liftwise.web.wording import for_forms, reworded
 router = APIRouter()
 
 _MOST_FIELDS = 2_000
-_MOST_TESTS_CHARTED = 5
+_MOST_TESTS_WITH_CURVES = 100  # a report of more draws none
 _READING = Group(
     "How to read it",
     [
@@ -46,7 +46,7 @@ _ROLES = [
     Field("test", "Test", "choice", hint="If the file holds many tests."),
 ]
 _USES = [
-    ("", "not used"),
+    ("", "not measured"),
     *((kind, name.lower()) for kind, name in options.KINDS.items()),
     ("by", "segments"),
 ]
@@ -95,7 +95,7 @@ class _Pick:
 
 @router.get("/upload")
 def upload_form(request: Request) -> Response:
-    return _page(request, Form({}))
+    return _page(request, Form({}), picks=None, report=None)
 
 
 @router.post("/upload")
@@ -121,7 +121,7 @@ def _answer(request: Request, sent: FormData) -> Response:
             with received.naming():
                 seen = preview(received.source, confined=True)
             return _choose(request, form, received, seen)
-    return _page(request, form)
+    return _page(request, form, picks=None, report=None)
 
 
 def _choose(request: Request, form: Form, received: Received, seen: Preview) -> Response:
@@ -134,20 +134,25 @@ def _choose(request: Request, form: Form, received: Received, seen: Preview) -> 
         replace(role, choices=[("", "choose" if role.required else "none"), *extras, *columns])
         for role in _ROLES
     ]
-    picks = [_Pick.of(column, numbers) for column in seen.columns]
+    guessed = guess(seen)
+    place = {name: at for at, name in enumerate(guessed.metrics)}
+    likeliest_first = sorted(seen.columns, key=lambda column: place.get(column.name, len(place)))
+    picks = [_Pick.of(column, numbers) for column in likeliest_first]
     step, records = form.typed.get("step"), None
-    if step in ("report", "download"):
+    # Another sheet or header row brings other columns, and then there is nothing yet to confirm.
+    if step in ("report", "download") and any(pick.use.name in form.typed for pick in picks):
         records = _analyze(request, form, received, roles, picks)
     else:
-        _fill_in(form, seen, picks, extras)
+        _fill_in(form, guessed, picks, extras)
     if records and step == "download":
         return download(html.to_html(records))
     report = records and html.body(reworded(records, for_forms))
+    arms = next((column.examples for column in seen.columns if column.name == form.typed.get("arm")), ())
+    roles.insert(1, replace(options.CONTROL, choices=[(arm, arm) for arm in arms]))
     return _page(request, form, names=received.names, roles=roles, picks=picks, report=report)
 
 
-def _fill_in(form: Form, seen: Preview, picks: Sequence[_Pick], extras: Sequence[tuple[str, str]]) -> None:
-    guessed = guess(seen)
+def _fill_in(form: Form, guessed: Guess, picks: Sequence[_Pick], extras: Sequence[tuple[str, str]]) -> None:
     form.typed = {field.name: form.text(field) for field in _READING.fields} | guessed.roles
     if extras:
         form.typed.setdefault("arm", extras[0][0])
@@ -159,7 +164,7 @@ def _analyze(
     request: Request, form: Form, received: Received, roles: Sequence[Field], picks: Sequence[_Pick]
 ) -> list[Record] | None:
     keywords = form.read(roles) | options.read_options(form)
-    # The deciding metric goes first. Without a choice, the first in the file decides.
+    # The deciding metric goes first. Without a choice, the first listed decides.
     ordered = sorted(picks, key=lambda pick: pick.column.name != form.typed.get("primary"))
     metrics = [metric for pick in ordered if (metric := pick.metric(form, totals="count" in keywords))]
     by = [pick.column.name for pick in picks if form.text(pick.use) == "by"]
@@ -168,8 +173,13 @@ def _analyze(
     with form.blaming([options.CONTROL, *(field for group in _GROUPS for field in group.fields)]):
         if not metrics:
             raise InputError("use at least one column as a metric.")
-        analyses = received.analyze(request, metrics, by, **keywords)
-        return analyses.records(charts=len(analyses) <= _MOST_TESTS_CHARTED)
+        try:
+            analyses = received.analyze(request, metrics, by, **keywords)
+            return analyses.records(charts=len(analyses) <= _MOST_TESTS_WITH_CURVES)
+        except InputError as error:
+            if not str(error).startswith(tuple(received.names)):
+                raise
+            form.errors[""] = for_forms(str(error))  # the data is at fault, whatever words that takes
     return None
 
 
@@ -179,9 +189,8 @@ def _page(request: Request, form: Form, **context: Any) -> Response:
         "upload",
         form=form,
         reading=_READING,
-        control=options.CONTROL,
         groups=_GROUPS,
         most_bytes=limits.MAX_UPLOAD_BYTES,
         too_large=limits.too_large(limits.MAX_UPLOAD_BYTES),
-        **{"picks": None, "report": None} | context,
+        **context,
     )

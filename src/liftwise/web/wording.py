@@ -12,7 +12,7 @@ _FLAGS = {
     r"with --tolerance \(tolerance= in Python\)": "under “Tolerance”",
     r"with --control": "under “Control”",
     r"with --value": "under “Value”",
-    r"declare them, as in --split '?(.+?)'?\. For": r"type \1 under “Planned split”. For",
+    r"declare them: --split '?(.+?)'? on the command .+ in Python": r"type \1 under “Planned split”",
     r"use --split any": "type any there",
     r"plan with --final": "tick “Look only once”",
     r"Pass --horizon .+? from": "Judge it by the rule linked below from",

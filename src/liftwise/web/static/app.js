@@ -67,9 +67,11 @@ async function update() {
 }
 
 async function changeArms(button) {
+  byId("form").inert = true; // or what is typed meanwhile would be lost
   const answer = await ask(`${address(byId("form"))}&${button.name}=${button.value}`);
+  byId("form").inert = false;
   if (!answer) return;
-  byId("form").replaceWith(answer.getElementById("form").cloneNode(true));
+  byId("form").replaceChildren(...answer.getElementById("form").cloneNode(true).childNodes);
   show(answer);
   history.replaceState(null, "", address(byId("form")));
   byId("form").querySelector("[autofocus]")?.focus();

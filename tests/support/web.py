@@ -1,0 +1,89 @@
+"""The web app for tests: in this process, or as the real command; and the command line, to compare with."""
+
+import io
+import json
+import os
+import re
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, redirect_stdout
+from html import unescape
+
+import numpy as np
+from fastapi.testclient import TestClient
+
+from liftwise.cli import main
+from liftwise.web.app import create_app
+
+
+def client(folder=None):
+    return TestClient(create_app(folder), base_url="http://localhost")
+
+
+@contextmanager
+def server(*arguments, scratch):
+    """The address of `liftwise serve` on a free port, with its temporary files in `scratch`."""
+    command = [sys.executable, "-m", "liftwise", "serve", *map(str, arguments), "--port", "0"]
+    environment = os.environ | {"TMPDIR": str(scratch)}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as process:
+        try:
+            yield re.search(r"http://\S+", process.stdout.readline())[0]
+        finally:
+            process.terminate()
+
+
+def printed(*words):
+    with redirect_stdout(io.StringIO()) as out:
+        assert main(list(map(str, words))) == 0
+    return out.getvalue()
+
+
+def figures(*words):
+    """The command line's percentages, by the name of each arm, from its first table."""
+    (test,) = json.loads(printed(*words, "--json"))["tests"]
+    rows = [line.strip("| ") for line in printed(*words, "--markdown").splitlines() if line.startswith("|")]
+    arms = [arm["arm"] for arm in test["metrics"][0]["arms"]]
+    return test["verdict"], {arm: percents(row) for arm, row in zip(arms, rows[2:], strict=False)}
+
+
+def percents(text):
+    return re.findall(r"[-+]?\d[\d.]*%", text)
+
+
+def messages(response):
+    """The message beside each field that has one, by the field's id."""
+    found = re.findall(r'<p class="error" id="([^"]+)-error" data-live>([^<]+)</p>', response.text)
+    return {field: unescape(message) for field, message in found}
+
+
+def users_csv(units=3000):
+    rng = np.random.default_rng(5)
+    lines = ["user_id,variant,day,country,purchased,revenue,orders,spend_before"]
+    for user in range(units):
+        orders = rng.poisson(0.1 + 0.1 * (user % 2))
+        cells = [user, ("control", "b")[user % 2], f"2026-03-0{rng.integers(1, 5)}", rng.choice(["UK", "FR"])]
+        cells += [int(orders > 0), orders * rng.integers(10, 50), orders, rng.integers(100)]
+        lines.append(",".join(map(str, cells)))
+    return "\n".join(lines) + "\n"
+
+
+def experiment_toml(name, source="users.csv"):
+    return f"""format = 1
+name = {json.dumps(name)}
+[rows]
+source = {json.dumps(str(source))}
+arm = "variant"
+unit = "user_id"
+time = "day"
+[[metrics]]
+kind = "binary"
+column = "purchased"
+"""
+
+
+def eventually(condition, seconds=20):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)

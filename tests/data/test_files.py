@@ -71,6 +71,7 @@ SAVED = {
     "padded title": "Checkout test,,\n,,\n" + CLEAN,
     "closing note": CLEAN + "\nExported on Monday\n",
     "row count": CLEAN + "(3 rows)\n",
+    "padded note": CLEAN + ",,\nExported on Monday,,\n",
     "comments": "# export\n" + CLEAN + "# end\n",
     "other case": CLEAN.replace("id,arm,spend", "ID, Arm ,SPEND"),
     "spaces and quotes": 'id, arm, spend\n1, "a", 0\n2, "b", 12.5\n3, "b", \n',
@@ -195,7 +196,22 @@ def test_a_file_named_twice_is_refused(save, tmp_path):
 def test_one_file_an_arm(save, tmp_path):
     old, new = save("x\n1\n", "variant=old/part.csv"), save("x\n2\n", "variant=new%20one/part.csv")
     assert read({"control": old, "b": new}, label="arm", number="x") == [["control", "b"], [1, 2]]
+    assert read({"a": old, "a again": old}, label="arm") == ["a", "a again"]
     assert read(tmp_path, label="variant", number="x") == [["new one", "old"], [2, 1]]
+
+
+def test_a_data_set_of_many_files(tmp_path):
+    for day in range(40):
+        (tmp_path / f"day={day}").mkdir()
+        columns = {"x": [day + 0.5], "won": [day // 17]} if day % 2 else {"won": [0], "x": [day]}
+        pq.write_table(pa.table(columns), tmp_path / f"day={day}" / f"part[{day}].parquet")
+    found = zip(*read(tmp_path, id="day", label="file", number="x"), strict=True)
+    assert set(found) == {(str(day), f"part[{day}]", day + day % 2 / 2) for day in range(40)}
+    with pytest.raises(lw.InputError, match=r"part\[35\].parquet, row 1: column 'won' has '2'"):
+        read(tmp_path, flag="won")
+    (tmp_path / "_delta_log").mkdir()
+    with pytest.raises(lw.InputError, match="Delta table"):
+        read(tmp_path, number="x")
 
 
 def test_standard_input_and_zip(monkeypatch, tmp_path):

@@ -3,9 +3,11 @@
 import csv
 import glob
 import re
+import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from io import StringIO
 from itertools import islice
 from pathlib import Path
 from typing import TextIO
@@ -18,7 +20,7 @@ from liftwise.data.sources.parts import Column, Part, Rows, Workspace, fold, sho
 from liftwise.errors import InputError
 
 HEAD_ROWS = 100  # in which the header is looked for
-_HEAD_CHARACTERS = 1 << 20
+_HEAD_CHARACTERS = 1 << 19
 _BATCH = 50_000  # rows copied between signs of progress
 _SEPARATORS = ",;\t|"
 _DECIMAL_COMMA = re.compile(r"\W*[0-9][0-9.]*,[0-9]{1,2}\W*")
@@ -29,8 +31,9 @@ def open_delimited(path: Path, name: str, file: File, needs: Sequence[str], work
         start = text.read(_HEAD_CHARACTERS)
     if "\0" in start:
         raise InputError(f"{undecodable(name, file)} It has NUL bytes, which text does not.")
-    lines = re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", start)
-    heads = {mark: _head(lines, mark, file) for mark in file.separator or _SEPARATORS}
+    lines = list(islice(StringIO(start, newline=""), 10 * HEAD_ROWS + (file.header_row or 0)))
+    marks = file.separator or [mark for mark in _SEPARATORS if mark in start] or ","
+    heads = {mark: _head(lines, mark, file) for mark in marks}
     separator = max(heads, key=lambda mark: _plausibility(heads[mark], file, needs))
     head = heads[separator]
     at = find_header(head, name, file, needs)
@@ -42,20 +45,41 @@ def open_delimited(path: Path, name: str, file: File, needs: Sequence[str], work
     def tidy() -> exp.Subquery:
         return tidied(rows(), name, columns, workspace)
 
-    # DuckDB would keep the quotes of `a, "b"`.
-    clean = at == 0 and file.encoding == "utf-8" and f'{separator} "' not in start
+    table = path
+    if at or file.encoding != "utf-8":
+        header_line, _ = next(islice(_records(path, name, file, separator), at, None))
+        table = text_copy(path, file, workspace, skip=header_line - 1)
+    # DuckDB would keep the quotes of `a, "b"`, and take `Exported on Monday,,` for data.
+    clean = f'{separator} "' not in start and (len(columns) == 1 or not _ends_with_note(table, separator))
     return Part(
         name=name,
         columns=columns,
-        relation=_read(path, separator, columns, needs) if clean else tidy(),
+        relation=_read(table, separator, columns, needs) if clean else tidy(),
         tidy=tidy if clean else None,
         rows=rows,
         decimal_commas=separator == ";" or has_decimal_commas(head[at + 1 :]),
     )
 
 
+def _ends_with_note(path: Path, separator: str) -> bool:
+    with path.open("rb") as stream:
+        stream.seek(max(path.stat().st_size - 4096, 0))
+        end = stream.read().rstrip(separator.encode() + b" \r\n")
+    return separator.encode() not in end.rpartition(b"\n")[2]
+
+
 def open_text(path: Path, file: File) -> TextIO:
     return path.open(encoding="utf-8-sig" if file.encoding == "utf-8" else file.encoding, newline="")
+
+
+def text_copy(path: Path, file: File, workspace: Workspace, skip: int = 0) -> Path:
+    """The file in UTF-8, without its first `skip` lines."""
+    copy = workspace.new_file()
+    with open_text(path, file) as text, copy.open("w", encoding="utf-8", newline="") as out:
+        for _ in range(skip):
+            text.readline()
+        shutil.copyfileobj(text, out)
+    return copy
 
 
 def undecodable(name: str, file: File) -> InputError:

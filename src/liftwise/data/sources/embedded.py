@@ -1,7 +1,7 @@
 """DuckDB, in this process: the engine for files and data frames."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -20,6 +20,8 @@ from liftwise.data.sources.files import open_files
 from liftwise.data.sources.frames import scannable
 from liftwise.data.sources.parts import Column, Part, Workspace
 from liftwise.errors import InputError
+
+_SMALL = 16 * 1024**2  # bytes of input, or about 250,000 rows of a frame
 
 
 class Embedded(Engine):
@@ -59,16 +61,20 @@ class Embedded(Engine):
                 "allowed_paths", [str(Path(leaf.path).absolute()) for leaf in only if isinstance(leaf, File)]
             )
             self._set("allowed_directories", [str(folder)])
-            self._db.execute("SET enable_external_access = false; SET lock_configuration = true")
+            self._db.execute("SET enable_external_access = false")  # which cannot be undone
 
     def _set(self, setting: str, value: object) -> None:
         # As a literal: binding a parameter makes DuckDB import pandas.
         self._db.execute(f"SET {setting} = {exp.convert(value).sql('duckdb')}")
 
     def _parts(self, leaf: Any, needs: Sequence[str]) -> list[Part]:
-        return (
+        parts = (
             open_files(leaf, needs, self._workspace, self) if isinstance(leaf, File) else [self._frame(leaf)]
         )
+        # Threads add floats in no fixed order. Where they gain little, one thread repeats to the last bit.
+        small = sum(self._workspace.sizes) < _SMALL
+        self._db.execute("SET threads = 1" if small else "RESET threads")
+        return parts
 
     def _frame(self, frame: Any) -> Part:
         self._frames += 1
@@ -80,6 +86,7 @@ class Embedded(Engine):
             raise InputError("reading this frame needs pyarrow: pip install pyarrow") from None
         except duckdb.Error as error:
             raise self._failure(str(error)) from None
+        self._workspace.sizes.append(64 * len(frame) if isinstance(frame, Sized) else _SMALL)
         stored = self._describe(f"FROM {view}")
         columns = [replace(column, name=name) for column, name in zip(stored, names, strict=True)]
         return Part(name="the data frame", relation=exp.table_(view), columns=columns)

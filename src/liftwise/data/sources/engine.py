@@ -17,7 +17,7 @@ from sqlglot.errors import SqlglotError
 
 from liftwise.data.sources.descriptions import Database, Source, leaves, library
 from liftwise.data.sources.failures import QueryError, RefusedCellError, UntidyFileError
-from liftwise.data.sources.fragments import day_number, sql
+from liftwise.data.sources.fragments import Relation, day_number, sql
 from liftwise.data.sources.parts import Column, Part
 from liftwise.data.sources.table import Role, Table
 from liftwise.errors import InputError
@@ -135,7 +135,7 @@ class Engine(ABC):
         return result.result()
 
     def _database_part(self, source: Database) -> Part:
-        relation: exp.Table | exp.Subquery
+        relation: Relation
         if source.query:
             relation = exp.Subquery(this=exp.Var(this=_one_statement(source.query, self.dialect)))
         else:

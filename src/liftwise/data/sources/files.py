@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 from urllib.parse import unquote
 
 from liftwise.data.sources.delimited import open_delimited, undecodable
@@ -28,26 +28,63 @@ _COMPRESSIONS = {rb"\x1f\x8b": "gzip", rb"BZh\d1AY": "bz2", rb"\xfd7zXZ": "lzma"
 _ZIP, _OLD_EXCEL, _ZSTANDARD = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x28\xb5\x2f\xfd"
 
 
+class _Found(NamedTuple):
+    given: str
+    name: str  # for messages
+    path: Path  # of its content, unpacked
+    format: Format
+
+
 def open_files(file: File, needs: Sequence[str], workspace: Workspace, engine: Engine) -> list[Part]:
-    parts = []
-    for name in _expand(os.fspath(file.path), workspace.confined):
+    found = []
+    for given in _expand(os.fspath(file.path), workspace.confined):
         # An upload's path on the server is nobody's business.
-        shown = "standard input" if name == "-" else Path(name).name if workspace.confined else name
-        try:
-            opened = _open(_plain_file(name, workspace), shown, file, needs, workspace, engine)
-        except (OSError, EOFError) as error:
-            raise InputError(
-                f"{shown} cannot be read: {getattr(error, 'strerror', None) or error}."
-            ) from None
-        except UnicodeError:
-            raise undecodable(shown, file) from None
-        for part in opened:
-            folders = (folder.partition("=") for folder in Path(name).parent.parts if "=" in folder)
-            part.extras |= {key: unquote(value) for key, _, value in folders}  # Hive's variant=b/part-0
-            part.extras["file"] = re.sub(r"(\.\w+)?(\.(gz|bz2|xz|zip))?$", "", Path(name).name, count=1)
-            part.file = replace(file, path=os.path.realpath(name))
-        parts += opened
+        name = "standard input" if given == "-" else Path(given).name if workspace.confined else given
+        with _explained(name, file):
+            path = _plain_file(given, workspace)
+            workspace.sizes.append(path.stat().st_size)
+            if not workspace.sizes[-1]:
+                raise InputError(f"{name} is empty.")
+            found.append(_Found(given, name, path, file.format or _format(path, name)))
+    columnar = [each for each in found if each.format == "parquet"]
+    with _explained(columnar[0].name if len(columnar) == 1 else str(file.path), file, "Parquet"):
+        parquet = open_parquet([each.path for each in columnar], engine) if columnar else {}
+    parts = []
+    for each in found:
+        with _explained(each.name, file, "JSON"):
+            if each.format == "parquet":
+                opened = [replace(parquet[each.path], name=each.name)]
+            elif each.format == "json":
+                opened = [open_json(as_utf8(each.path, file, workspace), each.name, needs, engine)]
+            elif each.format == "xlsx":
+                from liftwise.data.sources.workbook import open_workbook
+
+                opened = open_workbook(each.path, each.name, file, needs, workspace)
+            else:
+                opened = [open_delimited(each.path, each.name, file, needs, workspace)]
+        origin = replace(file, path=os.path.realpath(each.given))
+        parts += [replace(part, extras=_named_by(each.given) | part.extras, file=origin) for part in opened]
     return parts
+
+
+@contextmanager
+def _explained(name: str, file: File, form: str = "") -> Iterator[None]:
+    try:
+        yield
+    except (OSError, EOFError) as error:
+        raise InputError(f"{name} cannot be read: {getattr(error, 'strerror', None) or error}.") from None
+    except UnicodeError:
+        raise undecodable(name, file) from None
+    except QueryError as error:
+        detail = re.sub(r"""(["'])/[^"']*/""", r"\1", str(error).rpartition("Error: ")[2])  # without folders
+        raise InputError(f"{name} cannot be read as {form}: {detail}") from None
+
+
+def _named_by(path: str) -> dict[str, str]:
+    """The columns that a path gives: the file's name, and Hive's folders such as variant=b."""
+    folders = (folder.partition("=") for folder in Path(path).parent.parts if "=" in folder)
+    columns = {key: unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "") for key, _, value in folders}
+    return columns | {"file": re.sub(r"(\.\w+)?(\.(gz|bz2|xz|zip))?$", "", Path(path).name, count=1)}
 
 
 def _expand(pattern: str, confined: bool) -> list[str]:
@@ -61,10 +98,15 @@ def _expand(pattern: str, confined: bool) -> list[str]:
     folder = path.is_dir()
     if confined or pattern == "-" or (path.exists() and not folder):
         return [str(path) if pattern.startswith("~/") else pattern]
+    if (path / "_delta_log").is_dir():
+        raise InputError(
+            f"{pattern} is a Delta table, whose files also hold deleted rows. Read it with Spark."
+        )
     names = []
     for name in glob.iglob(f"{glob.escape(str(path))}/**" if folder else str(path), recursive=True):  # noqa: PTH207
         # Spark leaves _SUCCESS beside its output, and Excel ~$book.xlsx beside an open workbook.
-        if Path(name).is_file() and not Path(name).name.startswith(("_", "~$")):
+        steps = Path(name).parts[len(path.parts) if folder else -1 :]
+        if Path(name).is_file() and not any(step.startswith(("_", "~$")) for step in steps):
             names.append(name)
         if len(names) > MAX_FILES:
             raise InputError(f"{pattern} matches more than {MAX_FILES:,} files, which is the limit.")
@@ -143,26 +185,3 @@ def _format(path: Path, name: str) -> Format:
         return "parquet"
     named_json = re.search(r"\.(json|jsonl|ndjson)(\.\w+)?$", name.lower())
     return "json" if named_json or re.match(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"', start) else "csv"
-
-
-def _open(
-    path: Path, name: str, file: File, needs: Sequence[str], workspace: Workspace, engine: Engine
-) -> list[Part]:
-    if not path.stat().st_size:
-        raise InputError(f"{name} is empty.")
-    form = file.format or _format(path, name)
-    if form == "csv":
-        return [open_delimited(path, name, file, needs, workspace)]
-    if form == "xlsx":
-        from liftwise.data.sources.workbook import open_workbook
-
-        return open_workbook(path, name, file, needs, workspace)
-    try:
-        if form == "json":
-            return [open_json(as_utf8(path, file, workspace), name, needs, engine)]
-        return [open_parquet(path, name, engine)]
-    except QueryError as error:
-        detail = str(error).partition("Error: ")[2].replace(str(path), name) or error
-        raise InputError(
-            f"{name} cannot be read as {'JSON' if form == 'json' else 'Parquet'}: {detail}"
-        ) from None

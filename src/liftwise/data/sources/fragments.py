@@ -1,11 +1,14 @@
 """Small pieces of SQL, and the few that differ between engines."""
 
+from collections.abc import Iterable
 from functools import cache
 from zoneinfo import ZoneInfo
 
 from sqlglot import exp, parse_one
 
 from liftwise.errors import InputError
+
+Relation = exp.Table | exp.Subquery
 
 MICROS_A_DAY = 86_400_000_000
 
@@ -59,10 +62,31 @@ def matches(text: exp.Expr, pattern: str) -> exp.Expr:
     return exp.RegexpLike(this=text.copy(), expression=exp.Literal.string(f"^({pattern})$"))
 
 
+def replaced(text: exp.Expr, changes: Iterable[tuple[str, str]]) -> exp.Expr:
+    """REPLACE upon REPLACE, which in DuckDB is several times faster than one TRANSLATE."""
+    for old, new in changes:
+        text = sql("REPLACE(x, old, new)", x=text, old=old, new=new)
+    return text
+
+
 def call(function: str, *arguments: object, **options: object) -> exp.Table:
     """A DuckDB table function. Every argument becomes a literal, so a file's name is never SQL."""
     named = [exp.EQ(this=exp.var(key), expression=exp.convert(value)) for key, value in options.items()]
     return exp.Table(this=exp.Anonymous(this=function, expressions=[*map(exp.convert, arguments), *named]))
+
+
+def file_scan(relation: exp.Expr) -> exp.Anonymous | None:
+    """The call that reads a file, whose first argument is the path."""
+    return next((node for node in relation.find_all(exp.Anonymous) if node.name.startswith("read_")), None)
+
+
+def rescan(relation: Relation, paths: str | list[str], **options: object) -> Relation:
+    """The same reading of other files."""
+    relation = relation.copy()
+    if scan := file_scan(relation):
+        path, *more = call(scan.name, paths, **options).this.expressions
+        scan.set("expressions", [path, *scan.expressions[1:], *more])
+    return relation
 
 
 def micros(value: exp.Expr, kind: str, dialect: str) -> exp.Expr:

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from functools import lru_cache
 from itertools import count
 from pathlib import Path
 from typing import Literal
@@ -12,6 +13,7 @@ from typing import Literal
 from sqlglot import exp
 
 from liftwise.data.sources.descriptions import File
+from liftwise.data.sources.fragments import Relation
 from liftwise.errors import InputError
 
 Kind = Literal[
@@ -43,6 +45,7 @@ class Workspace:
     folder: Path
     confined: bool
     tick: Callable[[], None]  # tells whoever shows progress that a copy is still being made
+    sizes: list[int] = field(default_factory=list)  # of everything opened, in bytes
     _numbers: Iterator[int] = field(default_factory=count)
 
     def new_file(self) -> Path:
@@ -64,7 +67,7 @@ class Column:
 @dataclass(kw_only=True)
 class Part:
     name: str  # for messages
-    relation: exp.Table | exp.Subquery
+    relation: Relation
     columns: Sequence[Column]
     extras: dict[str, str] = field(default_factory=dict)  # constant columns, such as the file's name
     file: File | None = None
@@ -77,7 +80,7 @@ class Part:
         if len(self.columns) > MAX_COLUMNS:
             raise InputError(f"{self.name} has {len(self.columns):,} columns; the limit is {MAX_COLUMNS:,}.")
 
-    def aliased(self, alias: str) -> exp.Table | exp.Subquery:
+    def aliased(self, alias: str) -> Relation:
         relation = self.relation.copy()
         relation.set("alias", exp.TableAlias(this=exp.to_identifier(alias)))
         return relation
@@ -96,10 +99,12 @@ class Part:
         column = None if name == "arm" and name in self.extras else self.find(name)
         if column:
             return exp.column(exp.to_identifier(column.stored, quoted=True), table=alias), column
-        for key, text in self.extras.items():
-            if fold(key) == fold(name):
-                return exp.cast(exp.Literal.string(text), "TEXT"), Column(key, key, "text")
+        if (text := self.extra(name)) is not None:
+            return exp.cast(exp.Literal.string(text), "TEXT"), Column(name, name, "text")
         return None
+
+    def extra(self, name: str) -> str | None:
+        return next((text for key, text in self.extras.items() if fold(key) == fold(name)), None)
 
     def missing(self, name: str) -> InputError:
         names = [column.name for column in self.columns if column.name]
@@ -111,6 +116,7 @@ class Part:
         return InputError(f"{self.name} has no column {name!r}. {hint}")
 
 
+@lru_cache(maxsize=2 * MAX_COLUMNS)
 def fold(name: str) -> str:
     """A name without the differences that people do not see: User ID is user_id."""
     return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip(" \ufeff\u200b")

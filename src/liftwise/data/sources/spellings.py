@@ -10,7 +10,7 @@ from sqlglot import exp
 from liftwise.data.sources import cells
 from liftwise.data.sources.cells import Cell
 from liftwise.data.sources.failures import UnreadableError
-from liftwise.data.sources.fragments import from_wall, sql
+from liftwise.data.sources.fragments import from_wall, replaced, sql
 
 NOT_A_NUMBER = "which is not a finite number. Correct it, or leave the cell empty"
 NOT_A_TIME = "which is not a date or a time. Write it as 2026-03-01 or 2026-03-01T09:30:00Z"
@@ -43,15 +43,12 @@ _PLAIN_DATES = (
 
 @dataclass(frozen=True)
 class NumberSpelling:
-    decimal: str
-    unit: str  # a currency, "%" or nothing
-    noise: str  # characters that only group or decorate
+    changes: tuple[tuple[str, str], ...]  # what turns the text into a plain number, in order
+    percent: bool
 
     def read(self, cell: Cell) -> exp.Expr:
-        text = sql("REPLACE(x, unit, '')", x=cell.text, unit=self.unit) if self.unit else cell.text
-        plain = sql("TRANSLATE(x, marks, '.--')", x=text, marks=f"{self.decimal}−({self.noise}")
-        value = cells.number(Cell(plain, "text", cell.dialect))
-        return sql("x / 100", x=value) if self.unit == "%" else value
+        value = cells.number(Cell(replaced(cell.text, self.changes), "text", cell.dialect))
+        return sql("x / 100", x=value) if self.percent else value
 
 
 def settle_number(examples: Sequence[str], decimal: str | None) -> NumberSpelling:
@@ -68,8 +65,13 @@ def settle_number(examples: Sequence[str], decimal: str | None) -> NumberSpellin
         first, *_, last = (units[unit] for unit in sorted(units)[-2:])
         raise UnreadableError(last, f"but also {first!r}. Write the whole column in one unit")
     mark, unit = _decimal_mark(digits, decimal), "".join(named)
-    noise = {character for value in examples for character in value.replace(unit, "")}
-    return NumberSpelling(mark, unit, "".join(sorted(noise - set(f"0123456789eE+-−({mark}"))))
+    used = {character for value in examples for character in value.replace(unit, "")}
+    kept = {mark: ".", "−": "-", "(": "-"}
+    dropped = [*named, *sorted(used - {*"0123456789eE+-", *kept})]
+    changes = [(old, "") for old in dropped] + [
+        (old, new) for old, new in kept.items() if old in used - {new}
+    ]
+    return NumberSpelling(tuple(changes), percent=unit == "%")
 
 
 def _decimal_mark(digits: dict[str, str], declared: str | None) -> str:

@@ -9,18 +9,34 @@ from pathlib import Path
 
 from sqlglot import exp
 
-from liftwise.data.sources.delimited import open_text, text_types
+from liftwise.data.sources.delimited import text_copy, text_types
 from liftwise.data.sources.descriptions import File
 from liftwise.data.sources.engine import Engine
 from liftwise.data.sources.failures import QueryError
-from liftwise.data.sources.fragments import call, sql
+from liftwise.data.sources.fragments import call, rescan, sql
 from liftwise.data.sources.parts import MAX_COLUMNS, Part, Workspace, fold, text_columns
 
 _KEY_SAMPLE = 10_000  # JSON records in which to look for keys before reading them all
 
 
-def open_parquet(path: Path, name: str, engine: Engine) -> Part:
-    literal = glob.escape(str(path))
+def open_parquet(paths: Sequence[Path], engine: Engine) -> dict[Path, Part]:
+    """All at once, and each schema once: a data set may be thousands of files."""
+    fields = "name, type, converted_type, logical_type, repetition_type, num_children"
+    query = exp.select("file_name", f"STRING_AGG(CONCAT_WS('/', {fields}), ',') AS outline", dialect="duckdb")
+    schemas = call("parquet_schema", [glob.escape(str(path)) for path in paths])
+    found = engine.fetch(query.from_(schemas).group_by("file_name"))
+    models: dict[str, Part] = {}
+    parts = {}
+    for path, outline in zip(map(Path, found["file_name"]), found["outline"], strict=True):
+        if outline not in models:
+            models[outline] = _parquet(path, engine)
+        relation = rescan(models[outline].relation, glob.escape(str(path)))
+        parts[path] = replace(models[outline], relation=relation)
+    return parts
+
+
+def _parquet(path: Path, engine: Engine) -> Part:
+    literal, name = glob.escape(str(path)), str(path)
     relation = call("read_parquet", literal, hive_partitioning=False)
     columns = engine.describe(exp.select("*").from_(relation))
     schema = engine.fetch(exp.select("name", "type").from_(call("parquet_schema", literal)))
@@ -47,10 +63,7 @@ def as_utf8(path: Path, file: File, workspace: Workspace) -> Path:
     with path.open("rb") as stream:
         if file.encoding == "utf-8" and stream.read(3) != codecs.BOM_UTF8:
             return path
-    copy = workspace.new_file()
-    with open_text(path, file) as text, copy.open("w", encoding="utf-8") as out:
-        out.writelines(text)
-    return copy
+    return text_copy(path, file, workspace)
 
 
 def open_json(path: Path, name: str, needs: Sequence[str], engine: Engine) -> Part:

@@ -12,7 +12,7 @@ from liftwise.data.sources import cells, spellings
 from liftwise.data.sources.cells import Cell
 from liftwise.data.sources.failures import QueryError, UnreadableError
 from liftwise.data.sources.filters import resolve_filter
-from liftwise.data.sources.fragments import MICROS_A_DAY, day_number, matches, sql
+from liftwise.data.sources.fragments import MICROS_A_DAY, Relation, day_number, matches, replaced, sql
 from liftwise.data.sources.parts import Column, Part, fold, shown
 from liftwise.data.sources.spellings import NumberSpelling, TimeSpelling
 from liftwise.data.sources.stacking import stack
@@ -55,7 +55,7 @@ class Table:
         return tuple(name for name, times in names.items() if name and times == 1 and not self._lacking(name))
 
     @property
-    def relation(self) -> exp.Table | exp.Subquery:
+    def relation(self) -> Relation:
         return self._whole.aliased(self._alias)
 
     def has(self, column: str) -> bool:
@@ -162,7 +162,8 @@ class Table:
                 raise self._explain(column, error) from None
 
     def _lacking(self, column: str) -> Part | None:
-        return next((part for part in self._parts if not (part.sparse or part.value(column, "part"))), None)
+        others = (part for part in self._parts if part is not self._whole and not part.sparse)
+        return next((part for part in others if not part.find(column) and part.extra(column) is None), None)
 
     def _find(self, column: str) -> Cell | None:
         if found := self._whole.value(column, self._alias):
@@ -235,7 +236,8 @@ class Table:
     def _examples(self, column: str, prefix: int = 0) -> list[str]:
         """The least and greatest value of each shape: 1,234.50 and 9,876.00 are both 9,999.99."""
         cell = self.cell(column)
-        shape = sql("TRANSLATE(x, '012345678', '999999999') || SUBSTRING(x, 1, n)", x=cell.text, n=prefix)
+        nines = replaced(cell.text, ((digit, "9") for digit in "012345678"))
+        shape = sql("nines || SUBSTRING(x, 1, n)", nines=nines, x=cell.text, n=prefix) if prefix else nines
         ends = sql("MIN(x)", x=cell.text).as_("low"), sql("MAX(x)", x=cell.text).as_("high")
         found = self._engine.fetch(self._select(*ends).where(cell.filled).group_by(shape).limit(_MOST_SHAPES))
         # A word says nothing of how numbers are written. It is refused later, unless a filter drops its row.

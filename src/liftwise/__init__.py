@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from liftwise.decisions.simulation import Runs as Runs
     from liftwise.errors import InputError as InputError
     from liftwise.errors import LiftwiseError as LiftwiseError
+    from liftwise.experiments.prior_file import load_prior as load_prior
+    from liftwise.experiments.prior_file import save_prior as save_prior
     from liftwise.experiments.versions import Phase as Phase
     from liftwise.experiments.versions import Version as Version
     from liftwise.inference.priors import BetaPrior as BetaPrior
@@ -79,6 +81,8 @@ _HOMES = {
     "compare": "api.compare",
     "plan": "api.plan",
     "simulate": "api.simulate",
+    "load_prior": "experiments.prior_file",
+    "save_prior": "experiments.prior_file",
 }
 
 __all__ = list(_HOMES)

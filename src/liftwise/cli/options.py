@@ -1,6 +1,5 @@
 """Options that commands share. Each class is a group of flags; what was not typed is None."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,11 +8,11 @@ from typing import Annotated, Any
 from cyclopts import Group, Parameter, Token
 
 from liftwise.api.compare import Priors
-from liftwise.api.typed import PRIOR_FORMS, parse_number, parse_priors, parse_split
+from liftwise.api.typed import parse_number, parse_priors, parse_split
 from liftwise.decisions.rule import Rule, Stakes
 from liftwise.decisions.split import Split
 from liftwise.errors import InputError
-from liftwise.inference.priors import LiftPrior
+from liftwise.experiments.prior_file import load_prior
 
 
 def _count(_: type, tokens: Sequence[Token]) -> float:
@@ -46,18 +45,8 @@ class ArmOptions:
 
     def priors(self) -> Priors:
         if len(self.prior) == 1 and (":" not in self.prior[0] or self.prior[0].endswith(".json")):
-            return _saved_prior(Path(self.prior[0]))
+            return load_prior(Path(self.prior[0]))
         return parse_priors(self.prior)
-
-
-def _saved_prior(path: Path) -> LiftPrior:
-    try:
-        saved = json.loads(path.read_bytes())
-        return LiftPrior(saved["scale"], saved["df"])
-    except (OSError, ValueError, LookupError, TypeError):
-        raise InputError(
-            f'"{path}" is not the file of a saved prior. Give one, or write {PRIOR_FORMS}.'
-        ) from None
 
 
 @Parameter(name="*", group=Group("Rule", sort_key=2))

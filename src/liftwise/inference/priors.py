@@ -9,7 +9,7 @@ from liftwise.errors import InputError
 
 
 def _require_between(name: str, value: Any, low: float, high: float) -> None:
-    if not isinstance(value, int | float | np.number) or not low <= value <= high:
+    if isinstance(value, bool) or not isinstance(value, int | float | np.number) or not low <= value <= high:
         raise InputError(f"{name} must be a number from {low:g} to {high:g}; got {value!r}.")
 
 
@@ -45,10 +45,23 @@ class NormalPrior:
 
 @dataclass(frozen=True)
 class LiftPrior:
-    """A belief about how far arms differ: log lift is near zero, give or take `scale`."""
+    """A belief about how far arms differ: log lift is near zero, give or take `scale`.
+
+    Arm i has the log mean c + u_i, flat in c, and each u_i is `scale`/√2 times Student's t with `df`
+    degrees of freedom. So the log lift between any two arms has the variance of `scale` times that t.
+    """
 
     scale: float
     df: float = 4.0
+
+    def __post_init__(self) -> None:
+        _require_between("a lift prior's scale, a fraction such as 0.05 for 5%,", self.scale, 1e-5, 3)
+        _require_between("a lift prior's df", self.df, 3, 30)
+
+    @property
+    def arm_scale(self) -> float:
+        """The scale of one arm's u."""
+        return float(self.scale / np.sqrt(2))
 
     def to_dict(self) -> dict[str, Any]:
         return {"family": "lift", "scale": float(self.scale), "df": float(self.df)}

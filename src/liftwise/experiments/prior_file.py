@@ -1,0 +1,62 @@
+"""A prior on lift as a small JSON file, for experiments to share."""
+
+import json
+import os
+from pathlib import Path
+
+from liftwise.errors import InputError
+from liftwise.experiments import storage
+from liftwise.inference.priors import LiftPrior
+
+FORMAT = 1
+MAX_BYTES = 100_000
+
+
+def save_prior(prior: LiftPrior, path: str | os.PathLike[str]) -> None:
+    """Write the prior all at once. Only an earlier prior is ever replaced."""
+    if not isinstance(prior, LiftPrior):
+        raise InputError(f"only a LiftPrior can be saved; got {prior!r:.80}.")
+    path = Path(path)
+    content = json.dumps({"format": FORMAT, **prior.to_dict()}, indent=2) + "\n"
+
+    def replace(old: str) -> str:
+        if old.strip():
+            try:
+                _parse(old)
+            except InputError as error:
+                raise InputError(f"{path} was left as it is, since {error} Choose another name.") from None
+        return content
+
+    try:
+        if not path.exists():
+            path.touch()
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}.") from None
+    storage.update(path, replace)
+
+
+def load_prior(path: str | os.PathLike[str]) -> LiftPrior:
+    """Read a prior that `save_prior` or `liftwise priors` wrote."""
+    try:
+        with Path(path).open("rb") as file:
+            return _parse(file.read(MAX_BYTES))
+    except OSError as error:
+        raise InputError(f"cannot read the prior {path}: {error.strerror}.") from None
+    except InputError as error:
+        raise InputError(f"cannot read the prior {path}: {error}") from None
+
+
+def _parse(content: str | bytes) -> LiftPrior:
+    try:
+        saved = json.loads(content)
+    except (ValueError, RecursionError):
+        saved = None
+    if not isinstance(saved, dict) or "format" not in saved:
+        raise InputError("it is not a prior as `liftwise priors --out` writes one.")
+    if saved["format"] != FORMAT:
+        raise InputError(
+            f"it has format {saved['format']!r:.20}, and this liftwise reads format {FORMAT}. Upgrade liftwise."
+        )
+    if saved.keys() != {"format", "family", "scale", "df"} or saved["family"] != "lift":
+        raise InputError('it must hold "format", "family": "lift", "scale" and "df", and no other key.')
+    return LiftPrior(saved["scale"], saved["df"])

@@ -126,7 +126,7 @@ class _Steps:
         timed, covariates = self.study.rows.time, self.plan.covariates.values()
         complete = "arm IS NOT NULL AND seen_at IS NOT NULL" if timed else "arm IS NOT NULL"
         keyed = self.extend("keyed", scoped, {"unit_key": f"CASE WHEN {complete} THEN unit_id END"})
-        columns = {"arm": "MIN(arm)", "other_arm": "MAX(arm)", "row_count": "COUNT(*)"}
+        columns = {"arm": "MIN(arm)", "conflicted": "MIN(arm) <> MAX(arm)", "row_count": "COUNT(*)"}
         firsts = [self._first(name).as_(name) for name in (*self.segments, *covariates) if timed]
         if timed:
             columns["seen_at"] = "MIN(seen_at)"
@@ -151,7 +151,7 @@ class _Steps:
         return parse_one(f"MIN(STRUCT(seen_at AS seen, {tie} {column} AS own)).own")
 
     def _unit_status(self) -> str:
-        status = f"CASE WHEN unit_key IS NULL THEN {INCOMPLETE} WHEN arm <> other_arm THEN {CONFLICTED}"
+        status = f"CASE WHEN unit_key IS NULL THEN {INCOMPLETE} WHEN conflicted THEN {CONFLICTED}"
         scope = self.study.scope
         if scope.window:
             # Until the end has passed, the data's last time stands for now: an export may be days old.

@@ -119,14 +119,14 @@ class Moments:
         scale = _outer(_spreads(within)[..., outcomes:])
         # Inverted as correlations, so that neither a covariate's units nor a constant one matter.
         correlation = share(within[..., outcomes:, outcomes:], scale)
-        inverse = np.linalg.pinv(correlation, rtol=1e-10, hermitian=True)
+        inverse = np.linalg.pinv(correlation, rtol=1e-10, hermitian=True).astype(np.float64)
         slope = share(inverse, scale) @ within[..., outcomes:, :outcomes]
         offset = (self.mean - self.pooled(-1).mean)[..., None, outcomes:]
         mean = self.mean[..., :outcomes] - (offset @ slope)[..., 0, :]
         identity = np.broadcast_to(np.eye(outcomes), (*slope.shape[:-2], outcomes, outcomes))
         residual = np.concatenate([identity, -slope], axis=-2)
         # Each fitted slope uses up a degree of freedom. With none left, nothing can be told.
-        freedom = np.maximum(self.count - 1, 0).sum(axis=-1, keepdims=True, dtype=np.float64)
+        freedom = np.maximum(self.count - 1, 0).sum(axis=-1, keepdims=True)
         left = freedom - np.rint(np.trace(inverse @ correlation, 0, -2, -1))
         squares = residual.mT @ self.squares @ residual * share(freedom, left)[..., None, None]
         count = np.where((left > 0) | (freedom == 0), self.count, 0)

@@ -160,6 +160,11 @@ def test_without_a_control_the_baseline_is_shipped_by_name():
     assert (result.verdict.action, result.verdict.arm) == ("ship", "control")
 
 
+def test_beating_a_baseline_that_is_no_control_is_not_enough():
+    result = with_context(lw.BinaryTotals([400, 470, 468], 10_000), FINAL, has_control=False)
+    assert outcome(result) == ("inconclusive", None, ["loser", "undecided", "undecided"])
+
+
 def test_a_failed_check_of_the_data_spoils_its_own_test():
     checks = [(), (lw.Check("units in several arms", "fail", "Some 24% of units are in two arms. Fix it."),)]
     result = with_context(lw.BinaryTotals([[400, 560]] * 2, 10_000), checks=checks)

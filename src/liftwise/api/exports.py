@@ -2,6 +2,7 @@
 
 import shutil
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
@@ -11,6 +12,8 @@ from liftwise.errors import InputError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+MOST_SHOWN = 200  # beyond this many tests, nothing is worked out for display without being asked for
 
 Record = dict[str, Any]
 Destination = str | PathLike[str] | None
@@ -49,9 +52,7 @@ class Exports(ABC):
 
     def to_html(self, path: Destination = None) -> str:
         """A report in one self-contained page. Like the other texts, it also goes to `path` if given."""
-        from liftwise.reporting.html import to_html
-
-        return save(to_html(self.records(charts=True)), path)
+        return save(report(self.records(), self.records), path)
 
     def to_pandas(self) -> Any:
         frame = import_module("pandas").DataFrame(self._columns())
@@ -83,12 +84,19 @@ class Exports(ABC):
     def _repr_html_(self) -> str | None:
         from liftwise.reporting.html import fragment
 
-        return fragment(self.records(charts=True))
+        return fragment(self.records())
 
     def _columns(self) -> dict[str, list[Any]]:
         rows = self.to_dicts()
         names = dict.fromkeys(name for row in rows for name in row if name != "prior")
         return {name: [row.get(name) for row in rows] for name in names}
+
+
+def report(plain: Sequence[Record], records: Callable[..., Sequence[Record]]) -> str:
+    """The HTML of `plain`, whose curves are fetched from `records` unless the tests are too many to chart."""
+    from liftwise.reporting.html import to_html
+
+    return to_html(records(charts=True) if len(plain) <= MOST_SHOWN else plain)
 
 
 def save(text: str, path: Destination) -> str:

@@ -25,6 +25,7 @@ RISK_FIELDS = ("chance_wrong", "loss_if_wrong")
 BOUND_FIELDS = ("loss_bound", "safe_low", "safe_high")
 
 _DERIVED: dict[str, Callable[["Findings"], Any]] = {
+    "arm": lambda found: found.names,
     "units": lambda found: np.rint(found.case.measured.units).astype(np.int64),
     "status": lambda found: found.decision.status,
     "expected_cost": lambda found: money.expected_cost(found.case),

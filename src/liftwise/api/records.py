@@ -1,7 +1,6 @@
 """Results as plain records: all that reporting ever sees. Built by the column, so that batches are quick."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,8 @@ from liftwise.api.exports import Record
 from liftwise.api.findings import BOUND_FIELDS, MONEY_FIELDS, POSTERIOR_FIELDS, RISK_FIELDS, Findings
 from liftwise.api.verdict import Verdict
 from liftwise.checks import Check
+from liftwise.decisions.rule import Stakes
+from liftwise.decisions.waiting import Waiting
 from liftwise.decisions.wording import At
 from liftwise.inference.comparison import Comparison
 
@@ -33,12 +34,11 @@ def figure_records(comparison: Comparison, arms: Sequence[str]) -> list[list[Rec
 
 def full_records(primary: Findings, metrics: Sequence[Findings], at: At, *, charts: bool) -> list[Record]:
     """The record of each test under `at`. `primary` decides, and is one of `metrics`."""
-    case, stakes = primary.case, primary.case.stakes
+    case = primary.case
     by_metric = [_metric_records(metric, primary, at, charts=charts) for metric in metrics]
     records = []
     tests = zip(primary.places(at), Verdict(primary, at).to_dicts(), *by_metric, strict=True)
     for position, (place, verdict, *of_test) in enumerate(tests):
-        waiting = primary.outlook.tell(place)
         rule = {
             "mode": "final" if primary.decision.at_end[place] else "sequential",
             "threshold": float(case.rule.threshold),
@@ -49,19 +49,25 @@ def full_records(primary: Findings, metrics: Sequence[Findings], at: At, *, char
             "name": None if place == at else position,
             "verdict": verdict,
             "rule": rule,
-            "stakes": stakes
-            and {
-                "traffic": float(stakes.traffic),
-                "value": float(stakes.value or 1),
-                "currency": stakes.currency,
-            },
-            "waiting": waiting
-            and {**vars(waiting), "options": [asdict(option) for option in waiting.options]},
+            "stakes": _stakes_record(case.stakes),
+            "waiting": _waiting_record(primary.outlook.tell(place)),
             "checks": [check.to_dict() for check in checks_of(primary, metrics, place)],
             "metrics": of_test,
         }
         records.append(record)
     return records
+
+
+def _stakes_record(stakes: Stakes | None) -> Record | None:
+    if stakes is None:
+        return None
+    return {"traffic": float(stakes.traffic), "value": float(stakes.value or 1), "currency": stakes.currency}
+
+
+def _waiting_record(waiting: Waiting | None) -> Record | None:
+    if waiting is None:
+        return None
+    return {**vars(waiting), "options": [dict(vars(option)) for option in waiting.options]}
 
 
 def checks_of(primary: Findings, metrics: Sequence[Findings], at: At) -> list[Check]:
@@ -78,11 +84,9 @@ def _metric_records(metric: Findings, primary: Findings, at: At, *, charts: bool
         for name in names
     }
     role = "primary" if metric is primary else "secondary"
-    if case in primary.case.context.guardrails:
-        role = "guardrail"
-        columns["guardrail"] = primary.decision.guardrails[
-            primary.case.context.guardrails.index(case)
-        ].states[at]
+    for guarded, guardrail in zip(primary.case.context.guardrails, primary.decision.guardrails, strict=True):
+        if guarded is case:
+            role, columns["guardrail"] = "guardrail", guardrail.states[at]
     tests = _arm_records({"arm": metric.names[at], **columns})
     priors = comparison.priors()
     for arms in tests:

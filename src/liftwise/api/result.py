@@ -8,7 +8,7 @@ from typing import Any, Generic, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from liftwise.api.exports import Exports, Record
+from liftwise.api.exports import MOST_SHOWN, Exports, Record
 from liftwise.api.findings import Findings
 from liftwise.api.records import checks_of, full_records
 from liftwise.api.verdict import Verdict
@@ -16,8 +16,6 @@ from liftwise.decisions.case import Case
 from liftwise.decisions.verdict import Words
 from liftwise.decisions.wording import At
 from liftwise.inference.arrays import Floats, Index
-
-MOST_SHOWN = 200  # tests that a prompt or a notebook will work out in full without being asked
 
 _Array = TypeVar("_Array")
 
@@ -38,6 +36,7 @@ class Result(Exports):
     a row a test, and `result[i]` is one test's result.
     """
 
+    arm = _Field[NDArray[np.object_]]()
     units = _Field[NDArray[np.int64]]()
     mean = _Field[Floats]()
     mean_low = _Field[Floats]()
@@ -71,11 +70,6 @@ class Result(Exports):
     @property
     def arms(self) -> tuple[str, ...]:
         return self.case.arms if self._shape else self.case.names(self._at)
-
-    @property
-    def arm(self) -> Words:
-        """The arms' names as an array, like every other field."""
-        return np.array(self.arms)
 
     @property
     def control(self) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from cyclopts import Group, Parameter
 
-from liftwise.api.exports import Record, save
+from liftwise.api.exports import Record, report, save
 from liftwise.errors import InputError
 from liftwise.reporting import export, markdown, outline, terminal
 from liftwise.reporting.blocks import Block
@@ -43,11 +43,9 @@ class Output:
 
     def show(self, records: Callable[..., Sequence[Record]]) -> None:
         """Print the tests that `records(charts=...)` returns, and write their report if one is wanted."""
+        tests = records()
         if self.html is not None:
-            from liftwise.reporting.html import to_html
-
-            save(to_html(records(charts=True)), self.html)
-        tests = records(charts=False)
+            save(report(tests, records), self.html)
         if self.json:
             print(export.to_json(tests))
         elif self.csv:

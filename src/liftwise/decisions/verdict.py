@@ -17,6 +17,7 @@ from liftwise.inference.totals import Totals
 
 Words = NDArray[np.str_]
 
+# Chosen by arithmetic on their positions, which is several times quicker than on text.
 ACTIONS = np.array(["continue", "inconclusive", "ship", "keep_control", "invalid"])
 STATUSES = np.array(["undecided", "loser", "acceptable", "winner"])
 OVERRUN = 1.1  # totals further past the horizon than this have probably been looked at before
@@ -147,9 +148,11 @@ class Decision:
         if self.case.tolerance is not None:
             acceptable = contest.expected_loss < self.case.tolerance
             return Standings(leader, winner & acceptable, acceptable)
-        # With no clear best, the leader may still have beaten the control, and others with it.
+        # With no clear best, the leader may still have beaten the control, and others with it. Beating
+        # an arm that is only the baseline for lifts counts for nothing.
         won, control = np.asarray(winner.any(axis=-1)), np.full_like(leader, self.case.comparison.control)
-        better = contest.beating(control, contest.entrants & ~won[..., None], self._pair_threshold)
+        open_to = contest.entrants & ~won[..., None] & self.case.context.has_control
+        better = contest.beating(control, open_to, self._pair_threshold)
         better &= (better & is_arm(leader, better)).any(axis=-1, keepdims=True)
         better &= ~contest.beaten_by(leader, better, self._pair_threshold)
         return Standings(np.where(won, winner.argmax(axis=-1), leader), winner, winner | better)

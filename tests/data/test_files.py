@@ -131,8 +131,10 @@ def test_a_row_of_totals_is_named_and_can_be_filtered_out(save):
     assert read(path, day="day", flag="won", where="day <> 'Total'") == [[18121, 18122], [1, 1]]
 
 
-def test_a_last_row_with_only_its_arm_is_not_a_note(save):
-    assert read(save("Title\narm,spend\na,1\nb,\nb,2\na\n"), label="arm") == ["a", "b", "b", "a"]
+@pytest.mark.parametrize("firsts", [["a", "b"], ["7", "#8"], ["Old page", "New page"], ["2026-03-01 09:30"]])
+def test_a_last_row_with_empty_cells_is_not_a_note(save, firsts):
+    text = f"Title\nkey,spend\n{firsts[0]},1\n{firsts[-1]},\n{firsts[-1]}\n"
+    assert read(save(text), label="key") == [firsts[0], firsts[-1], firsts[-1]]
 
 
 def test_sparks_timestamps_in_parquet_are_instants(tmp_path):

@@ -23,6 +23,7 @@ HEAD_ROWS = 100  # in which the header is looked for
 _HEAD_CHARACTERS = 1 << 19
 _BATCH = 50_000  # rows copied between signs of progress
 _SEPARATORS = ",;\t|"
+_NOTE = re.compile(r"[^\W\d] +\S| [^\W\d]|^[`=*_-]{3,}$")  # words or a rule, not an id or a time
 _DECIMAL_COMMA = re.compile(r"\W*[0-9][0-9.]*,[0-9]{1,2}\W*")
 
 
@@ -65,7 +66,8 @@ def _ends_with_note(path: Path, separator: str) -> bool:
     with path.open("rb") as stream:
         stream.seek(max(path.stat().st_size - 4096, 0))
         end = stream.read().rstrip(separator.encode() + b" \r\n")
-    return separator.encode() not in end.rpartition(b"\n")[2]
+    last = end.rpartition(b"\n")[2].decode(errors="replace")
+    return separator not in last and bool(_NOTE.search(last))
 
 
 def open_text(path: Path, file: File) -> TextIO:
@@ -177,8 +179,8 @@ def tidied(rows: Rows, name: str, columns: Sequence[Column], workspace: Workspac
 def _data(rows: Rows, name: str, header: Sequence[str]) -> Iterator[list[str]]:
     """Each row as wide as the header, without blank rows, comments, repeated headers and closing notes."""
     width = len(header)
-    openings: set[str] = set()  # of rows of data: a lone "control" is a row with empty cells, not a note
-    lone: list[list[str]] = []  # notes, unless more data follows
+    notes: list[list[str]] = []  # held back: they are data after all if more data follows
+    worded = False  # rows of data open with words too, so a lone "New page" may be one with empty cells
     for line, cells in rows:
         if len(cells) != width:
             if (extent := _extent(cells)) > width:
@@ -187,15 +189,16 @@ def _data(rows: Rows, name: str, header: Sequence[str]) -> Iterator[list[str]]:
                     f"{shown(cells[extent - 1])}. Put quotes around any cell that holds the separator."
                 )
             cells = (cells + [""] * width)[:width]
-        if not cells[-1].strip() and _extent(cells) <= 1 and cells[0] not in openings:
-            if cells[0].strip() and not cells[0].startswith("#"):
-                lone.append(cells)
+        filled = width if cells[-1].strip() else _extent(cells)
+        if not filled or (filled == 1 < width and cells[0].startswith("# ")):
+            continue
+        if filled == 1 < width and not worded and _NOTE.search(cells[0]):
+            notes.append(cells)
         elif cells[-1] != header[-1] or list(map(fold, cells)) != list(map(fold, header)):
-            if lone:
-                yield from lone
-                lone.clear()
-            if len(openings) < 1_000 and cells[0].strip():
-                openings.add(cells[0])
+            if notes:
+                yield from notes
+                notes.clear()
+            worded = worded or (" " in cells[0] and bool(_NOTE.search(cells[0])))
             yield cells
 
 

@@ -158,6 +158,22 @@ def assert_metric_agrees(metric, tally, reference):
     assert compared >= 3 or found.timeline is None
 
 
+@pytest.mark.parametrize("name", STUDIES)
+def test_a_handful_of_rows_gives_sound_totals_or_none(name):
+    exposures, events = generate(seed=name, users=7)
+    study = STUDIES[name]
+    rows = replace(study.rows, source=pa.Table.from_pylist(exposures))
+    log = study.events and replace(study.events, source=pa.Table.from_pylist(events))
+    scope = replace(study.scope, arms=["control", "b", "c", "absent"])
+    for tally in scan(replace(study, rows=rows, events=log, scope=scope)):
+        for found in tally.metrics.values():
+            for totals in filter(None, (found.totals, found.timeline, *found.segments.values())):
+                assert not totals.units[..., tally.arms.index("absent")].any()
+                assert (totals.units <= tally.units + 1e-9).all()
+                if not scope.phases:
+                    totals.validate(tally.arms)
+
+
 def test_means_near_a_billion_keep_their_spread(place):
     noise = np.random.default_rng(0).normal(size=(2, 2000, 2)).round(3)
     values = (noise + np.array([1e9, 3e9])) * [[[1]], [[-2]]]

@@ -29,7 +29,7 @@ class Strata:
         used = (runner_up > 0) & (anchor_units > 0)  # a phase says nothing without the anchor and a rival
         units = units * used
         thin = used & (units < THIN * runner_up) & ~self._anchor
-        bridged = thin.any(axis=-2, keepdims=True)
+        self._bridged = bridged = thin.any(axis=-2, keepdims=True)
 
         rarity = share(np.ones(1), units)
         self._common = _normalised(share(_over_arms(1.0 * ~thin), _over_arms(rarity * ~thin)))
@@ -50,8 +50,9 @@ class Strata:
     def mean(self, means: Floats) -> Floats:
         """The stratified mean of each arm, from its mean in each phase."""
         anchor = _over_arms(means * self._anchor)
-        mean = _over_phases(self._common * anchor) + _over_phases(self._own * (means - anchor))
-        return np.where(self.units > 0, mean, 0)
+        bridged = _over_phases(self._common * anchor) + _over_phases(self._own * (means - anchor))
+        # The same for an ordinary arm, but by a route that leaves a mean of zero exactly zero.
+        return np.where(self._bridged, bridged, _over_phases(self._common * means)) * (self.units > 0)
 
     def merge(self, phases: Moments) -> Moments:
         """Stratified means, with the spread that units have within phases."""

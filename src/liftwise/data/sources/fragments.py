@@ -19,7 +19,7 @@ _CLOCKS = {
         "naive": "EPOCH_US(CAST(x AS TIMESTAMP))",
         "instant": "EPOCH_US(CAST(x AS TIMESTAMPTZ))",
         "from_wall": "EPOCH_US(MAKE_TIMESTAMP(x) AT TIME ZONE place)",
-        "to_wall": "EPOCH_US((MAKE_TIMESTAMP(x) AT TIME ZONE 'UTC') AT TIME ZONE place)",
+        "to_wall": "EPOCH_US(MAKE_TIMESTAMPTZ(x) AT TIME ZONE place)",
     },
     "postgres": {
         "naive": "CAST(EXTRACT(EPOCH FROM CAST(x AS TIMESTAMP)) * 1000000 AS BIGINT)",

@@ -40,7 +40,7 @@ def test_the_same_result_gives_the_same_file(analysis):
 @pytest.mark.parametrize(
     "totals",
     [
-        lw.BinaryTotals(conversions=[0, 0], units=[0, 0]),
+        lw.BinaryTotals(conversions=[0, 0], units=[0, 10]),
         lw.BinaryTotals(conversions=[0, 1000], units=[1000, 1000]),
         lw.NumericTotals(mean=[0, 0], sd=[0, 0], units=[100, 100]),
         lw.NumericTotals(mean=[5, 6], sd=[0, 0], units=[100, 100]),
@@ -96,3 +96,16 @@ def test_the_report_makes_no_request_and_fits_a_phone(name, request, tmp_path):
         boxes = page.eval_on_selector_all("svg text", "all => all.map(text => text.getBoundingClientRect())")
         assert len(boxes) > 30
         assert all(box["left"] >= 0 and box["right"] <= 360 and box["height"] >= 11 for box in boxes)
+
+
+def test_a_test_with_one_arm_does_not_spoil_the_others(tmp_path):
+    rows = [
+        f"{test},{arm},2026-03-0{day},UK,{day % 2}" for test, arm in ("1a", "1b", "2a") for day in (1, 2, 3)
+    ]
+    path = tmp_path / "rows.csv"
+    path.write_text("\n".join(["test,arm,day,country,bought", *rows]))
+    tests = lw.analyze_many(
+        path, test="test", arm="arm", metrics=[lw.Binary("bought")], by="country", time="day"
+    )
+    assert headings(tests.to_html()).count("Over time") == 1
+    assert "Invalid" in str(tests["2"])

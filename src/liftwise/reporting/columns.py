@@ -81,7 +81,7 @@ class Columns:
 
     def status(self) -> Column:
         cells = [arm["status"] or formats.UNKNOWN for arm in self.arms]
-        meaning = "a loser trails another arm; an acceptable one is within tolerance."
+        meaning = "a loser is shown to be worse; acceptable means within the tolerance."
         return Column("Status", cells, words=True, meaning=meaning)
 
     def guardrail(self) -> Column:

@@ -50,5 +50,6 @@ def _rule(rule: Record, metric: Record) -> str:
     if tolerance:
         test = f"An arm is acceptable if its expected loss is below {limit}; the least loss is chosen."
     else:
-        test = f"An arm wins at a {threshold} chance to be best, or if it clearly beats the control."
+        also = ", or if it clearly beats the control" if metric["has_control"] else ""
+        test = f"An arm wins if its chance to be best reaches {threshold}{also}."
     return f"The test is judged at its planned end. {test} This rule is meant to be applied once, not daily."

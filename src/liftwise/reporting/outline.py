@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from liftwise import formats
 from liftwise.reporting import tables
 from liftwise.reporting.blocks import Banner, Block, Checks, Heading, Record, Text, Tone
-from liftwise.reporting.records import name_of, primary, segment_groups
+from liftwise.reporting.records import measured, name_of, primary, segment_groups, view
 
 _HEADLINES: dict[str, tuple[str, Tone]] = {
     "ship": ("Ship {}", "good"),
@@ -34,7 +34,7 @@ def _one(record: Record) -> Iterator[Block]:
     if record["name"] is not None:
         yield Heading(name_of(record, 0))
     yield verdict(record)
-    for metric in record["metrics"]:
+    for metric in measured(record):
         yield metric_heading(metric)
         yield tables.results(metric)
         if metric["role"] == "primary":
@@ -44,8 +44,8 @@ def _one(record: Record) -> Iterator[Block]:
         yield from adjustments(metric)
         for by, group in segment_groups(metric).items():
             yield tables.segments(metric, by, group)
-        if metric["role"] == "primary" and metric.get("timeline"):
-            yield tables.timeline(metric, rows=_TIMELINE_ROWS)
+        if metric["role"] == "primary" and view(metric, "timeline"):
+            yield tables.timeline(record, metric, rows=_TIMELINE_ROWS)
     yield from waiting(record)
     yield from versions(record)
     if record["checks"]:
@@ -75,7 +75,7 @@ def checks(record: Record, *statuses: str) -> Checks:
 
 
 def adjustments(metric: Record) -> Iterator[Block]:
-    if metric.get("adjustments"):
+    if view(metric, "adjustments"):
         yield tables.adjustments(metric)
         for step in metric["adjustments"]:
             yield Text(step["message"])

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from liftwise.reporting import method, outline, tables
 from liftwise.reporting.blocks import Banner, Block, Record, Table, Text
 from liftwise.reporting.columns import Columns
-from liftwise.reporting.records import challengers, leader, name_of, primary, segment_groups
+from liftwise.reporting.records import focus, measured, name_of, primary, segment_groups, view
 
 _MOST_TESTS_CHARTED = 5
 _MOST_TESTS_DETAILED = 100
@@ -96,13 +96,12 @@ class _Test:
     def _tiles(self) -> Iterator[Part]:
         if not (metric := self._deciding()):
             return
-        others = challengers(metric, metric["arms"])
-        arm = next((arm for arm in others if arm["arm"] == self.record["verdict"]["arm"]), leader(others))
+        arm = focus(self.record, metric)
         if arm["prob_best"] is None:
             return
         of = Columns(metric, [arm])
         columns = [of.change(), of.chance_to_beat()]
-        if len(others) > 1:
+        if len(metric["arms"]) > 2:
             columns.append(of.chance_best())
         if arm["impact"] is not None:
             columns.append(of.impact(self.record["stakes"]["currency"]))
@@ -114,7 +113,7 @@ class _Test:
             )
             for column in columns
         ]
-        days = [day["day"] for day in metric.get("timeline") or ()]
+        days = [day["day"] for day in view(metric, "timeline")]
         period = f", from {days[0]} to {days[-1]}" if days else ""
         yield Text(f'{metric["name"]}: "{arm["arm"]}" against "{metric["control"]}"{period}', quiet=True)
         yield Tiles(tiles)
@@ -129,7 +128,7 @@ class _Test:
             yield concerns
 
     def _metrics(self) -> Iterator[Part]:
-        for metric in self.record["metrics"]:
+        for metric in measured(self.record):
             yield outline.metric_heading(metric)
             decides = metric["role"] == "primary" and self._deciding()
             status = [Columns(metric, metric["arms"]).status()] if decides else []
@@ -143,7 +142,7 @@ class _Test:
             yield Folded("The statistics behind this", behind)
 
     def _segments(self) -> Iterator[Part]:
-        if metrics := [metric for metric in self.record["metrics"] if metric.get("segments")]:
+        if metrics := [metric for metric in measured(self.record) if view(metric, "segments")]:
             yield Text(
                 "Segments suggest what to test next. They do not change the verdict: "
                 "among many segments, some stand out by luck alone."
@@ -157,11 +156,11 @@ class _Test:
             yield Folded("The figures by segment", figures)
 
     def _timeline(self) -> Iterator[Part]:
-        if metrics := [metric for metric in self.record["metrics"] if metric.get("timeline")]:
+        if metrics := [metric for metric in measured(self.record) if view(metric, "timeline")]:
             yield Text("Each point uses all that was known at the end of that day, and nothing later.")
             best = [(metric, "best_over_time") for metric in metrics if metric["role"] == "primary"]
             yield from self._figures(*best, *((metric, "lift_over_time") for metric in metrics))
-            figures = [tables.timeline(metric, rows=_TIMELINE_ROWS) for metric in metrics]
+            figures = [tables.timeline(self.record, metric, rows=_TIMELINE_ROWS) for metric in metrics]
             yield Folded("The figures by day", figures)
         yield from outline.versions(self.record)
 

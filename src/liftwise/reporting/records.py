@@ -8,13 +8,26 @@ from liftwise.reporting.blocks import Record
 MEAN_LABELS = {"binary": "Rate", "numeric": "Mean", "revenue": "Revenue per unit", "ratio": "Ratio"}
 
 
+def measured(record: Record) -> list[Record]:
+    """The metrics that have any units. A test whose data could not be read has none."""
+    return [metric for metric in record["metrics"] if any(arm["units"] for arm in metric["arms"])]
+
+
 def primary(record: Record) -> Record | None:
-    """The metric that decides. A test that could not be analysed has none."""
-    return next((metric for metric in record["metrics"] if metric["role"] == "primary"), None)
+    """The metric that decides."""
+    return next((metric for metric in measured(record) if metric["role"] == "primary"), None)
 
 
-def leader(arms: Sequence[Record]) -> Record:
-    return max(arms, key=lambda arm: arm["prob_best"] or 0)
+def named(record: Record, arms: Sequence[Record]) -> Record | None:
+    """The arm that the verdict chose or has ahead, if it is among these."""
+    name = record["verdict"]["arm"] or record["verdict"]["leader"]
+    return next((arm for arm in arms if arm["arm"] == name), None)
+
+
+def focus(record: Record, metric: Record) -> Record:
+    """The challenger to follow where there is room for only one."""
+    arms = challengers(metric, metric["arms"])
+    return named(record, arms) or max(arms, key=lambda arm: arm["prob_best"] or 0)
 
 
 def challengers(metric: Record, arms: Sequence[Record]) -> list[Record]:
@@ -32,10 +45,15 @@ def effect(metric: Record) -> Literal["lift", "diff"]:
     return "lift" if has_lift or all(arm["diff"] is None for arm in metric["arms"]) else "diff"
 
 
+def view(metric: Record, name: Literal["adjustments", "segments", "timeline"]) -> Sequence[Record]:
+    """A further view of a metric. There is none to show of only one arm."""
+    return metric.get(name, ()) if len(metric["arms"]) > 1 else ()
+
+
 def segment_groups(metric: Record) -> dict[str, list[Record]]:
     """A metric's segments, under the column that they come from."""
     groups: dict[str, list[Record]] = {}
-    for segment in metric.get("segments") or ():
+    for segment in view(metric, "segments"):
         groups.setdefault(segment["by"], []).append(segment)
     return groups
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from liftwise import formats
 from liftwise.reporting.blocks import Column, Record, Table
 from liftwise.reporting.columns import Columns, estimate
-from liftwise.reporting.records import challengers, label, leader, name_of, primary
+from liftwise.reporting.records import challengers, focus, label, name_of, named, primary
 
 ACTIONS = {
     "ship": "ship",
@@ -81,9 +81,9 @@ def _stack(
     return [*names, of.names()] if len(metric["arms"]) > 2 else names, of
 
 
-def timeline(metric: Record, *, rows: int) -> Table:
-    """The strongest challenger on at most `rows` evenly spaced days, the first and the last among them."""
-    days, name = metric["timeline"], leader(challengers(metric, metric["arms"]))["arm"]
+def timeline(record: Record, metric: Record, *, rows: int) -> Table:
+    """One challenger on at most `rows` evenly spaced days, the first and the last among them."""
+    days, name = metric["timeline"], focus(record, metric)["arm"]
     if len(days) > rows:
         days = [days[round(row * (len(days) - 1) / (rows - 1))] for row in range(rows)]
     of = Columns(metric, [next(arm for arm in day["arms"] if arm["arm"] == name) for day in days])
@@ -142,7 +142,9 @@ def overview(records: Sequence[Record]) -> Table:
         [
             Column("Test", name, words=True),
             Column("Verdict", action, words=True),
-            Column("Arm", arm, words=True, meaning="the one to ship, or else the likeliest to be best."),
+            Column(
+                "Leading arm", arm, words=True, meaning="the one chosen or, short of that, the one ahead."
+            ),
             Column("Units", units, minor=True),
             Column("Lift", change, meaning="that arm's change from the baseline, as a share of it."),
             Column("Chance to be best", best, meaning="that it is truly better than every other arm."),
@@ -157,9 +159,8 @@ def _overview_row(record: Record) -> tuple[str, ...]:
         return action, *[formats.UNKNOWN] * 4
     arms = metric["arms"]
     units = formats.count(sum(arm["units"] for arm in arms))
-    chosen = verdict["arm"] if verdict["action"] in ("ship", "keep_control") else None
-    arm = next((arm for arm in arms if arm["arm"] == chosen), None) or leader(arms)
-    if arm["prob_best"] is None:
+    arm = named(record, arms)
+    if arm is None:
         return action, formats.UNKNOWN, units, formats.UNKNOWN, formats.UNKNOWN
     lift = "baseline" if arm["arm"] == metric["control"] else estimate(metric["kind"], "lift", arm)[0]
     return action, arm["arm"], units, lift, formats.probability(arm["prob_best"])

@@ -40,7 +40,7 @@ def plot(record: Record, chart: str | None = None, *, metric: str | None = None)
     if not charts:
         raise InputError(
             "there is nothing to draw. A chart needs arms with enough data; a timeline needs "
-            "`time=`, and segments need `by=`."
+            "`time=` and two days, and segments need `by=`."
         )
     return figure(charts)
 

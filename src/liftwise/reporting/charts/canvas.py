@@ -23,7 +23,7 @@ NARROW = 330  # every chart fits a phone, and stretches from there
 SIZE = 12
 LINE = 16
 _DPI = 144
-_TITLE = 34
+_TITLE = 18
 _TICKS = 26
 _KEY_CELLS = 44
 
@@ -67,6 +67,7 @@ class Chart:
     height: float  # of the plot alone
     margins: tuple[float, float] = (8, 8)  # left and right
     key: Sequence[tuple[str, Style]] = ()
+    x_label: str = ""
     draw: Callable[[Axes], None]
 
     def svg(self) -> str:
@@ -82,11 +83,16 @@ class ChartFigure(Figure):
 
 
 def figure(charts: Sequence[Chart], *, width: float = 560, titled: bool = True) -> Figure:
-    """Charts one above another, laid out by arithmetic: a layout engine would triple the cost."""
+    """Charts one above another, laid out by arithmetic, which costs far less than a layout engine."""
     pad = 14 if titled else 0
+    titles = [_title(chart, width - 2 * pad) if titled else [] for chart in charts]
     keys = [_flow(chart.key, width - 2 * pad) for chart in charts]
-    heads = [_TITLE * titled + LINE * (key[-1][1] + 1.6 if key else 0.3) for key in keys]
-    height = sum(heads) + sum(chart.height + _TICKS + pad for chart in charts)
+    heads = [
+        pad + _TITLE * len(title) + LINE * (key[-1][1] + 1.6 if key else 0.3)
+        for title, key in zip(titles, keys, strict=True)
+    ]
+    feet = [pad + _TICKS + LINE * bool(chart.x_label) for chart in charts]
+    height = sum(heads) + sum(feet) + sum(chart.height for chart in charts)
     made = ChartFigure(figsize=(width / 72, height / 72), dpi=_DPI, facecolor="white", frameon=titled)
     made.set_layout_engine("none")
 
@@ -94,12 +100,11 @@ def figure(charts: Sequence[Chart], *, width: float = 560, titled: bool = True) 
         return x / width, 1 - down / height
 
     top = 0.0
-    for chart, key, head in zip(charts, keys, heads, strict=True):
-        if titled:
-            title = shorten(chart.title, int(width / CHARACTER / (SIZE + 3)))
-            write(made, *at(pad, top + 18), title, size=SIZE + 2, weight="bold")
+    for chart, title, key, head, foot in zip(charts, titles, keys, heads, feet, strict=True):
+        for row, (line, options) in enumerate(title):
+            write(made, *at(pad, top + pad + _TITLE * (row + 0.25)), line, **options)
         for (x, row), (name, style) in zip(key, chart.key, strict=True):
-            down = top + _TITLE * titled + LINE * (row + 0.5)
+            down = top + pad + _TITLE * len(title) + LINE * (row + 0.5)
             (start, y), (end, _) = at(pad + x, down), at(pad + x + 20, down)
             made.add_artist(Line2D([start, end], [y, y], c=style.colour, ls=style.dashes, lw=2))
             made.add_artist(Line2D([(start + end) / 2], [y], c=style.colour, marker=style.marker, ms=5))
@@ -111,8 +116,20 @@ def figure(charts: Sequence[Chart], *, width: float = 560, titled: bool = True) 
         axes.set_axisbelow(True)
         axes.tick_params(length=0, pad=6, labelsize=SIZE - 1, labelcolor=(INK, 0.72))
         chart.draw(axes)
-        top += _TICKS + pad
+        if chart.x_label:
+            write(made, *at((left + width - right) / 2, top + _TICKS + LINE / 2), chart.x_label, ha="center")
+        top += foot
     return made
+
+
+def _title(chart: Chart, width: float) -> list[tuple[str, dict[str, Any]]]:
+    """The lines above a chart that has no page around it, each with how it is set."""
+    title = two_lines(chart.title, int(width / CHARACTER / (SIZE + 3)))
+    caption = wrap(chart.caption, int(width / CHARACTER / (SIZE - 1))) if chart.caption else []
+    return [
+        *((line, {"size": SIZE + 2, "weight": "bold"}) for line in title),
+        *((line, {"size": SIZE - 1, "alpha": 0.72}) for line in caption),
+    ]
 
 
 def _flow(key: Sequence[tuple[str, Style]], width: float) -> list[tuple[float, int]]:

@@ -23,14 +23,14 @@ from liftwise.reporting.charts.canvas import (
     write,
 )
 from liftwise.reporting.charts.svg import INK
-from liftwise.reporting.records import baseline, effect
+from liftwise.reporting.records import baseline, effect, view
 
 _HEIGHT = 180
 _MARGINS = (50, 20)
 
 
 def best_over_time(metric: Record) -> list[Chart]:
-    if not metric.get("timeline"):
+    if len(view(metric, "timeline")) < 2:
         return []
     names = [metric["control"], *strongest(metric, len(STYLES))]
 
@@ -45,7 +45,7 @@ def best_over_time(metric: Record) -> list[Chart]:
 
 
 def lift_over_time(metric: Record) -> list[Chart]:
-    if not metric.get("timeline"):
+    if len(view(metric, "timeline")) < 2:
         return []
     field, names = effect(metric), strongest(metric, 3)
     ends = np.array([[_series(metric, name, field + end) for end in ("_low", "_high")] for name in names])
@@ -71,23 +71,28 @@ def lift_over_time(metric: Record) -> list[Chart]:
 
 def plan(curve: Record) -> Chart:
     written = formats.number if curve["y_format"] == "number" else formats.percent
+    mark = curve.get("mark")
 
     def draw(axes: Axes) -> None:
         x, y, colour = np.array(curve["x"], float), np.array(curve["y"], float), STYLES[0].colour
         axes.plot(x, y, "-", c=colour, lw=2)
-        top = 1 if curve["y_format"] == "probability" else np.nanmax(y)
-        bottom = 0 if curve["y_format"] == "probability" else np.nanmin(y)
-        scale(axes, "y", [bottom, top], lambda tick, digits: written(tick, digits=digits))
+        span = [0, 1] if curve["y_format"] == "probability" else [0, np.nanmin(y), np.nanmax(y)]
+        scale(axes, "y", span, lambda tick, digits: written(tick, digits=digits))
         scale(axes, "x", [0, np.nanmax(x)], lambda tick, digits: formats.number(tick, digits=digits))
-        write(axes, 0.99, 0.04, curve["x_label"], transform=axes.transAxes, ha="right", size=SIZE - 1)
-        if mark := curve.get("mark"):
+        if mark:
             axes.axvline(mark["x"], color=INK, alpha=0.55, lw=1, ls=(0, (3, 3)))
             axes.plot([mark["x"]], [mark["y"]], STYLES[1].marker, c=STYLES[1].colour, ms=8)
 
-    key = [(curve["y_label"], STYLES[0]._replace(marker=""))]
-    if curve.get("mark"):
-        key.append((curve["mark"]["label"], STYLES[1]._replace(dashes="")))
-    return Chart(title=curve["title"], height=220, margins=(58, 20), key=key, draw=draw)
+    key = [(mark["label"], STYLES[1]._replace(dashes=""))] if mark else []
+    return Chart(
+        title=curve["title"],
+        caption=curve["y_label"],
+        height=220,
+        margins=(58, 20),
+        key=key,
+        x_label=curve["x_label"],
+        draw=draw,
+    )
 
 
 def _chart(
@@ -124,7 +129,7 @@ def _calendar(axes: Axes, timeline: Sequence[Record]) -> None:
     first, last = versions[0][0][0], versions[-1][0][-1]
     step = math.ceil((last - first + 1) / 5)
     ticks = range(first, last + 1, step if step < 5 else 7 * math.ceil(step / 7))
-    shape = "{0.day} {0:%b}" if last - first < 300 else "{0:%b %Y}"
+    shape = "{0.day} {0:%b}" if last - first < 500 else "{0:%b %Y}"
     set_ticks(axes, "x", ticks, [shape.format(date.fromordinal(tick)) for tick in ticks])
     room = max(0.03 * (last - first), 0.3)
     axes.set_xlim(first - room, last + room)

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from liftwise.api.compare import compare as compare
     from liftwise.api.experiment import Experiment as Experiment
     from liftwise.api.plan import plan as plan
+    from liftwise.api.priors import learn_prior as learn_prior
     from liftwise.api.result import Result as Result
     from liftwise.api.simulate import simulate as simulate
     from liftwise.checks import Check as Check
@@ -81,6 +82,7 @@ _HOMES = {
     "compare": "api.compare",
     "plan": "api.plan",
     "simulate": "api.simulate",
+    "learn_prior": "api.priors",
     "load_prior": "experiments.prior_file",
     "save_prior": "experiments.prior_file",
 }

@@ -22,7 +22,7 @@ from liftwise.decisions.split import Split, planned_shares
 from liftwise.decisions.wording import listed, quoted
 from liftwise.errors import InputError
 from liftwise.inference.arrays import Floats
-from liftwise.inference.comparison import Comparison
+from liftwise.inference.joint_comparison import comparison_of
 from liftwise.inference.priors import Prior
 from liftwise.inference.totals import Totals
 
@@ -174,7 +174,7 @@ class Batch:
             without_extremes=self.stack(name, lambda m: m.without_extremes),
             timeline=timeline and timeline.map(lambda days: days.swapaxes(0, 1)),
         )
-        comparison = Comparison(
+        comparison = comparison_of(
             totals, prior=first.priors.get(name), level=terms.level, lower_is_better=metric.lower_is_better
         )
         rule, decides = terms.rule or Rule(), guardrails is not None

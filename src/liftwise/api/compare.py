@@ -13,7 +13,7 @@ from liftwise.decisions.rule import Rule, Stakes, require_probability
 from liftwise.decisions.split import Split, planned_shares
 from liftwise.decisions.wording import listed, quoted
 from liftwise.errors import InputError
-from liftwise.inference.comparison import Comparison
+from liftwise.inference.joint_comparison import comparison_of
 from liftwise.inference.priors import ArmPrior, LiftPrior, Prior
 from liftwise.inference.totals import Totals
 
@@ -56,7 +56,7 @@ def compare(
     names = _arm_names(arms, totals)
     totals.validate(names)
     found = find_control(names, control)
-    comparison = Comparison(
+    comparison = comparison_of(
         totals,
         control=found or 0,
         prior=prior_by_arm(prior, names),

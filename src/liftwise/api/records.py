@@ -14,6 +14,7 @@ from liftwise.decisions.rule import Stakes
 from liftwise.decisions.waiting import Waiting
 from liftwise.decisions.wording import At
 from liftwise.inference.comparison import Comparison
+from liftwise.inference.joint_comparison import JointComparison
 
 METRIC_NAMES = {
     "binary": "conversion rate",
@@ -75,6 +76,15 @@ def checks_of(primary: Findings, metrics: Sequence[Findings], at: At) -> list[Ch
     return [*primary.checks(at), *others]
 
 
+def _priors_used(comparison: Comparison, at: At) -> list[list[Record]]:
+    """By test, since a prior on lift gives way to the default in a test where log lift has no meaning."""
+    given = comparison.priors()
+    if not isinstance(comparison, JointComparison):
+        return [given] * np.size(comparison.totals.units[at][..., 0])
+    default = Comparison(comparison.totals).priors()
+    return [given if applies else default for applies in np.ravel(comparison.applies[at])]
+
+
 def _metric_records(metric: Findings, primary: Findings, at: At, *, charts: bool) -> list[Record]:
     case, comparison = metric.case, metric.case.comparison
     names = ("units", *POSTERIOR_FIELDS, "status", *MONEY_FIELDS, *RISK_FIELDS, *BOUND_FIELDS)
@@ -88,8 +98,7 @@ def _metric_records(metric: Findings, primary: Findings, at: At, *, charts: bool
         if guarded is case:
             role, columns["guardrail"] = "guardrail", guardrail.states[at]
     tests = _arm_records({"arm": metric.names[at], **columns})
-    priors = comparison.priors()
-    for arms in tests:
+    for arms, priors in zip(tests, _priors_used(comparison, at), strict=True):
         for arm, prior in zip(arms, priors, strict=True):
             arm["prior"] = dict(prior)
     if charts:

@@ -23,6 +23,7 @@ COMMANDS = {
     "revise": "Record a change to an experiment as a new version.",
     "allocate": "Work out an experiment's next split, by Thompson sampling.",
     "history": "List an experiment's versions.",
+    "priors": "Learn a prior on lift from past tests.",
     "serve": "Serve the calculator, the planner, reports and a JSON API.",
 }
 

@@ -13,6 +13,7 @@ from liftwise.decisions.wording import At
 from liftwise.errors import InputError
 from liftwise.inference.arrays import Bools, Floats, divide
 from liftwise.inference.comparison import Comparison
+from liftwise.inference.joint_comparison import comparison_of
 from liftwise.inference.priors import Prior
 from liftwise.inference.totals import RatioTotals, Totals
 
@@ -129,7 +130,7 @@ class Case:
 
 def recompare(like: Comparison, totals: Totals, prior: Prior, control: int | None = None) -> Comparison:
     """A comparison with the level and direction of `like`."""
-    return Comparison(
+    return comparison_of(
         totals,
         control=like.control if control is None else control,
         prior=prior,

@@ -23,6 +23,7 @@ def metric_checks(case: Case, decision: Decision | None) -> list[Teller]:
         _missing_figures(case),
         robustness.mostly_prior(case),
         robustness.prior_conflict(case),
+        robustness.unused_prior(case),
         robustness.extreme_units(case, decision),
         assumptions.spend_cv(case, decision),
         assumptions.correlation(case),

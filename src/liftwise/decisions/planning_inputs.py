@@ -16,7 +16,7 @@ from liftwise.decisions.waiting import YEAR
 from liftwise.errors import InputError
 from liftwise.formats import count, percent
 from liftwise.inference.arrays import Floats
-from liftwise.inference.comparison import Comparison
+from liftwise.inference.joint_comparison import comparison_of
 from liftwise.inference.priors import Prior
 from liftwise.inference.totals import (
     ASSUMED_CV,
@@ -264,7 +264,7 @@ class Scenario:
         return np.asarray(mean + abs(mean) * np.multiply.outer(lift, np.arange(self.arms) == self.variant))
 
     def case(self, totals: Totals, prior: Prior = None) -> Case:
-        comparison = Comparison(totals, prior=prior, lower_is_better=self.baseline.lower_is_better)
+        comparison = comparison_of(totals, prior=prior, lower_is_better=self.baseline.lower_is_better)
         # Traffic alone gives the days, but puts no money on a conversion.
         priced = totals.kind != "binary" or self.rule.money_tolerance or (self.stakes and self.stakes.value)
         return Case(comparison, tuple(map(str, range(self.arms))), self.rule, self.stakes if priced else None)

@@ -10,6 +10,7 @@ from liftwise.decisions.verdict import Decision
 from liftwise.decisions.wording import At, Teller, named, quoted
 from liftwise.formats import number, percent
 from liftwise.inference.arrays import Bools, Floats, divide
+from liftwise.inference.joint_comparison import JointComparison
 from liftwise.inference.priors import ArmPrior, BetaPrior, LiftPrior, NormalPrior, Prior
 from liftwise.inference.totals import BinaryTotals, NumericTotals, RevenueTotals, Totals
 
@@ -80,6 +81,17 @@ def prior_conflict(case: Case) -> Teller | None:
         "Check the prior and its units, or leave it out."
     )
     return _flagging(case, reach < CONFLICT, "prior conflict", message)
+
+
+def unused_prior(case: Case) -> Teller | None:
+    comparison = case.comparison
+    if not isinstance(comparison, JointComparison) or comparison.applies.all():
+        return None
+    needs = "every mean clearly above zero" if _events(case.totals) is None else "at least one conversion"
+    message = (
+        f"The prior on lift was not used, and the default was: it needs two arms with data, and {needs}."
+    )
+    return lambda at: None if comparison.applies[at] else Check("prior", "warn", message)
 
 
 def _mass_below(prior: ArmPrior, values: Floats) -> Floats:

@@ -55,7 +55,7 @@ def _parse(content: str | bytes) -> LiftPrior:
         raise InputError("it is not a prior as `liftwise priors --out` writes one.")
     if saved["format"] != FORMAT:
         raise InputError(
-            f"it has format {saved['format']!r:.20}, and this liftwise reads format {FORMAT}. Upgrade liftwise."
+            f"it has format {saved['format']!r:.20}, but liftwise reads format {FORMAT}. Upgrade liftwise."
         )
     if saved.keys() != {"format", "family", "scale", "df"} or saved["family"] != "lift":
         raise InputError('it must hold "format", "family": "lift", "scale" and "df", and no other key.')

@@ -7,6 +7,8 @@ import numpy as np
 
 from liftwise.errors import InputError
 
+MIN_LIFT_SCALE, MAX_LIFT_SCALE = 1e-5, 3.0
+
 
 def _require_between(name: str, value: Any, low: float, high: float) -> None:
     if isinstance(value, bool) or not isinstance(value, int | float | np.number) or not low <= value <= high:
@@ -55,7 +57,7 @@ class LiftPrior:
     df: float = 4.0
 
     def __post_init__(self) -> None:
-        _require_between("a lift prior's scale, a fraction such as 0.05 for 5%,", self.scale, 1e-5, 3)
+        _require_between("a lift prior's scale (0.05 is 5%)", self.scale, MIN_LIFT_SCALE, MAX_LIFT_SCALE)
         _require_between("a lift prior's df", self.df, 3, 30)
 
     @property

@@ -1,0 +1,201 @@
+"""A comparison under a prior on lift."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import ndtri
+
+from liftwise.inference import joint_spread
+from liftwise.inference.arrays import Bools, Floats, Ints
+from liftwise.inference.comparison import Comparison
+from liftwise.inference.joint import Joint
+from liftwise.inference.likelihoods import Likelihood, likelihood_of
+from liftwise.inference.priors import LiftPrior, Prior
+from liftwise.inference.totals import Totals
+
+
+def comparison_of(
+    totals: Totals,
+    *,
+    control: int = 0,
+    prior: Prior = None,
+    level: float = 0.9,
+    lower_is_better: bool = False,
+) -> Comparison:
+    """The kind of comparison that the prior calls for."""
+    kind = JointComparison if isinstance(prior, LiftPrior) else Comparison
+    return kind(totals, control=control, prior=prior, level=level, lower_is_better=lower_is_better)
+
+
+@dataclass
+class _Test:
+    """One test's known arms. Its figures have those alone on their last axis."""
+
+    number: int
+    arms: Ints
+    control: int | None  # among `arms`
+    joint: Joint
+
+    @cached_property
+    def marginals(self) -> list[joint_spread.Marginal]:
+        return [joint_spread.Marginal(self.joint, arm) for arm in range(len(self.arms))]
+
+    def quantiles(self, scores: Floats) -> Floats:
+        return np.array([arm.quantile(scores) for arm in self.marginals]).T
+
+    def against_control(self, figure: Callable[[int, Ints], ArrayLike]) -> Floats | float:
+        if self.control is None:
+            return np.nan
+        values = np.asarray(figure(self.control, np.delete(np.arange(len(self.arms)), self.control)), float)
+        return np.insert(values, self.control, np.nan, axis=-1)
+
+
+class JointComparison(Comparison):
+    """Tests in which log lift has no meaning keep the default prior: see `applies`."""
+
+    prior: LiftPrior
+
+    @property
+    def applies(self) -> Bools:
+        """For each test, whether the prior on lift was used."""
+        return self._likelihood[1].reshape(self.totals.shape[:-1])
+
+    @cached_property
+    def mean(self) -> Floats:
+        return self._gather(lambda test: test.joint.mean, lambda rest: rest.mean)
+
+    @cached_property
+    def sd(self) -> Floats:
+        return self._gather(lambda test: test.joint.sd, lambda rest: rest.sd)
+
+    @cached_property
+    def chance_to_beat(self) -> Floats:
+        if self.totals.shape[-1] == 2:
+            return np.where(self._paired, self.prob_best, np.nan)
+        below = self.diff_below(0)
+        chance = np.where(self.applies[..., None], below if self.lower_is_better else 1 - below, np.nan)
+        chance[~self.applies] = self._rest.chance_to_beat
+        return chance
+
+    @cached_property
+    def lift_mean(self) -> Floats:
+        return self._gather(
+            lambda test: test.against_control(lambda control, arms: test.joint.lift_mean(control)[arms]),
+            lambda rest: rest.lift_mean,
+        )
+
+    @cached_property
+    def lift_withheld(self) -> Bools:
+        withheld = np.zeros(self.applies.shape, bool)
+        withheld[~self.applies] = self._rest.lift_withheld
+        return withheld
+
+    def diff_below(self, diff: ArrayLike) -> Floats:
+        limits = np.broadcast_to(np.asarray(diff, float), self.totals.shape).reshape(self._flat.shape)
+
+        def below(test: _Test) -> Floats | float:
+            own = limits[test.number, test.arms]
+            return test.against_control(
+                lambda control, arms: [
+                    joint_spread.below(test.joint, control, a, own[a], False) for a in arms
+                ]
+            )
+
+        return self._gather(below, lambda rest: rest.diff_below(limits[~self.applies.ravel()]))
+
+    def draws(self, count: int, seed: int = 0) -> Floats:
+        drawn = super().draws(count, seed).reshape(count, *self._flat.shape)
+        rng = np.random.default_rng([seed, 1])
+        for test in self._tests:
+            drawn[:, test.number, test.arms] = joint_spread.draw(test.joint, rng, count)
+        return drawn.reshape(count, *self.totals.shape)
+
+    def density(self, points: int = 120) -> tuple[Floats, Floats]:
+        def trace(test: _Test) -> Floats:
+            unit = test.joint.unit
+            low, high = unit * np.exp(test.quantiles(ndtri(np.array([5e-4, 1 - 5e-4]))))
+            values = np.maximum(np.linspace(low, high, points), 1e-100 * unit)
+            height = [
+                arm.density(np.log(x / unit)) / x for arm, x in zip(test.marginals, values.T, strict=True)
+            ]
+            return np.array([values, np.where(high - low > 1e-14 * high, np.transpose(height), np.nan)])
+
+        traces = self._gather(
+            trace, lambda rest: np.moveaxis(np.array(rest.density(points)), -1, 1), (2, points)
+        )
+        values, height = np.moveaxis(traces, 1, -1)
+        return values, height
+
+    def priors(self) -> list[dict[str, Any]]:
+        if not self.applies.any():
+            return super().priors()
+        return [self.prior.to_dict() for _ in range(self.totals.shape[-1])]
+
+    @cached_property
+    def _race(self) -> tuple[Floats, Floats]:
+        prob_best, loss = self._gather(
+            lambda test: test.joint.race(self._direction), lambda rest: rest._race, (2,)
+        )
+        return prob_best, loss
+
+    @cached_property
+    def _mean_interval(self) -> Floats:
+        scores = ndtri(self._tail) * np.array([1, -1])
+        return self._gather(
+            lambda test: test.joint.unit * np.exp(test.quantiles(scores)),
+            lambda rest: rest._mean_interval,
+            (2,),
+        )
+
+    @cached_property
+    def _intervals(self) -> Floats:
+        score = -float(ndtri(self._tail))
+        return self._gather(
+            lambda test: test.against_control(
+                lambda control, arms: joint_spread.intervals(test.joint, control, arms, score)
+            ),
+            lambda rest: rest._intervals,
+            (5,),
+        )
+
+    @cached_property
+    def _flat(self) -> Totals:
+        return self.totals.reshape(-1, self.totals.shape[-1])
+
+    @cached_property
+    def _likelihood(self) -> tuple[Likelihood, Bools]:
+        return likelihood_of(self._flat)
+
+    @cached_property
+    def _tests(self) -> list[_Test]:
+        likelihood, applies = self._likelihood
+        known, tests = self.known.reshape(self._flat.shape), []
+        for number in np.flatnonzero(applies).tolist():
+            arms = np.flatnonzero(known[number])
+            control = int(arms.searchsorted(self.control)) if known[number, self.control] else None
+            tests.append(_Test(number, arms, control, Joint(likelihood[number, arms], self.prior)))
+        return tests
+
+    @cached_property
+    def _rest(self) -> Comparison:
+        totals = self._flat[~self.applies.ravel()]
+        return Comparison(
+            totals, control=self.control, level=self.level, lower_is_better=self.lower_is_better
+        )
+
+    def _gather(
+        self,
+        of_test: Callable[[_Test], ArrayLike],
+        of_rest: Callable[[Comparison], ArrayLike],
+        rows: tuple[int, ...] = (),
+    ) -> Floats:
+        figures = np.full(rows + self._flat.shape, np.nan)
+        for test in self._tests:
+            figures[..., test.number, test.arms] = of_test(test)
+        if not self.applies.all():
+            figures[..., ~self.applies.ravel(), :] = of_rest(self._rest)
+        return figures.reshape(rows + self.totals.shape)

@@ -1,4 +1,4 @@
-"""The web server on loopback: what HTTP adds to each call, its memory, and what a large upload costs others."""
+"""The web server: what HTTP adds to each call, its memory, and what a large upload costs others."""
 
 import json
 import re

@@ -2,7 +2,6 @@ import json
 import tempfile
 
 import pytest
-from pydantic import BaseModel
 from support.web import client, printed, users_csv
 
 from liftwise.web import responses
@@ -15,7 +14,6 @@ USERS = users_csv()
 
 def assert_described(model, response):
     """The schema accepts the answer, and leaves out none of its keys."""
-    assert issubclass(model, BaseModel)
     model.model_validate(response.json(), extra="forbid")
 
 
@@ -104,7 +102,7 @@ def test_analyze_answers_as_the_command_line_does(tmp_path):
 
 def test_each_of_several_files_can_be_an_arm():
     files = [("source", (f"{name}.csv", f"n;won\n1.000;{won}\n")) for name, won in (("old", 50), ("new", 70))]
-    fields = {"arm": "arm", "count": "n", "control": "old", "read": '{"decimal": ","}'}
+    fields = {"arm": "file", "count": "n", "control": "old", "read": '{"decimal": ","}'}
     response = api.post(
         "/api/analyze", files=files, data=fields | {"metrics": '[{"kind": "binary", "column": "won"}]'}
     )
@@ -113,12 +111,21 @@ def test_each_of_several_files_can_be_an_arm():
     assert arms[1]["mean"] == pytest.approx(71 / 1002)
 
 
+@pytest.mark.parametrize("column", ["arm", "file"])
+def test_several_files_keep_their_own_arm_column(column):
+    files = [("source", (f"week{n}.csv", f"{column},purchased\n" + "x,1\ny,0\n" * n)) for n in (3, 4)]
+    response = api.post("/api/analyze", files=files, data={"arm": column, "metrics": METRICS})
+    arms = response.json()["tests"][0]["metrics"][0]["arms"]
+    assert [(arm["arm"], arm["units"]) for arm in arms] == [("x", 7), ("y", 7)]
+
+
 @pytest.mark.parametrize(
     ("body", "field", "says"),
     [
         ({}, "totals", "totals is missing"),
         ({"totals": {"revenue": [1, 2], "units": [5, 5]}}, "totals.buyers", "missing"),
         ({"totals": BINARY | {"units": [5, "many"]}}, "totals.units.1", "number"),
+        ({"totals": BINARY | {"conversions": ["x"] * 9}}, "totals.conversions.0", "number"),
         ({"totals": BINARY | {"units": [8, 8]}}, None, "381 conversions but only 8 units"),
         ({"totals": BINARY, "rule": {"threshold": 95}}, "rule", "0.95 for 95%"),
         ({"totals": BINARY, "rule": {"treshold": 0.9}}, "rule.treshold", "unknown field"),

@@ -49,6 +49,15 @@ def test_the_report_has_the_command_lines_figures(tmp_path):
     assert "by country" in shown
 
 
+def test_each_of_several_files_can_be_an_arm():
+    files = [("source", (f"{arm}.csv", "clicked\n" + "1\n0\n" * 50)) for arm in ("old", "new")]
+    guessed = selected(site.post("/upload", files=files))
+    assert guessed == {"arm": "file", "use-clicked": "binary"}
+    report = site.post("/upload", files=files, data=guessed | {"step": "report"}).text
+    assert '"old" against "new"' in Page(report).text
+    assert "upload-0" not in report
+
+
 def test_rows_of_totals_take_a_second_column():
     totals = "arm,users,sales,buyers\ncontrol,1000,500,20\nb,1000,900,31\n"
     fields = {"step": "report", "arm": "arm", "count": "users", "use-sales": "revenue"}

@@ -16,13 +16,16 @@ from starlette.requests import ClientDisconnect, Request
 from liftwise.api.analysis import Analyses
 from liftwise.api.analyze import Progress, run
 from liftwise.data.metrics import Metric
-from liftwise.data.sources import File, Source
+from liftwise.data.sources import File
+from liftwise.data.sources.parts import fold
+from liftwise.data.sources.preview import Preview, preview
 from liftwise.data.study import Rows, Study
 from liftwise.errors import InputError
 from liftwise.web import limits
 from liftwise.web.wording import without_folders
 
 ROW_COLUMNS = ("arm", "unit", "count", "test", "time")
+BY_FILE = "file"  # as the arm column: each file is an arm, under the name that it was sent with
 
 
 @dataclass(frozen=True)
@@ -30,18 +33,15 @@ class Received:
     files: Sequence[File]
     names: Sequence[str]  # as the sender gave them: labels, and never paths
 
-    @property
-    def source(self) -> Source:
-        """Several files are stacked, and the column `arm` then holds the name of each row's file."""
-        if len(self.files) == 1:
-            return self.files[0]
-        by_name: dict[str, list[File]] = {}
-        for name, file in zip(self.names, self.files, strict=True):
-            by_name.setdefault(name.rpartition(".")[0] or name, []).append(file)
-        return by_name
+    def preview(self) -> Preview:
+        """Less the column that stacking adds, which holds the names that the files are stored under."""
+        with self._naming():
+            seen = preview(self.files, confined=True)
+        stored = {Path(file.path).name for file in self.files}
+        return replace(seen, columns=tuple(c for c in seen.columns if stored.isdisjoint(c.examples)))
 
     @contextmanager
-    def naming(self) -> Iterator[None]:
+    def _naming(self) -> Iterator[None]:
         """Messages speak of the files by the names that their sender knows."""
         try:
             yield
@@ -56,11 +56,19 @@ class Received:
     def analyze(
         self, request: Request, metrics: Sequence[Metric], by: Sequence[str], **options: Any
     ) -> Analyses:
-        rows = Rows(self.source, **{name: options.pop(name) for name in ROW_COLUMNS if name in options})
+        rows = Rows(self.files, **{name: options.pop(name) for name in ROW_COLUMNS if name in options})
+        if rows.arm == BY_FILE and all(fold(column.name) != BY_FILE for column in self.preview().columns):
+            rows = replace(rows, source=self._by_name(), arm="arm")
         memory_limit = os.environ.get("LIFTWISE_MEMORY_LIMIT", limits.ANALYSIS_MEMORY)
         study = Study(rows, metrics, by=by, memory_limit=memory_limit, confined=True)
-        with self.naming():
+        with self._naming():
             return run(study, progress=while_wanted(request), **options)
+
+    def _by_name(self) -> dict[str, list[File]]:
+        by_name: dict[str, list[File]] = {}
+        for name, file in zip(self.names, self.files, strict=True):
+            by_name.setdefault(name.rpartition(".")[0] or name, []).append(file)
+        return by_name
 
 
 @contextmanager

@@ -13,7 +13,9 @@ from liftwise.inference import totals
 from liftwise.inference.priors import BetaPrior, LiftPrior, NormalPrior
 from liftwise.web.limits import MAX_ARMS
 
-ByArm = Annotated[list[StrictFloat], Field(description=f"One value an arm, for at most {MAX_ARMS} arms.")]
+ByArm = Annotated[
+    list[StrictFloat], Field(fail_fast=True, description=f"One value an arm, for at most {MAX_ARMS} arms.")
+]
 Split = dict[str, StrictFloat] | list[StrictFloat] | Literal["any"]
 ArmPrior = BetaPrior | NormalPrior
 Prior = ArmPrior | LiftPrior | dict[str, ArmPrior | None] | list[ArmPrior | None]
@@ -201,9 +203,9 @@ class AnalyzeRequest(Model):
     """The arguments of `liftwise.analyze`, as a multipart form. Those that are not plain text are JSON."""
 
     source: list[UploadFile]
-    "CSV, TSV, Parquet, JSON Lines or xlsx. With several files, the column `arm` holds each one's name."
+    "CSV, TSV, Parquet, JSON Lines or xlsx. Several files are stacked."
     arm: str = Field(examples=[EXAMPLES["analyze"]["arm"]])
-    "The column that names each row's arm."
+    "The column that names each row's arm, or `file` if each file is an arm."
     metrics: Json[list[Annotated[Binary | Numeric | Revenue | Ratio, Field(discriminator="kind")]]] = Field(
         examples=[EXAMPLES["analyze"]["metrics"]]
     )

@@ -11,14 +11,14 @@ from starlette.datastructures import FormData, UploadFile
 
 from liftwise.api.exports import Record
 from liftwise.data.metrics import Binary, Metric, Numeric, Ratio, Revenue
-from liftwise.data.sources.preview import ColumnPreview, Preview, preview
+from liftwise.data.sources.preview import ColumnPreview, Preview
 from liftwise.errors import InputError
 from liftwise.reporting import html
 from liftwise.web import limits, options
 from liftwise.web.forms import Field, Form, Group
 from liftwise.web.guesses import Guess, guess
 from liftwise.web.pages import download, page
-from liftwise.web.received import Received, receive
+from liftwise.web.received import BY_FILE, Received, receive
 from liftwise.web.wording import for_forms, reworded
 
 router = APIRouter()
@@ -38,15 +38,15 @@ _READING = Group(
         Field("header_row", "Header row", "count", placeholder="detect", hint="Counted from 1."),
     ],
 )
-_ROLES = [
-    Field("arm", "Arm", "choice", hint="Says which arm each row saw.", required=True),
+_ARM = Field("arm", "Arm", "choice", hint="Says which arm each row saw.", required=True)
+_OTHER_ROLES = [
     Field("unit", "Unit id", "choice", hint="Rows with one id are one unit."),
     Field("time", "Time", "choice", hint="Adds a timeline."),
     Field("count", "Count", "choice", hint="If each row stands for many units."),
     Field("test", "Test", "choice", hint="If the file holds many tests."),
 ]
 _USES = [
-    ("", "not measured"),
+    ("", "skip"),
     *((kind, name.lower()) for kind, name in options.KINDS.items()),
     ("by", "segments"),
 ]
@@ -118,9 +118,7 @@ def _answer(request: Request, sent: FormData) -> Response:
         form.errors["source"] = "choose a file. None is kept between steps."
     if not form.errors:
         with form.blaming(_READING.fields, default="source"), receive(uploads, **reading) as received:
-            with received.naming():
-                seen = preview(received.source, confined=True)
-            return _choose(request, form, received, seen)
+            return _choose(request, form, received, received.preview())
     return _page(request, form, picks=None, report=None)
 
 
@@ -128,12 +126,9 @@ def _choose(request: Request, form: Form, received: Received, seen: Preview) -> 
     """The choice of columns: guessed at first, and once it has been confirmed, with the report."""
     columns = [(column.name, column.name) for column in seen.columns]
     numbers = [("", "choose"), *((c.name, c.name) for c in seen.columns if c.looks in ("number", "flag"))]
-    extras = [("arm", "(the file’s name)")] * isinstance(received.source, dict)
-    extras += [("sheet", "(the sheet’s name)")] * (form.typed.get("sheet") == "*")
-    roles = [
-        replace(role, choices=[("", "choose" if role.required else "none"), *extras, *columns])
-        for role in _ROLES
-    ]
+    by_file = [(BY_FILE, "(the file’s name)")] * (len(received.files) > 1)
+    roles = [replace(_ARM, choices=[("", "choose"), *by_file, *columns])]
+    roles += (replace(role, choices=[("", "none"), *columns]) for role in _OTHER_ROLES)
     guessed = guess(seen)
     place = {name: at for at, name in enumerate(guessed.metrics)}
     likeliest_first = sorted(seen.columns, key=lambda column: place.get(column.name, len(place)))
@@ -143,7 +138,7 @@ def _choose(request: Request, form: Form, received: Received, seen: Preview) -> 
     if step in ("report", "download") and any(pick.use.name in form.typed for pick in picks):
         records = _analyze(request, form, received, roles, picks)
     else:
-        _fill_in(form, guessed, picks, extras)
+        _fill_in(form, guessed, picks, len(received.files))
     if records and step == "download":
         return download(html.to_html(records))
     report = records and html.body(reworded(records, for_forms))
@@ -152,10 +147,10 @@ def _choose(request: Request, form: Form, received: Received, seen: Preview) -> 
     return _page(request, form, names=received.names, roles=roles, picks=picks, report=report)
 
 
-def _fill_in(form: Form, guessed: Guess, picks: Sequence[_Pick], extras: Sequence[tuple[str, str]]) -> None:
+def _fill_in(form: Form, guessed: Guess, picks: Sequence[_Pick], files: int) -> None:
     form.typed = {field.name: form.text(field) for field in _READING.fields} | guessed.roles
-    if extras:
-        form.typed.setdefault("arm", extras[0][0])
+    if files > 1:
+        form.typed.setdefault("arm", BY_FILE)
     form.typed |= {pick.use.name: guessed.metrics.get(pick.column.name, "") for pick in picks}
     form.typed["primary"] = next(iter(guessed.metrics), "")
 

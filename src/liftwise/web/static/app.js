@@ -71,10 +71,12 @@ async function changeArms(button) {
   const answer = await ask(`${address(byId("form"))}&${button.name}=${button.value}`);
   byId("form").inert = false;
   if (!answer) return;
+  const last = answer.querySelector("[autofocus]");
+  last?.removeAttribute("autofocus");
   byId("form").replaceChildren(...answer.getElementById("form").cloneNode(true).childNodes);
   show(answer);
   history.replaceState(null, "", address(byId("form")));
-  byId("form").querySelector("[autofocus]")?.focus();
+  byId(last?.id)?.focus();
 }
 
 async function upload(step) {

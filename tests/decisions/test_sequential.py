@@ -111,7 +111,7 @@ def test_the_always_valid_interval_covers_at_every_look():
 
 
 @pytest.mark.parametrize(
-    "prior", [[lw.BetaPrior(500, 9500), lw.BetaPrior(1500, 8500)], lw.BetaPrior(1e4, 1e4), lw.LiftPrior(5.0)]
+    "prior", [[lw.BetaPrior(500, 9500), lw.BetaPrior(1500, 8500)], lw.BetaPrior(1e4, 1e4), lw.LiftPrior(0.01)]
 )
 def test_no_prior_moves_the_verdict(prior):
     totals = looks([0.1, 0.11], 300, runs=50)
@@ -165,3 +165,14 @@ def test_a_metric_that_is_still_zero_for_everyone_bounds_no_loss():
     result = lw.compare(lw.NumericTotals([0, 0], 0, 500), rule=lw.Rule(tolerance=0.01))
     assert result.verdict.action == "continue"
     assert "has not varied yet" in result.checks[1].message
+
+
+def test_one_small_order_among_zeros_bounds_no_loss():
+    result = lw.compare(lw.NumericTotals([1e-4, 0], [2e-3, 0], 400), rule=lw.Rule(tolerance=0.01))
+    assert result.verdict.action == "continue"
+    assert "yet to vary" in result.verdict.reason
+
+
+def test_an_outage_does_not_keep_the_other_arms_from_a_verdict():
+    result = lw.compare(lw.NumericTotals([5, 5, 0], [1, 1, 0], 10_000), rule=lw.Rule(tolerance=0.1))
+    assert result.status.tolist() == ["acceptable", "acceptable", "loser"]

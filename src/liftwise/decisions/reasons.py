@@ -47,7 +47,8 @@ def _so_far(decision: Decision, at: At) -> str:
     leader = decision.leader[at]
     if leader < 0:
         thin = named(case.names(at), ~decision.enough[at] & ~decision.harmful[at])
-        return f"it is too early to tell, with so little data for {thin}"
+        why = f"with so little data for {thin}" if thin else "since the metric has yet to vary in every arm"
+        return f"it is too early to tell, {why}"
     name, behind = quoted(case.names(at)[leader]), decision.behind_at_most[at][leader]
     size = amount(abs(behind), case.kind)
     if standings.winner[at][leader]:

@@ -44,6 +44,7 @@ class Bounds:
         self.totals, self.rule = totals, rule
         self.observed = totals.observed
         self._unit_variance = totals.unit_variance
+        self.varied = self._unit_variance > 0
         self._weight = divide(1.0, totals.units)
 
     def variance(self, other: int) -> Floats:

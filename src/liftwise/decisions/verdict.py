@@ -68,7 +68,12 @@ class Decision:
     @cached_property
     def behind_at_most(self) -> Floats:
         """How far each arm can be behind its best rival, at every look at once. Below 0 it is ahead."""
-        return np.where(self._bounded, self._loss[1], np.nan)
+        (least, most), bounded = self._loss, self._bounded
+        if self.case.kind in ("numeric", "ratio") and not self._bounds.varied.all():
+            # Zeros beside one small value look precise. Only a clear gap can be trusted on such data.
+            settled = (self._bounds.varied | (least > 0) | self.harmful).all(axis=-1, keepdims=True)
+            bounded = bounded & (settled | (most < 0).any(axis=-1, keepdims=True))
+        return np.where(bounded, most, np.nan)
 
     @cached_property
     def loss_bound(self) -> Floats:

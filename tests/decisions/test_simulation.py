@@ -172,6 +172,7 @@ def test_memory_does_not_grow_with_the_runs():
             "fewer runs or looks",
         ),
         (lambda: lw.simulate(0.04, design=SIZE, prior=lw.NormalPrior(0, 1)), "takes a BetaPrior"),
+        (lambda: lw.simulate(0.04, design=SIZE, prior=lw.LiftPrior(0.05)), "with a prior on lift is 400,000"),
         (lambda: lw.Runs(count=0), "from 1 to 1,000,000"),
         (lambda: lw.Runs(looks=2.5), "whole number"),
         (lambda: lw.Runs(seed=-1), "seed is -1"),

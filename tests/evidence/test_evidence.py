@@ -37,12 +37,14 @@ def test_planned_power_is_met_within_3_points(metric, arms):
 @pytest.mark.slow
 @pytest.mark.parametrize("model", calibration.MODELS)
 def test_posterior_figures_are_calibrated(model):
-    row, slack = calibration.calibrate(model), 3 if "lognormal" in model else 1
+    # In these two the truths cannot be drawn from the model's own prior.
+    slack = 3 if "lognormal" in model or "numeric, flat" in model else 1
+    row = calibration.calibrate(model)
     for figure in "mean", "diff", "lift":
         assert row[f"{figure} covered"] == pytest.approx(0.9, abs=0.015 * slack)
     assert row["was best"] == pytest.approx(row["said best"], abs=0.01 * slack)
     assert row["close calls: was best"] == pytest.approx(row["close calls: said best"], abs=0.025 * slack)
-    assert row["realised / expected loss"] == pytest.approx(1, abs=0.1 * slack)
+    assert 1 - 0.1 * slack < row["realised / expected loss"] < 1.1
 
 
 @pytest.mark.public_data

@@ -7,12 +7,13 @@ from liftwise.decisions.evidence import MINIMUM
 from liftwise.decisions.health import EVIDENCE_WORDS
 from liftwise.decisions.planning import Sizing
 from liftwise.decisions.planning_inputs import Scenario
+from liftwise.decisions.rule import Rule
 from liftwise.formats import amount, count, level, number, percent, probability
 from liftwise.inference.totals import ASSUMED_CV
 
 
 def size(scenario: Scenario, units: int) -> str:
-    """As in "5,000 units an arm (10,000 in all), over 10 days"."""
+    """As in "5,000 units an arm (10,000 in all) over 10 days"."""
     total, days = count(units * scenario.arms), scenario.whole_days(units)
     text = f"{count(units)} units an arm ({total} in all)"
     if not scenario.even:
@@ -20,7 +21,7 @@ def size(scenario: Scenario, units: int) -> str:
     return text if days is None else f"{text} over {_days(days)}"
 
 
-def metric(scenario: Scenario) -> str:
+def _metric(scenario: Scenario) -> str:
     baseline = scenario.baseline
     return percent(baseline.mean) if baseline.kind == "binary" else number(baseline.mean, digits=6)
 
@@ -30,7 +31,9 @@ def headline(scenario: Scenario, plan: Sizing) -> str:
     if plan.solved_for == "lift":
         return f"You can detect a lift of {percent(plan.lift, signed=True)}"
     if plan.solved_for == "power":
-        return f"The chance of a verdict is {probability(plan.power)}"
+        early = "" if plan.rule.final else " before the horizon"
+        in_all = f", {probability(plan.power_at_horizon)} in all" if plan.power_at_horizon else ""
+        return f"The power is {probability(plan.power)}{early}{in_all}"
     if plan.solved_for == "loss":
         return f"The expected loss is at most {amount(plan.loss, scenario.baseline.kind)}"
     days = scenario.whole_days(plan.units_per_arm)
@@ -63,19 +66,22 @@ def summary(scenario: Scenario, plan: Sizing) -> str:
                 f"tie. The tolerance is {tolerance}."
             )
         return (
-            f"{opening}, even equal arms have a chance of {probability(plan.power)} that one is shown to "
-            f"lose less than {tolerance}."
+            f"{opening}, it is {probability(plan.power)} likely, even if the arms are equal, that one is "
+            f"shown to lose less than {tolerance} before the horizon."
         )
     unsure = f" ± {percent(plan.lift_sd)}" if plan.lift_sd else ""
-    lift = f"a lift of {percent(plan.lift, signed=True)}{unsure} on {metric(scenario)}"
+    lift = f"a lift of {percent(plan.lift, signed=True)}{unsure} on {_metric(scenario)}"
     early = "" if scenario.rule.final else " before the horizon"
-    return f"{opening}, {lift} has a chance of {probability(plan.power)} to be shipped{early}."
+    return f"{opening}, {lift} is {probability(plan.power)} likely to be shipped{early}."
 
 
 def notes(scenario: Scenario, plan: Sizing) -> Iterator[str]:
     """How to run the test, and what the figures rest on."""
     rule = plan.rule
     yield from _instructions(scenario, plan)
+    if not scenario.even:
+        shares = ",".join(f"{100 * share:.4g}" for share in scenario.design.shares)
+        yield f"Declare the split too, as --split {shares}, or the split check will fail."
     if plan.chance_wrong is not None:
         yield f"The chance of rolling out the worse arm is {probability(plan.chance_wrong)}."
     if plan.short_of_data:
@@ -94,7 +100,7 @@ def _instructions(scenario: Scenario, plan: Sizing) -> Iterator[str]:
         yield "Look once, at the end, with --final, and take the arm with the least expected loss."
         return
     flags = "--final" if rule.final else f"--horizon {plan.units_per_arm}"
-    if rule.threshold != type(rule).threshold:
+    if rule.threshold != Rule.threshold:
         flags += f" --threshold {rule.threshold:.10g}"
     if scenario.tolerance is not None:
         flags += f" --tolerance {scenario.tolerance:.10g}"
@@ -110,7 +116,9 @@ def _instructions(scenario: Scenario, plan: Sizing) -> Iterator[str]:
     if plan.power_at_horizon is not None:
         ending += f", which raises the chance to {probability(plan.power_at_horizon)}"
     if scenario.tolerance is None:
-        ending += f"; that verdict calls either of two equal arms better {level(rule.alpha)} of the time"
+        ending += (
+            f". That verdict is less strict: of two equal arms, each wins {level(rule.alpha)} of the time"
+        )
     yield f"{ending}. To look only once, with fewer units, plan with --final."
 
 

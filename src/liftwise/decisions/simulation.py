@@ -15,13 +15,14 @@ from liftwise.decisions.simulation_data import draw_totals, draw_units
 from liftwise.decisions.verdict import Decision
 from liftwise.errors import InputError
 from liftwise.inference.arrays import Bools, Floats, Ints, divide
-from liftwise.inference.priors import Prior
+from liftwise.inference.priors import LiftPrior, Prior
 from liftwise.inference.totals import Totals
 
 MAX_RUNS = 1_000_000
 MAX_LOOKS = 1_000
 MAX_WORK = 200_000_000  # runs × looks × arms
 BLOCK = 400_000  # this much of that work is in memory at once
+JOINT_COST = 500  # a prior on lift makes a look about this many times slower
 LOOKS_AT_ONCE = 5  # runs that have stopped are dropped this often
 NEAR = 0.75  # of the lead that would decide between Normal posteriors: room for those that are skewed
 
@@ -84,10 +85,16 @@ class Simulator:
     prior: Prior = None
 
     def __post_init__(self) -> None:
-        if (work := self.runs.count * self.looks * self.scenario.arms) > MAX_WORK:
+        if (work := self.runs.count * self.looks * self.scenario.arms) > (limit := MAX_WORK // self._cost):
+            why = " with a prior on lift" if self._cost > 1 else ""
             raise InputError(
-                f"runs × looks × arms is {work:,}; the limit is {MAX_WORK:,}. Ask for fewer runs or looks."
+                f"runs × looks × arms is {work:,}, and the limit{why} is {limit:,}. "
+                "Ask for fewer runs or looks."
             )
+
+    @property
+    def _cost(self) -> int:
+        return JOINT_COST if isinstance(self.prior, LiftPrior) else 1
 
     @property
     def looks(self) -> int:
@@ -102,16 +109,15 @@ class Simulator:
             low, high = self.scenario.baseline.lift_range
             drawn = rng.normal(self.lift, self.lift_sd or 0, count).clip(low + 1e-9, high - 1e-9)
             lifts = np.concatenate([lifts, drawn])
-        size = max(BLOCK // (self.looks * self.scenario.arms), 1)
+        size = max(BLOCK // (self.looks * self.scenario.arms * self._cost), 1)
         arrived = np.rint(np.linspace(0, self.units * self.scenario.arms, self.looks + 1)[1:])
+        first_look = self.looks - 1 if self.scenario.rule.final else 0
         own, naive = [], []
         for start in range(0, len(lifts), size):
             means = self.scenario.means(lifts[start : start + size])
             units = draw_units(self.scenario.design.shares, arrived, len(means), rng)
             totals = draw_totals(self.scenario.baseline, means, units, rng)
-            own.append(
-                self._stops(totals, self._by_the_rule, self.looks - 1 if self.scenario.rule.final else 0)
-            )
+            own.append(self._stops(totals, self._by_the_rule, first_look))
             naive.append(self._stops(totals, self._naively))
             progress(min((start + size) / len(lifts), 1))
         return self._score(own, lifts), self._score(naive, lifts)
@@ -125,7 +131,7 @@ class Simulator:
         case = self.scenario.case(totals, self.prior)
         choice, winner = np.full(case.shape, -1), np.full(case.shape, False)
         if (near := near_a_verdict(case)).any():
-            choice[near], winner[near] = _calls(case.on(totals[near]), near[near])
+            choice[near], winner[near] = _calls(case.on(totals[near]), np.full(near.sum(), True))
         return choice, winner
 
     def _stops(self, totals: Totals, judge: Callable[[Totals, Ints], Calls], first_look: int = 0) -> Stops:
@@ -185,9 +191,10 @@ def _calls(case: Case, at_end: Bools) -> Calls:
 def near_a_verdict(case: Case) -> Bools:
     """Tests that the rule for the end might decide. Sparing it the rest saves most of a simulation's time.
 
-    Without a tolerance, the leader must be clear of all its rivals or clear of the control.
+    Without a tolerance, the leader must be clear of all its rivals or clear of the control. A prior may
+    skew the arms or tie them together, so with one nothing is spared.
     """
-    if case.tolerance is not None:
+    if case.tolerance is not None or case.comparison.prior is not None:
         return np.full(case.shape, True)
     mean, sd = case.comparison.mean, case.comparison.sd
     settled = has_enough(case.totals, case.totals, np.array(False))

@@ -16,20 +16,20 @@ def main():
     experiment = lw.Experiment(
         "checkout", study, versions=[lw.Version({"control": 90, "b": 10}, phases=ramp)]
     )
-    numbers = fresh_rng().integers(10**9, size=1_000_000)
-    few = numbers[:CALLS].tolist()
+    numbers = fresh_rng().integers(10**9, size=CALLS)
+    few = numbers.tolist()
     texts, seen = [f"user-{n}" for n in few], datetime(2026, 3, 5, tzinfo=UTC)
     keys = [f"checkout\n1\n{text}".encode() for text in texts]
 
     bare = seconds(lambda: [hashlib.sha256(key).digest() for key in keys]) / CALLS
     heading("Assignment")
-    for work, calls, run in [
-        ("one text id", CALLS, lambda: [experiment.assign(text) for text in texts]),
-        ("one integer id", CALLS, lambda: [experiment.assign(n) for n in few]),
-        ("one id with `first_seen`", CALLS, lambda: [experiment.assign(text, seen) for text in texts]),
-        ("each of a million ids in an array", len(numbers), lambda: experiment.assign(numbers)),
+    for work, run in [
+        ("one text id", lambda: [experiment.assign(text) for text in texts]),
+        ("one integer id", lambda: [experiment.assign(n) for n in few]),
+        ("one id with `first_seen`", lambda: [experiment.assign(text, seen) for text in texts]),
+        ("each id in an array", lambda: experiment.assign(numbers)),
     ]:
-        report(work, seconds(run) / calls, "`hashlib.sha256(key).digest()`", bare, within=3)
+        report(work, seconds(run) / CALLS, "`hashlib.sha256(key).digest()`", bare, within=3)
 
 
 if __name__ == "__main__":

@@ -98,6 +98,8 @@ def test_a_planned_ramp_is_not_overtaken():
     assert running.allocate().previous == {"control": 0.5, "b": 0.5}
     with pytest.raises(lw.InputError, match=r"phases\[2\].start"):
         running.allocate(apply=True)
+    running.allocate(apply=True, start=planned.start + timedelta(days=1))
+    assert running.versions[0].phases[1].split == {"control": 5, "b": 95}
 
 
 def test_applying_resets_nothing_and_moves_only_new_units(tmp_path, capsys):

@@ -154,9 +154,17 @@ class Experiment(Assigner):
         return self.versions[-1].phases[-1]
 
     def allocate(
-        self, *, floor: float | None = None, apply: bool = False, progress: Progress | None = None
+        self,
+        *,
+        floor: float | None = None,
+        apply: bool = False,
+        start: Time | None = None,
+        progress: Progress | None = None,
     ) -> Allocation:
-        """The next split by Thompson sampling, no arm below `floor`. `apply` starts it as a phase, now."""
+        """The next split by Thompson sampling, no arm below `floor`.
+
+        `apply` records it as a phase, from now or from `start`.
+        """
         version = self.definition.version(self._current_number())
         if len(live_arms(version.split)) < 2 or not version.split[version.arms[0]]:
             raise InputError("allocation needs traffic on the control and on another arm. Revise the split.")
@@ -168,7 +176,7 @@ class Experiment(Assigner):
         allocation = propose(analysis.primary.case, version.splits[begun], floor)
         if apply:
             percents = {arm: round(100 * share, 2) for arm, share in allocation.split.items()}
-            self.add_phase(percents, note="Thompson sampling")
+            self.add_phase(percents, start=start, note="Thompson sampling")
         return allocation
 
     def _current_number(self) -> int:

@@ -1,6 +1,9 @@
 """`liftwise revise`."""
 
 from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
 
 from liftwise.api.experiment import Experiment
 from liftwise.api.typed import parse_split
@@ -20,8 +23,8 @@ def revise(
     arms: str | None = None,
     control: str | None = None,
     stickiness: Stickiness | None = None,
-    content: tuple[str, ...] = (),
-    note: str = "",
+    content: Annotated[tuple[str, ...], Parameter(show_default=False)] = (),
+    note: str | None = None,
     start: str | None = None,
 ) -> None:
     """Record a change to an experiment as a new version, which starts its analysis afresh.
@@ -52,11 +55,11 @@ def revise(
     experiment = Experiment.load(file)
     names = None if arms is None else [arm.strip() for arm in arms.split(",")]
     experiment.revise(
-        names if split is None else named_split(split),
+        names if split is None else _named_split(split),
         control=control,
         stickiness=stickiness,
         content=dict(each.split("=", 1) for each in content),
-        note=note,
+        note=note or "",
         start=None if start is None else parse_time(start),
     )
     told = (
@@ -67,7 +70,7 @@ def revise(
     print_blocks([Text(told), listing(experiment.history()[-2:])])
 
 
-def named_split(text: str) -> dict[str, float]:
+def _named_split(text: str) -> dict[str, float]:
     split = parse_split(text)
     if not isinstance(split, dict):
         raise InputError("name each arm in --split, as in control=50,b=50.")

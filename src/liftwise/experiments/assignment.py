@@ -12,8 +12,7 @@ from bisect import bisect
 from collections.abc import Iterable, Mapping, Set
 from datetime import date, datetime
 from hashlib import sha256
-from itertools import accumulate
-from numbers import Integral
+from itertools import accumulate, repeat
 from time import time
 from typing import Any, overload
 from uuid import UUID
@@ -39,6 +38,16 @@ def _edges(split: Mapping[str, float]) -> list[bytes]:
     *running, total = accumulate(split.values())
     edges = [math.ceil(part / total * 256**POSITION_BYTES) for part in running]
     return [edge.to_bytes(POSITION_BYTES) for edge in edges if edge < 256**POSITION_BYTES]
+
+
+def _arm(unit: str, period: _Period) -> str:
+    prefix, edges, arms = period
+    key = prefix.copy()
+    try:
+        key.update(unit.encode())
+    except UnicodeEncodeError:
+        raise InputError(f"the id {unit!r:.60} is not valid Unicode. Decode it properly first.") from None
+    return arms[bisect(edges, key.digest())]
 
 
 class Assigner:
@@ -96,24 +105,20 @@ class Assigner:
         period = self._settled
         if period is None or first_seen is not None or version is not None:
             period = self._period(first_seen, version)
-        prefix, edges, arms = period
-        key = prefix.copy()
-        try:
-            key.update(unit.encode())
-        except UnicodeEncodeError:
-            raise InputError(f"the id {unit!r:.60} is not valid Unicode. Decode it properly first.") from None
-        return arms[bisect(edges, key.digest())]
+        return _arm(unit, period)
 
     def _assign_all(self, units: list[Any], first_seen: Any, version: int | None) -> NDArray[np.str_]:
-        times = _as_list(first_seen) if _is_many(first_seen) else [first_seen] * len(units)
-        if len(times) != len(units):
-            raise InputError(f"there are {len(units):,} ids but {len(times):,} times. Give one for each id.")
-        if _is_many(first_seen) and any(moment is None for moment in times):
-            raise InputError("a first_seen time is missing. For a new unit, give the present time.")
-        # A list within the list is no id.
-        ids = (unit if type(unit) in (str, int) else _id_text(unit) for unit in units)
-        arms = [self.assign(unit, moment, version=version) for unit, moment in zip(ids, times, strict=True)]
-        return np.array(arms, dtype=np.str_)
+        periods: Iterable[_Period]
+        if _is_many(first_seen):
+            times = _as_list(first_seen)
+            if len(times) != len(units):
+                raise InputError(f"there are {len(units):,} ids but {len(times):,} times. Give one an id.")
+            if any(moment is None for moment in times):
+                raise InputError("a first_seen time is missing. For a new unit, give the present time.")
+            periods = map(self._period, times, repeat(version))
+        else:
+            periods = repeat(self._period(first_seen, version))
+        return np.array(list(map(_arm, map(_id_text, units), periods)), dtype=np.str_)
 
     def _period(self, first_seen: Any, version: int | None) -> _Period:
         """Whoever was first seen before the version opened counts as there at its opening."""
@@ -145,10 +150,10 @@ class Assigner:
 
 
 def _id_text(unit: object) -> str:
+    if type(unit) is int or isinstance(unit, np.integer):
+        return str(unit)
     if isinstance(unit, str) and unit.strip():
-        return str.__str__(unit)
-    if isinstance(unit, Integral) and not isinstance(unit, bool):
-        return str(int(unit))
+        return unit
     if isinstance(unit, UUID):
         return str(unit)
     raise InputError(

@@ -21,6 +21,7 @@ class Definition:
     study: Study
     _: KW_ONLY
     versions: Sequence[Version] = ()
+    stickiness: Stickiness = "user"  # until a version says otherwise
     ids: Mapping[Stickiness, str] = field(default_factory=dict)
     rule: Rule = field(default_factory=Rule)
     stakes: Stakes | None = None
@@ -44,7 +45,7 @@ class Definition:
             raise InputError(
                 "versions declare the start, the arms and the phases. Leave them out of the scope."
             )
-        object.__setattr__(self, "versions", settle(self.versions, scope))
+        object.__setattr__(self, "versions", settle(self.versions, scope, self.stickiness))
         for number in range(1, len(self.versions) + 1):
             self.study_of(number)  # so that no version is recorded that could not be analysed
 
@@ -71,7 +72,7 @@ class Definition:
         """The study of one version's own days, arms and units."""
         study = self.study
         if not number:
-            return study
+            return self._by_unit(study, self.stickiness)
         version = self.version(number)
         previous = (self.versions[number - 2].start or EARLIEST) if number > 1 else None
         scope = replace(
@@ -84,16 +85,18 @@ class Definition:
         )
         absent = self._arms - set(scope.arms)
         study = replace(study, scope=scope, metrics=[_without(absent, metric) for metric in study.metrics])
-        if version.stickiness and version.stickiness in self.ids:
-            unit = self.ids[version.stickiness]
-            events = study.events and replace(study.events, unit=unit)
-            return replace(study, rows=replace(study.rows, unit=unit), events=events)
-        if version.stickiness != self.versions[0].stickiness:
+        if version.stickiness not in (self.versions[0].stickiness, *self.ids):
             raise InputError(
                 f"versions[{number}].stickiness is {version.stickiness}, so name the column that holds "
                 f'that id: under [ids], {version.stickiness} = "{version.stickiness}_id".'
             )
-        return study
+        return self._by_unit(study, version.stickiness)
+
+    def _by_unit(self, study: Study, stickiness: Stickiness | None) -> Study:
+        if stickiness is None or stickiness not in self.ids:
+            return study
+        events = study.events and replace(study.events, unit=self.ids[stickiness])
+        return replace(study, rows=replace(study.rows, unit=self.ids[stickiness]), events=events)
 
     @cached_property
     def _arms(self) -> set[str]:

@@ -30,6 +30,7 @@ from liftwise.experiments.keys import (
     typed,
     under,
 )
+from liftwise.experiments.prior_file import load_prior
 from liftwise.experiments.versions import Phase, Stickiness, Version, checked_time
 from liftwise.inference.priors import BetaPrior, LiftPrior, NormalPrior
 
@@ -62,16 +63,15 @@ def parse(text: str, folder: Path) -> Definition:
         with under(name):
             scope = replace(scope, **{name: value})
     study = Study(
-        *rows.values(),
+        rows.popitem()[1],
         values["metrics"],
         by=values.get("segments", ()),
         scope=scope,
         **take("events", "visitors", "memory_limit"),
     )
-    versions = values.get("versions", [])
-    if versions and not versions[0].stickiness:
-        versions[0] = replace(versions[0], stickiness=values.get("stickiness"))
-    return Definition(values["name"], study, versions=versions, **take("ids", "rule", "stakes", "level"))
+    return Definition(
+        values["name"], study, **take("versions", "stickiness", "ids", "rule", "stakes", "level")
+    )
 
 
 def resolve(study: Study) -> Study:
@@ -86,8 +86,6 @@ def resolve(study: Study) -> Study:
     def with_prior(metric: Any) -> Any:
         if not isinstance(metric.prior, Path):
             return metric
-        from liftwise.experiments.prior_file import load_prior
-
         return replace(metric, prior=load_prior(metric.prior))
 
     return replace(

@@ -108,14 +108,13 @@ def live_arms(split: Mapping[str, float]) -> list[str]:
     return [arm for arm, share in split.items() if share]
 
 
-def settle(versions: Sequence[Version], scope: Scope) -> tuple[Version, ...]:
+def settle(versions: Sequence[Version], scope: Scope, stickiness: Stickiness) -> tuple[Version, ...]:
     """Check the order of `versions`, and return them with times in UTC and each stickiness filled in."""
     if not isinstance(versions, Sequence) or not all(isinstance(each, Version) for each in versions):
         raise InputError('versions must be a list such as [Version({"control": 50, "b": 50})].')
     if len(versions) > MAX_VERSIONS:
         raise InputError(f"there are over {MAX_VERSIONS:,} versions. Start a new experiment.")
     settled: list[Version] = []
-    stickiness: Stickiness = "user"
     start = None
     for number, version in enumerate(versions, 1):
         key = f"versions[{number}]"

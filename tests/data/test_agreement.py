@@ -65,7 +65,7 @@ STUDIES = {
     "many tests": Study(replace(TIMED, test="site"), ROW_METRICS, by=["device"]),
     "events": Study(TIMED, EVENT_METRICS, events=LOG, by=["country"], timeline=False),
     "events by day": Study(TIMED, EVENT_METRICS, events=LOG, by=["country", "device"], scope=VERSION),
-    "events in a window": Study(TIMED, EVENT_METRICS, events=LOG, scope=lw.Scope(window=timedelta(days=5))),
+    "events in a window": Study(TIMED, EVENT_METRICS, events=LOG, scope=lw.Scope(window=DAYS)),
     "events adjusted": Study(TIMED, ADJUSTED_EVENTS, events=LOG, by=["device"], scope=VERSION),
     "events in phases": Study(
         TIMED, EVENT_METRICS[:3], events=LOG, by=["device"], scope=lw.Scope(phases=PHASES)

@@ -251,6 +251,14 @@ def test_days_and_the_end_follow_the_zone_across_a_clock_change(csv):
     assert found.arrivals.tolist() == [[1, 0], [0, 1], [1, 0]]
 
 
+def test_a_date_that_two_versions_share_counts_in_neither(csv):
+    path = csv("arm,t a,2026-02-28 b,2026-02-28 a,2026-03-01 a,2026-03-02 b,2026-03-02")
+    for scope in (lw.Scope(end=NOON), lw.Scope(start=NOON)):
+        found = tally(path, lw.Binary(), time="t", scope=scope)
+        assert (found.units.tolist(), check(found, "part days").status) == ([1, 1], "warn")
+    assert tally(path, lw.Binary(), time="t", scope=lw.Scope(end=NOON.date())).checks == ()
+
+
 @pytest.fixture
 def logs(csv):
     def measure(events, metric, **scope):

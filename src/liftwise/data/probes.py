@@ -1,6 +1,6 @@
 """Small side queries, which refuse hopeless input before the scan or explain a suspicious result after it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from difflib import get_close_matches
 
 import numpy as np
@@ -94,6 +94,24 @@ def _rows_of(reader: Reader, column: str, arms: Collection[Arm]) -> dict[Arm, li
     return found
 
 
+def date_checks(reader: Reader) -> Iterator[Check]:
+    """What was assumed where a column holds dates, and a time of day was needed."""
+    study = reader.plan.study
+    if reader.by_date and study.events:
+        message = (
+            f'"{study.events.time}" has no time of day, so every event on the day of a first exposure '
+            "counts, though some may have come before it."
+        )
+        yield Check("event dates", "warn", message)
+    if reader.splits_a_day:
+        message = (
+            f'"{study.rows.time}" has no time of day, so a day that the start or the end falls within is '
+            "left out, and one that a phase starts within counts in the phase before. "
+            "Make changes at midnight, or log times."
+        )
+        yield Check("part days", "warn", message)
+
+
 def event_checks(reader: Reader, cells: Cells) -> list[Check]:
     """Where a metric found nothing at all, whether its event's name or the join is why."""
     study, table = reader.plan.study, reader.events
@@ -115,12 +133,6 @@ def event_checks(reader: Reader, cells: Cells) -> list[Check]:
         )
         names = sorted(filter(None, found["name"]))
     checks = []
-    if reader.by_date:
-        message = (
-            f'"{events.time}" has no time of day, so every event on the day of a first exposure counts, '
-            "though some may have come before it."
-        )
-        checks.append(Check("event dates", "warn", message))
     absent = [event for event in named if event not in names]
     for event in absent:
         spellings = {name.casefold(): name for name in names}

@@ -3,7 +3,7 @@
 Only here do users' column names and values enter SQL, and always as expression trees, never as text.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Self
 
@@ -40,6 +40,7 @@ class Reader:
     events: Table  # the rows again, where there is no log of events
     visitors: Table | None
     by_date: bool  # events have only a date, though exposures have a time of day
+    splits_a_day: bool  # rows have only a date, though the start, the end or a phase has a time of day
 
     @classmethod
     def open(cls, plan: Plan, engine: Engine) -> Self:
@@ -52,6 +53,15 @@ class Reader:
         named = [rows.arm, rows.unit, rows.count, rows.test, rows.time, *study.by, *plan.covariates]
         first = table(rows.source, *named, *([] if events else measured))
         log = table(events.source, events.unit, events.time, events.name, *measured) if events else first
+        scope = study.scope
+        marks = filter(None, (scope.since, scope.until, *map(scope.instant, scope.phases)))
+        is_midday = any(mark != scope.midnight_before(mark) for mark in marks)
+        splits_a_day = bool(is_midday and rows.time and first.is_date(rows.time))
+        if splits_a_day and scope.until:
+            # Some of that day's rows came after the end, perhaps from the next version, so none can count.
+            end = scope.midnight_before(scope.until)
+            if scope.since is None or end > scope.since:
+                plan = Plan(replace(study, scope=replace(scope, end=end)))
         return cls(
             plan,
             engine,
@@ -59,6 +69,7 @@ class Reader:
             log,
             table(visitors.source, visitors.arm or rows.arm, visitors.count) if visitors else None,
             bool(events and rows.time and log.is_date(events.time) and not first.is_date(rows.time)),
+            splits_a_day,
         )
 
     def scoped(self) -> exp.Select:

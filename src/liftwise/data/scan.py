@@ -34,7 +34,8 @@ def scan(study: Study, *, progress: Progress | None = None) -> list[Tally]:
             problems = probes.hidden_subtotals(reader, cells) | findings.problems(cells)
             if cells.lost_digits():
                 cells = Cells(reader.plan, run(lambda: cells_query(reader, centred=True)))
-            checks, shared = findings.checks(cells), probes.event_checks(reader, cells)
+            checks = findings.checks(cells)
+            shared = [*probes.date_checks(reader), *probes.event_checks(reader, cells)]
             carried = {}
             if study.scope.previous and study.rows.unit and (start := study.scope.since):
                 carried = findings.carry_over(run(lambda: carry_over_query(reader, start)))

@@ -104,6 +104,9 @@ class Scope:
             raise InputError(f"{mark.isoformat()} is out of range. For no limit, leave it out.")
         return moment.replace(tzinfo=moment.tzinfo or ZoneInfo(self.time_zone)).astimezone(UTC)
 
+    def midnight_before(self, moment: datetime) -> datetime:
+        return self.instant(moment.astimezone(ZoneInfo(self.time_zone)).date())
+
     @property
     def since(self) -> datetime | None:
         return None if self.start is None else self.instant(self.start)

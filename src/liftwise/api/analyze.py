@@ -68,8 +68,8 @@ def _analyze(source: Source, metrics: Sequence[Metric], options: dict[str, Any])
     return run(Study(rows, metrics, **take(Study)), **options)
 
 
-def run(study: Study, *, progress: Progress | None = None, **terms: Any) -> Analyses:
-    """Scan a study, and judge each test in it on the given `Terms`."""
+def run(study: Study, *, name: str | None = None, progress: Progress | None = None, **terms: Any) -> Analyses:
+    """Scan a study, and judge each test in it on the given `Terms`. `name` is for a study of one test."""
     from liftwise.data.scan import scan
 
     judging = Terms(**terms)
@@ -78,5 +78,7 @@ def run(study: Study, *, progress: Progress | None = None, **terms: Any) -> Anal
         # A planned arm with no rows must be there to fail the split check.
         study = replace(study, scope=replace(study.scope, arms=tuple(map(str, judging.split))))
     tallies = scan(study, progress=progress)
+    if name is not None:
+        tallies = [replace(tally, name=name) for tally in tallies]
     tests = arrange(tallies, study, judging)
     return Analyses([tally.name for tally in tallies], batches(tests, study.metrics, judging))

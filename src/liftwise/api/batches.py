@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from liftwise.api.compare import check_level, find_control, prior_by_arm
+from liftwise.api.compare import check_level, check_terms, find_control, prior_by_arm
 from liftwise.api.exports import Record
 from liftwise.api.result import Result
 from liftwise.checks import Check
@@ -41,9 +41,7 @@ class Terms:
 
     def __post_init__(self) -> None:
         check_level(self.level)
-        for name, kind in ("rule", Rule), ("stakes", Stakes):
-            if not isinstance(given := getattr(self, name), kind | None):
-                raise InputError(f"{name} must be a {kind.__name__}; got {given!r:.60}.")
+        check_terms(self.rule, self.stakes)
 
     def deciding(self, metrics: Sequence[Metric]) -> Metric:
         names = [metric.name for metric in metrics]

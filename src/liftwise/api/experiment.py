@@ -103,6 +103,7 @@ class Experiment(Assigner):
         splits = self.definition.version(number).splits if number else []
         (analysis,) = run(
             study,
+            name=self.name,
             control=arms[0] if number else None,
             split=[{arm: split[arm] for arm in arms} for split in splits] or None,
             rule=rule or self.rule,

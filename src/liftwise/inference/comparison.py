@@ -167,6 +167,10 @@ class Comparison:
             prob_best, loss = np.full((2, *known.shape), np.nan)
             for at in _groups_of_known(known):
                 prob_best[at], loss[at] = race(posterior[at], self._direction)
+        if not posterior.positive:  # where no arm varies, the spikes that stand in for them lose nothing
+            merit, certain = self._direction * posterior.mean, np.fmax.reduce(posterior.sd) == 0
+            shortfall = np.fmax.reduce(np.where(known, merit, np.nan)) - merit
+            loss = np.where(certain & ~np.isnan(loss), shortfall, loss)
         return prob_best.T.reshape(shape), loss.T.reshape(shape)
 
     @cached_property

@@ -141,9 +141,11 @@ def test_the_planner(visit):
     page = visit("/plan")
     page.get_by_label("Look only once").check()
     page.get_by_role("heading", name="118,706 units an arm").wait_for()
+    page.get_by_label("Conversion rate").fill("6%")
+    page.get_by_text("on 6%").wait_for()
     page.get_by_role("link", name="What can my days detect?").click()
     page.get_by_label("Days", exact=True).fill("21")
-    plan = json.loads(printed(*"plan --baseline 0.04 --days 21 --daily-units 20000 --json".split()))
+    plan = json.loads(printed(*"plan --baseline 0.06 --days 21 --daily-units 20000 --json".split()))
     page.get_by_text(plan["summary"]).wait_for()
     assert page.locator("figure > svg").is_visible()
 
@@ -194,5 +196,8 @@ def test_every_page_fits_a_phone_and_follows_its_colours(visit, folder):
     for path in ("/", "/?kind=ratio", "/plan", "/experiments", "/experiments/checkout", "/api", "/upload"):
         assert page.evaluate("document.documentElement.scrollWidth") <= 320, page.url
         page.goto(path)
+    page.goto("/")
+    page.locator("#conversions-2").fill("1210")
+    page.locator(".status.away", has_text="Keep testing").wait_for()
     background = page.evaluate("getComputedStyle(document.body).backgroundColor")
     assert max(map(int, background.strip("rgb()").split(","))) < 50

@@ -2,6 +2,8 @@ import json
 import tempfile
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from support.web import client, printed, users_csv
 
 from liftwise.web import responses
@@ -199,6 +201,32 @@ def test_an_unreadable_upload_is_named_without_its_place(content):
     assert "mine.dat" in response.text
     assert tempfile.gettempdir() not in response.text
     assert "upload-" not in response.text
+
+
+COLUMNS = st.sampled_from([*USERS.partition("\n")[0].split(","), "file", "", "\0", '"; drop table t; --'])
+NUMBERS = st.sampled_from([0, -1, 0.99, 1e-300, 1e308, float("nan")])
+SETTINGS = {
+    "covariate": COLUMNS,
+    "per": COLUMNS,
+    "margin": NUMBERS,
+    "value": NUMBERS,
+    "cap": NUMBERS,
+    "prior": st.fixed_dictionaries({"scale": NUMBERS}) | st.fixed_dictionaries({"a": NUMBERS}),
+}
+
+
+@settings(max_examples=15)
+@given(
+    st.sampled_from(["binary", "numeric", "revenue"]),
+    COLUMNS,
+    st.sampled_from(list(SETTINGS)).flatmap(lambda name: st.fixed_dictionaries({name: SETTINGS[name]})),
+    st.dictionaries(st.sampled_from(["arm", "unit", "count", "test", "time", "by"]), COLUMNS, max_size=2),
+)
+def test_any_choice_of_columns_is_answered_or_refused(kind, column, setting, roles):
+    metrics = [{"kind": "binary", "column": "purchased"}, {"kind": kind, "column": column, **setting}]
+    fields = {"arm": "variant", "metrics": json.dumps(metrics), "stakes": '{"traffic": 9, "value": 9}'}
+    response = api.post("/api/analyze", files={"source": ("u.csv", USERS)}, data=fields | roles)
+    assert response.status_code in (200, 422)
 
 
 def test_the_schemas_own_examples_work():

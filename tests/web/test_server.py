@@ -120,7 +120,7 @@ def test_an_analysis_that_nobody_waits_for_is_stopped(monkeypatch):
         try:
             progress(0.5)
         except ClientDisconnect:
-            stopped.append(study.rows.source.path)
+            stopped.append(study.rows.source[0].path)
             raise
 
     monkeypatch.setattr(Request, "is_disconnected", gone)

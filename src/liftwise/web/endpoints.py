@@ -23,7 +23,7 @@ _REFUSALS = {
     422: "The input cannot be analysed.",
 }
 # How pydantic names a branch of a union, in the place of a fault.
-_BRANCH = re.compile(r".*\[.*|\w+(Totals|Prior)|Baseline|float|int|str|binary|numeric|ratio")
+_BRANCH = re.compile(r".*\[.*|\w+(Totals|Prior)|Baseline|float|int|str")
 router = APIRouter(
     prefix="/api",
     responses={status: {"model": responses.Refusal, "description": why} for status, why in _REFUSALS.items()},
@@ -76,6 +76,7 @@ def explain(error: RequestValidationError) -> tuple[str, str | None]:
     if fault["type"] == "json_invalid" and not isinstance(fault["loc"][-1], str):
         return f"the body is not valid JSON: {fault['ctx']['error']}, at character {fault['loc'][-1]}.", None
     field = ".".join(str(part)[:60] for part in fault["loc"][1:] if not _BRANCH.fullmatch(str(part))) or None
+    field = field and re.sub(r"^(metrics\.\d+)\.\w+", r"\1", field)  # less the metric's kind
     return _complaint(fault, field or "the body"), field
 
 

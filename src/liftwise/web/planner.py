@@ -148,6 +148,7 @@ def planner(request: Request) -> Response:
         metric_fields=_KINDS[kind].fields,
         goal_fields=_GOALS[goal].fields,
         goal=goal,
+        metric={"kind": kind} | {field.name: form.text(field) for field in _KINDS[kind].fields},
         example=example,
         groups=[_MORE],
         report=answer and _report(answer),

@@ -4,6 +4,7 @@
 const PAUSE = 150; // milliseconds without typing before asking
 const byId = (id) => document.getElementById(id);
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
+const sight = new IntersectionObserver((seen) => byId("status").classList.toggle("away", !seen.at(-1).isIntersecting));
 let timer, asking;
 
 // The form as a link. An arm's blanks stay, to keep its numbers in their row.
@@ -43,6 +44,8 @@ function announce() {
   const status = byId("status");
   if (status.textContent !== lead?.textContent) status.textContent = lead?.textContent ?? "";
   status.hidden = !lead;
+  sight.disconnect();
+  if (lead) sight.observe(lead);
 }
 
 function show(answer) {

@@ -5,7 +5,7 @@ from scipy import integrate, interpolate, stats
 
 
 class JointReference:
-    """`likelihoods` are log likelihoods of the mean. `x` must resolve them, and `c` must resolve the prior."""
+    """`likelihoods` are log likelihoods of the mean. `x` must resolve them, and `c` the prior."""
 
     def __init__(self, likelihoods, prior, x, c):
         self.x, self.theta = x, np.exp(x)

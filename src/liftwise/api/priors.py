@@ -56,7 +56,7 @@ def learn_prior(tests: Past) -> LearnedPrior:
             if test.verdict.action == "invalid":
                 invalid += 1
                 continue
-            totals = test.primary.case.totals
+            totals = test.primary.totals
         else:
             totals = _validated(test, number)
         # Only totals with the same optional parts can be stacked.

@@ -16,6 +16,7 @@ from liftwise.decisions.case import Case
 from liftwise.decisions.verdict import Words
 from liftwise.decisions.wording import At
 from liftwise.inference.arrays import Floats, Index
+from liftwise.inference.totals import Totals
 
 _Array = TypeVar("_Array")
 
@@ -78,6 +79,11 @@ class Result(Exports):
     @property
     def level(self) -> float:
         return self.case.comparison.level
+
+    @property
+    def totals(self) -> Totals:
+        """What was compared."""
+        return self.case.totals[self._at]
 
     @property
     def prior(self) -> list[Record]:

@@ -1,6 +1,7 @@
 """Results as plain records: all that reporting ever sees. Built by the column, so that batches are quick."""
 
 from collections.abc import Mapping, Sequence
+from math import isfinite
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from liftwise.checks import Check
 from liftwise.decisions.rule import Stakes
 from liftwise.decisions.waiting import Waiting
 from liftwise.decisions.wording import At
+from liftwise.inference.arrays import Floats
 from liftwise.inference.comparison import Comparison
 from liftwise.inference.joint_comparison import JointComparison
 
@@ -24,9 +26,9 @@ METRIC_NAMES = {
 }
 
 
-def figure_records(comparison: Comparison, arms: Sequence[str]) -> list[list[Record]]:
-    """For each test in flat order, its arms' posterior figures alone: no verdict, and no checks."""
-    columns = {name: getattr(comparison, name) for name in POSTERIOR_FIELDS}
+def figure_records(comparison: Comparison, arms: Sequence[str], **more: Floats) -> list[list[Record]]:
+    """For each test in flat order, its arms' posterior figures and any `more`: no verdict, and no checks."""
+    columns = {name: getattr(comparison, name) for name in POSTERIOR_FIELDS} | more
     units = np.rint(comparison.totals.units).astype(np.int64)
     return _arm_records(
         {"arm": np.broadcast_to(np.array(arms, dtype=object), units.shape), "units": units, **columns}
@@ -102,7 +104,7 @@ def _metric_records(metric: Findings, primary: Findings, at: At, *, charts: bool
         for arm, prior in zip(arms, priors, strict=True):
             arm["prior"] = dict(prior)
     if charts:
-        x, y = (_plain(curve[at].reshape(-1, curve.shape[-1])) for curve in metric.curves)
+        x, y = ([*map(_plain, curve[at].reshape(-1, curve.shape[-1]))] for curve in metric.curves)
         for arm, values, heights in zip((arm for arms in tests for arm in arms), x, y, strict=True):
             arm["density"] = None if None in heights else {"x": values, "y": heights}
     about = {
@@ -125,6 +127,5 @@ def _arm_records(columns: Mapping[str, NDArray[Any]]) -> list[list[Record]]:
 
 def _plain(values: NDArray[Any]) -> Any:
     """Python's own numbers and text, with None for NaN."""
-    if values.dtype.kind != "f" or (finite := np.isfinite(values)).all():
-        return values.tolist()
-    return np.where(finite, values.astype(object), np.array(None)).tolist()
+    listed = values.tolist()
+    return [value if isfinite(value) else None for value in listed] if values.dtype.kind == "f" else listed

@@ -45,12 +45,9 @@ def segments(batch: Batch, place: int, metric: str) -> list[Record]:
         # Pooling is itself a prior on lift, and two would shrink twice.
         prior = None if isinstance(prior, LiftPrior) else prior
         comparison = recompare(like.case.comparison, totals[..., test.order], prior)
-        pooled = np.stack(pooled_lifts(comparison), axis=-1)
-        pooled_by_arm = np.where(np.isnan(pooled), np.array(None), pooled).tolist()
-        figures = figure_records(comparison, test.arms)
-        for label, arms, lifts in zip(test.tally.segments[by], figures, pooled_by_arm, strict=True):
-            for arm, lift in zip(arms, lifts, strict=True):
-                arm.update(zip(POOLED_FIELDS, lift, strict=True))
+        pooled = dict(zip(POOLED_FIELDS, pooled_lifts(comparison), strict=True))
+        figures = figure_records(comparison, test.arms, **pooled)
+        for label, arms in zip(test.tally.segments[by], figures, strict=True):
             entries.append({"by": by, "segment": label, "arms": arms})
     return entries
 

@@ -63,23 +63,30 @@ class _Contrasts:
             scores[row],
             guess[row, pair],
             spread[row, pair],
-            self.resolution.last_step,
+            self.resolution.tolerance,
         )
         if self.pairs.positive:
             ends[relative] = np.expm1(ends[relative])
         return ends
 
     def _guess(self, scores: Floats, relative: Bools) -> tuple[Floats, Floats]:
-        """Quantiles and their spread, were each contrast Normal."""
-        mean, sd = self.pairs.mean, self.pairs.sd + 1e-130
-        diff = mean[1] - mean[0], np.hypot(*sd)
-        if self.pairs.positive:
-            lift = np.log(mean[1] / mean[0]), np.hypot(*(sd / mean))
+        """Quantiles and their spread, from each contrast's mean, variance and third cumulant."""
+        mean, variance = self.pairs.mean, self.pairs.sd**2 + 1e-260
+        if self.pairs.positive:  # as if each arm were a Gamma, and so its logarithm a log-Gamma
+            squared_cv = np.minimum(variance / mean**2, 4.0)
+            by_arm = [
+                [mean, np.log(mean) - squared_cv / 2],
+                [variance, squared_cv],
+                [2 * variance * (variance / mean), -(squared_cv**2)],
+            ]
         else:
-            base = abs(self.origin)
-            lift = diff[0] / base, np.hypot(sd[0] * (1 + diff[0] / self.origin), sd[1]) / base
-        centre, spread = np.where(relative[:, None], np.array(lift)[:, None], np.array(diff)[:, None])
-        return centre + scores[:, None] * spread, spread
+            scale = np.array([1 + mean[1] / self.origin, np.ones(self.count)]) / abs(self.origin)
+            by_arm = [[mean, mean * scale], [variance, variance * scale**2], np.zeros((2, *mean.shape))]
+        control, arm = np.array(by_arm).take(relative, axis=1).transpose(2, 0, 1, 3)
+        centre, variance, third = arm[0] - control[0], arm[1] + control[1], arm[2] - control[2]
+        sd, scores = np.sqrt(variance), scores[:, None]
+        bend = np.minimum(np.maximum(third / (6 * variance), sd / -20), sd / 20)  # Cornish and Fisher
+        return centre + scores * sd + (scores * scores - 1) * bend, sd + 2 * scores * bend
 
     def cdf(self, x: Floats, pair: Ints, relative: Bools) -> Floats:
         """P(contrast < x) for each listed pair: of its lift where `relative`, else of its difference."""

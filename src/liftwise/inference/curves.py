@@ -25,14 +25,14 @@ class Resolution:
     stride: int  # an integral over a curve has a panel for this many pieces
     nodes: int  # in each panel
     crowding: float
-    last_step: float  # a root is found once a step is this small, in standard deviations
+    tolerance: float  # of a root, in standard deviations
 
 
 RESOLUTIONS = (
-    Resolution(12, 0.02, np.linspace(-NEAR, NEAR, 25), 24, 34, 0.15, 5e-6),
-    Resolution(3, 0.02, np.linspace(-NEAR, NEAR, 37), 36, 64, 0.3, 1e-6),
-    Resolution(1, 0.002, np.linspace(-7.2, 7.2, 61), 6, 12, 0, 1e-7),
-    Resolution(-np.inf, 0, np.linspace(-FAR, FAR, 121), 3, 8, 0, 1e-9),
+    Resolution(12, 0.02, np.linspace(-NEAR, NEAR, 25), 24, 34, 0.15, 1e-6),
+    Resolution(3, 0.02, np.linspace(-NEAR, NEAR, 37), 36, 64, 0.3, 1e-7),
+    Resolution(1, 0.002, np.linspace(-7.2, 7.2, 61), 6, 12, 0, 1e-9),
+    Resolution(-np.inf, 0, np.linspace(-FAR, FAR, 121), 3, 8, 0, 1e-12),
 )
 
 
@@ -89,11 +89,11 @@ class Curves:
 
 
 def solve(
-    cdf: Callable[[Floats, Ints], Floats], score: Floats, guess: Floats, spread: Floats, last_step: float
+    cdf: Callable[[Floats, Ints], Floats], score: Floats, guess: Floats, spread: Floats, tolerance: float
 ) -> Floats:
     """Where each of many distribution functions reaches Φ(score). `cdf(x, which)` evaluates some of them.
 
-    On the probit scale a CDF is nearly a line of slope 1/spread, so secant steps need about three rounds.
+    On the probit scale a CDF is nearly a line of slope 1/spread, so secant steps need two or three rounds.
     A step that leaves the bracket found so far is replaced by bisection.
     """
     root, which = guess.copy(), np.arange(guess.size)
@@ -106,11 +106,13 @@ def solve(
         ahead, stride = x - step, spread * 4.0 ** min(taken + 1, 100)
         # Now and then bisect regardless, so that a slow secant cannot stall.
         trusted = (low <= ahead) & (ahead <= high) & (abs(step) < stride * (taken < 8 or taken % 2))
+        # A secant step is wrong by about its own size times that of the step before.
+        before = np.minimum(abs(x - last_x), spread) if taken else spread
         if np.count_nonzero(trusted) < len(x):
             fallback = np.where(high - low < np.inf, (low + high) / 2, x - np.copysign(stride, miss))
-            ahead = np.where(trusted, ahead, fallback)
+            ahead, before = np.where(trusted, ahead, fallback), np.where(trusted, before, spread)
         root[which] = ahead
-        (moving,) = np.nonzero(abs(ahead - x) > last_step * spread + np.spacing(abs(x)))
+        (moving,) = np.nonzero((abs(ahead - x) - np.spacing(abs(x))) * (before / spread) > tolerance * spread)
         if not moving.size:
             break
         which, state = which[moving], np.array([ahead, x, miss, low, high, score, spread])
@@ -138,6 +140,6 @@ def _quantiles(posterior: Posterior, scores: Floats, resolution: Resolution) -> 
         scores.repeat(count),
         guess.ravel(),
         spread,
-        resolution.last_step / 100,
+        resolution.tolerance / 100,
     )
     return posterior.value(root).reshape(guess.shape)

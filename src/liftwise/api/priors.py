@@ -9,7 +9,7 @@ import numpy as np
 
 from liftwise.api.analysis import Analysis
 from liftwise.errors import InputError
-from liftwise.formats import count, percent
+from liftwise.formats import count
 from liftwise.inference.learning import Fit, fit
 from liftwise.inference.totals import Totals
 
@@ -32,8 +32,8 @@ class LearnedPrior(Fit):
             f"Learned from {count(self.tests)} tests"
             + (f", leaving out {' and '.join(reasons)}." if reasons else "."),
             f"The prior on log lift has the scale {scale} (90% interval {low} to {high}).",
-            f"A typical winner, seen at {percent(self.winner_lift, signed=True)}, is expected to deliver "
-            f"{percent(self.shrunk_lift, signed=True)}: the prior takes "
+            f"A typical winner, seen at {self.winner_lift:+.1%}, is expected to deliver "
+            f"{self.shrunk_lift:+.1%}: the prior takes "
             f"{1 - self.shrunk_lift / self.winner_lift:.0%} of its lift to be luck.",
         ]
 

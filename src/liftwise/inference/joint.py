@@ -22,7 +22,7 @@ from liftwise.inference.priors import LiftPrior
 from liftwise.inference.quadrature import blocks, gauss_rule
 
 LEFT_OUT = 1e-8  # the share of a tail that is not integrated
-PANEL_SCORES = 3.0  # a panel spans this many standard errors of a likelihood
+PANEL_SCORES = 3.4  # a panel spans this many standard errors of a likelihood
 
 
 class Joint:
@@ -49,13 +49,16 @@ class Joint:
             return np.where(ratio > 0.5, np.log1p((mean - self.unit) / self.unit), np.log(ratio))
 
     def kernel(self, distance: Floats) -> Floats:
-        """Student's t without its constant."""
-        height = distance * distance
-        height *= 1 / (self.df * self.scale**2)
-        height += 1
-        np.log(height, out=height)
-        height *= -(self.df + 1) / 2
-        return np.exp(height, out=height)
+        """Student's t without its constant. Most of the time goes here, so `distance` is overwritten."""
+        base = np.square(distance, out=distance)
+        base += self.df * self.scale**2
+        if self.df != 4:
+            base /= self.df * self.scale**2
+            return np.power(base, -(self.df + 1) / 2, out=base)
+        root = np.sqrt(base)
+        base *= base
+        base *= root
+        return np.divide(self.scale**5, base, out=base)
 
     def height(self, x: Floats, arms: Index) -> Floats:
         """L_i(x), for x that broadcasts against (arms, 1). It is zero beyond the arm's edges."""
@@ -107,7 +110,7 @@ class Joint:
         """For each block of centres: its indices, the nodes x, and L(x)·t(x − c) times the panel's width."""
         shape = (1, edges.shape[1], len(centres))
         edges = panels.around(edges, np.broadcast_to(centres, shape), self.scale)
-        size = NODES * len(edges) * len(self.offset[arms])
+        size = 2 * NODES * len(edges) * len(self.offset[arms])
         for number, block in enumerate(blocks(np.ones(len(centres), bool), size)):
             if number == 0 or edges.shape[-1] > 1:
                 x, width = panels.nodes(edges[..., block] if edges.shape[-1] > 1 else edges)

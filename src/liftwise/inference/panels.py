@@ -11,7 +11,7 @@ from liftwise.inference.arrays import Floats, Index
 from liftwise.inference.quadrature import apply, gauss_rule
 
 NODES = 12
-NEGLIGIBLE = 1e-10  # the share of an integral that a panel at either end may be dropped for
+NEGLIGIBLE = 1e-9  # the share of an integral that a panel at either end may be dropped for
 MAX_UNRESOLVED = 2e-5  # a panel's last Legendre coefficients; the error of an integral is near their square
 MAX_SPLITS = 30
 
@@ -84,7 +84,7 @@ def around(edges: Floats, peaks: Floats, scale: float) -> Floats:
     case: whatever does not depend on the case is then evaluated once.
     """
     widths = np.diff(edges, axis=0).max(axis=1)
-    counts = np.ceil(widths / (3.2 * scale))
+    counts = np.ceil(widths / (4 * scale))
     steps = int(np.arcsinh(widths.max() / (3.6 * scale))) + 1
     if counts.sum() <= 3 * (len(counts) + 2 * steps * len(peaks)):
         return subdivide(edges, counts)[..., None]

@@ -1,0 +1,45 @@
+"""A prior on lift against bayesian-testing's flat one, and the time to learn it."""
+
+from harness import LIFTWISE, ask_peer, fresh_rng, heading, process, public_data, report, seconds
+
+import liftwise as lw
+
+PEER = "bayesian-testing"
+
+
+def five_arms(rng, units, scale):
+    conversions = rng.binomial(units, 0.04, 5)
+    arms = [[units, int(count)] for count in conversions]
+    theirs = ask_peer(PEER, {"kind": "binary", "tests": [arms], "runs": 50})["seconds"]
+
+    def work():
+        result = lw.compare(lw.BinaryTotals(conversions, units), prior=lw.LiftPrior(scale))
+        return result.prob_best, result.expected_loss
+
+    report(f"five arms of {units:,} units, scale {scale}", seconds(work), PEER, theirs, faster=1)
+
+
+def main():
+    rng = fresh_rng()
+    heading("A prior on lift")
+    for units, scale in (1_000_000, 0.05), (10_000, 0.05), (1_000, 0.2), (1_000, 0.05), (1_000, 0.01):
+        five_arms(rng, units, scale)
+    columns = [
+        "--test",
+        "clickability_test_id",
+        "--arm",
+        "arm",
+        "--count",
+        "impressions",
+        "--binary",
+        "clicks",
+    ]
+    learning, analysing = (
+        process(LIFTWISE, command, public_data() / "upworthy.csv", *columns, runs=2)[0]
+        for command in ("priors", "analyze")
+    )
+    report("learn from all Upworthy tests", learning, "`liftwise analyze` of them", analysing)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+from scipy import integrate, stats
+
+import liftwise as lw
+from liftwise.inference.learning import log_evidence
+
+
+def true_means(rng, scale, tests, arms):
+    baseline = rng.uniform(0.02, 0.06, (tests, 1))
+    return baseline * np.exp(scale / np.sqrt(2) * rng.standard_t(4, (tests, arms)))
+
+
+def past_tests(kind, scale, tests=400, arms=3, units=20_000):
+    rng = np.random.default_rng(7)
+    mean = true_means(rng, scale, tests, arms)
+    buyers = rng.binomial(units, mean)
+    noisy = lw.NumericTotals(rng.normal(mean, 0.1 / np.sqrt(units)), 0.1, units)
+    return {
+        "binary": lw.BinaryTotals(buyers, units),
+        "revenue": lw.RevenueTotals(rng.gamma(buyers, 30), buyers, units, cv=1),
+        "numeric": noisy,
+        "ratio": lw.RatioTotals(noisy, lw.NumericTotals(np.full(mean.shape, 2), 0, units)),
+    }[kind]
+
+
+@pytest.mark.parametrize("means", [[0, 0.05], [-0.1, 0, 0.02], [0, 1.5]])
+def test_the_evidence_for_a_scale_matches_plain_sums(means):
+    sds, x = np.array([0.02, 0.1, 0.04])[: len(means)], np.linspace(-1.5, 3, 1501)
+    likelihoods = stats.norm.pdf(x[:, None], means, sds)
+
+    def expected(scale):
+        evidence = stats.t.pdf(x - x[:, None], 4, scale=scale / np.sqrt(2)) @ likelihoods
+        return np.log(integrate.trapezoid(evidence.prod(axis=1), x))
+
+    group = np.array([means, sds**2])[..., None]
+    found = log_evidence(group, 0.03) - log_evidence(group, 0.2)
+    assert found == pytest.approx(expected(0.03) - expected(0.2), abs=0.02)
+
+
+@pytest.mark.parametrize("kind", ["binary", "revenue", "numeric", "ratio"])
+def test_the_true_scale_is_recovered(kind):
+    learned = lw.learn_prior(past_tests(kind, 0.08))
+    assert learned.prior.scale == pytest.approx(0.08, rel=0.1)
+    assert learned.scale_low < learned.prior.scale < learned.scale_high
+    assert 0 < learned.shrunk_lift < learned.winner_lift
+
+
+def test_noise_in_small_tests_is_not_taken_for_real_differences():
+    learned = lw.learn_prior(past_tests("binary", 0, tests=1000, units=600))
+    assert learned.prior.scale < 0.05  # beside a standard error of 0.3
+    assert learned.shrunk_lift < 0.1 * learned.winner_lift
+
+
+def test_the_interval_from_few_tests_covers_the_true_scale():
+    rng = np.random.default_rng(8)
+    fits = [
+        lw.learn_prior(lw.BinaryTotals(rng.binomial(20_000, true_means(rng, 0.1, 15, 2)), 20_000))
+        for _ in range(40)
+    ]
+    assert 31 <= sum(fit.scale_low < 0.1 < fit.scale_high for fit in fits) < 40
+
+
+def test_the_typical_winner_is_shrunk_as_compare_would_shrink_it():
+    learned = lw.learn_prior(lw.BinaryTotals([[4000, 4200]] * 3 + [[4000, 4010]] * 20, 100_000))
+    assert learned.winner_lift == pytest.approx(0.05)
+    result = lw.compare(lw.BinaryTotals([4000, 4200], 100_000), prior=learned.prior)
+    assert learned.shrunk_lift == pytest.approx(result.lift_mean[1], rel=0.03)
+
+
+def test_a_list_gives_what_a_batch_does_and_thin_tests_are_counted():
+    batch = past_tests("binary", 0.1, tests=30)
+    learned = lw.learn_prior([*(batch[test] for test in range(30)), lw.BinaryTotals([1, 3], 40)])
+    assert learned.prior.scale == pytest.approx(lw.learn_prior(batch).prior.scale)
+    assert "Learned from 30 tests, leaving out 1 that had too little data." in str(learned)
+
+
+@pytest.mark.parametrize(
+    ("past", "message"),
+    [
+        ([], "at least 10 past tests to learn from, and 0 can be used"),
+        (past_tests("binary", 0.1, tests=9), "9 can be used"),
+        (lw.NumericTotals([[-3, -2]] * 20, 1, 100), "clearly above zero"),
+        ("past.csv", "what analyze_many returns"),
+        ([lw.BinaryTotals([1, 2], 9), lw.BinaryTotals([1, 20], 9)], "index 1 .* 20 conversions but only 9"),
+    ],
+)
+def test_what_cannot_be_learned_from_gets_a_message(past, message):
+    with pytest.raises(lw.InputError, match=message):
+        lw.learn_prior(past)

@@ -51,7 +51,8 @@ def open_delimited(path: Path, name: str, file: File, needs: Sequence[str], work
         header_line, _ = next(islice(_records(path, name, file, separator), at, None))
         table = text_copy(path, file, workspace, skip=header_line - 1)
     # DuckDB would keep the quotes of `a, "b"`, and take `Exported on Monday,,` for data.
-    clean = f'{separator} "' not in start and (len(columns) == 1 or not _ends_with_note(table, separator))
+    noted = len(columns) > 1 and _ends_with_note(table, separator)
+    clean = not noted and not _has_spaced_quotes(start, separator)
     return Part(
         name=name,
         columns=columns,
@@ -60,6 +61,15 @@ def open_delimited(path: Path, name: str, file: File, needs: Sequence[str], work
         rows=rows,
         decimal_commas=separator == ";" or has_decimal_commas(head[at + 1 :]),
     )
+
+
+def _has_spaced_quotes(text: str, separator: str) -> bool:
+    if f'{separator} "' not in text:
+        return False
+    with suppress(csv.Error):  # prose inside a quoted cell does not count
+        rows = csv.reader(StringIO(text, newline=""), delimiter=separator)
+        return any(cell.startswith(' "') for row in rows for cell in row)
+    return False
 
 
 def _ends_with_note(path: Path, separator: str) -> bool:

@@ -17,7 +17,7 @@ from liftwise.data.sources.delimited import open_delimited, undecodable
 from liftwise.data.sources.descriptions import File, Format
 from liftwise.data.sources.engine import Engine
 from liftwise.data.sources.failures import QueryError
-from liftwise.data.sources.parts import Part, Workspace
+from liftwise.data.sources.parts import Part, Workspace, shown
 from liftwise.data.sources.structured import as_utf8, open_json, open_parquet
 from liftwise.errors import InputError
 
@@ -37,7 +37,9 @@ class _Found(NamedTuple):
 
 def open_files(file: File, needs: Sequence[str], workspace: Workspace, engine: Engine) -> list[Part]:
     found = []
-    for given in _expand(os.fspath(file.path), workspace.confined):
+    with _explained(shown(os.fspath(file.path)), file):
+        paths = _expand(os.fspath(file.path), workspace.confined)
+    for given in paths:
         # An upload's path on the server is nobody's business.
         name = "standard input" if given == "-" else Path(given).name if workspace.confined else given
         with _explained(name, file):

@@ -46,6 +46,17 @@ def test_the_true_scale_is_recovered(kind):
     assert 0 < learned.shrunk_lift < learned.winner_lift
 
 
+def test_the_order_of_the_tests_does_not_matter():
+    units = np.full((398, 2), 10**7)
+    conversions = np.full((398, 2), 400_000)
+    conversions[:, 1] += np.where(np.arange(398) % 4 == 0, 2_000, 100_000)
+    scales = [
+        lw.learn_prior(lw.BinaryTotals(each, units)).prior.scale
+        for each in (conversions, np.sort(conversions, axis=0))
+    ]
+    assert scales[0] == pytest.approx(scales[1], rel=1e-3)
+
+
 def test_noise_in_small_tests_is_not_taken_for_real_differences():
     learned = lw.learn_prior(past_tests("binary", 0, tests=1000, units=600))
     assert learned.prior.scale < 0.05  # beside a standard error of 0.3

@@ -28,7 +28,7 @@ def normal_model_cdf(x, segment, centre, sd):
 
 def binomial_model(conversions, units):
     """Quantiles of lift from the exact binomial likelihood, with everything summed on grids."""
-    log_lift, base = np.linspace(-2.5, 2.5, 1001), np.linspace(-14, -2.6, 600)[:, None]
+    log_lift, base = np.linspace(-2, 2, 401), np.linspace(-14, -2.6, 600)[:, None]
     likelihood = np.array(
         [
             (stats.binom.pmf(x[0], n[0], np.exp(base)) * stats.binom.pmf(x[1], n[1], np.exp(base + log_lift)))
@@ -37,9 +37,9 @@ def binomial_model(conversions, units):
         ]
     )  # fmt: skip
     mass = 0
-    for tau in np.arange(0.005, 1, 0.01):
+    for tau in np.arange(0.01, 1, 0.02):
         kernel = np.exp(-0.5 * np.minimum(((log_lift - log_lift[:, None]) / tau) ** 2, 200))
-        kernel /= kernel[500].sum()
+        kernel /= kernel[200].sum()
         given_mu = likelihood @ kernel + 1e-60
         others = given_mu.prod(axis=0) / given_mu
         mass = mass + stats.halfnorm.pdf(tau, scale=SPREAD) * likelihood * (others @ kernel)

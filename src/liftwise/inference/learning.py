@@ -24,6 +24,8 @@ MIN_TESTS = 10
 MIN_EVIDENCE = 10  # expected conversions or buyers, or units, for an arm's likelihood to be near Normal
 SCALE_SPREAD = 0.5  # of the half-normal prior on the scale: wide, since to err that way is to shrink less
 FIRST_LOOK = 100  # tests of each size that find roughly where the scale lies
+MAX_MOVES = 30
+_LOG_SCALES = np.log([MIN_LIFT_SCALE, MAX_LIFT_SCALE])
 
 # t = Normal/√λ for λ ~ Gamma(df/2, rate df/2), by the trapezoid rule in ln λ.
 _LAMBDAS = np.exp(np.arange(-13, 2.5, 1.0))
@@ -92,26 +94,27 @@ def _estimates(totals: Totals) -> list[Floats]:
 
 
 def _scale_posterior(groups: list[Group]) -> tuple[Floats, Floats]:
-    """Scales and their probabilities, from a window that closes in on them."""
-    low, high = np.log([MIN_LIFT_SCALE, MAX_LIFT_SCALE])
+    """Scales and their probabilities. A sample of the tests finds roughly where to look, cheaply."""
     sample = [group[..., :: group.shape[2] // FIRST_LOOK + 1] for group in groups]
-    for tests in (sample, groups):
-        for _ in range(20):
-            edges, fine = np.array([low, high]), np.linspace(low, high, 1001)
-            points = panels.nodes(edges)[0]
-            log = np.array(
-                [[sum(log_evidence(group, scale) for group in tests)] for scale in np.exp(points.ravel())]
-            )
-            log += points - 0.5 * (np.exp(points) / SCALE_SPREAD) ** 2
-            log = panels.interpolate(edges, log - log.max(), fine)
-            # Wide enough for all the tests' answer to lie inside a sample's window.
-            start, stop = fine[log >= log.max() - (25 if tests is sample else 14)][[0, -1]]
-            margin = (high - low) / 20
-            if stop - start > (high - low) / 2 or (tests is groups and high - low < 1):
-                break
-            low, high = max(start - margin, low), min(stop + margin, high)
-    mass = np.exp(log - log.max())
-    return np.exp(fine), mass / mass.sum()
+    rough, _ = _close_in(sample, _LOG_SCALES, depth=25)
+    log_scales, mass = _close_in(groups, rough[[0, -1]], depth=12)
+    return np.exp(log_scales), mass / mass.sum()
+
+
+def _close_in(groups: list[Group], window: Floats, depth: float) -> tuple[Floats, Floats]:
+    """Move a window on the log scale until it just holds the density that is within `depth` of the peak."""
+    for _ in range(MAX_MOVES):
+        points, fine = panels.nodes(window)[0], np.linspace(window[0], window[1], 1001)
+        scales = np.exp(points)
+        log = np.array([[sum(log_evidence(group, scale) for group in groups)] for scale in scales.ravel()])
+        log += points - 0.5 * (scales / SCALE_SPREAD) ** 2
+        log = panels.interpolate(window, log - log.max(), fine)
+        ends, width = fine[log >= log.max() - depth][[0, -1]], np.ptp(window)
+        cut_off = (ends == window) & (window != _LOG_SCALES)
+        if not cut_off.any() and (np.ptp(ends) > width / 2 or width < 1):
+            break
+        window = (ends + np.where(cut_off, width, width / 20) * [-1, 1]).clip(*_LOG_SCALES)
+    return fine, np.exp(log - log.max())
 
 
 def log_evidence(group: Group, scale: float) -> float:

@@ -106,7 +106,7 @@ def _broadcast(arrays: dict[str, Floats]) -> dict[str, Floats]:
 def _count(name: str, values: Floats) -> Requirement:
     nearest_count = np.rint(np.minimum(abs(values), MAX_UNITS))
     # The slack admits a count rebuilt as rate × units.
-    sound = abs(nearest_count - values) < 1e-6
+    sound = abs(nearest_count - values) <= 1e-12 * nearest_count
     return sound, f"has {{{name}}} {name}. Give a whole number from 0 to ten trillion."
 
 

@@ -177,6 +177,7 @@ def test_a_bad_test_fails_alone(csv):
     ("text", "metric", "columns", "words"),
     [
         ("arm,y Control,1 control_,0 b,1", lw.Binary("y"), {}, '"Control" and an arm "control"'),
+        ("arm,y caf\u00e9,1 cafe\u0301.,0 b,1", lw.Binary("y"), {}, "spell it one way"),
         ("arm,y a,1 b,2 Total,3", lw.Numeric("y"), {}, '"Total" in column "arm" is a subtotal'),
         ("arm,n,y a,9,1 b,9,2 All,18,3", lw.Binary("y"), {"count": "n"}, '"All" in column "arm"'),
         ("arm,n,y a,9,1 a_Total,9,1 b,9,2", lw.Binary("y"), {"count": "n"}, '"a Total" in column'),

@@ -9,6 +9,7 @@ from liftwise import formats
 from liftwise.checks import Check
 from liftwise.data.cells import Cells, Column
 from liftwise.data.query import CONFLICTED, INCOMPLETE, KEPT, OPEN
+from liftwise.data.sources.parts import fold
 
 MAX_CONFLICTED = 0.01
 TOTAL = re.compile(
@@ -59,7 +60,7 @@ def _subtotal_arms(cells: Cells) -> Iterator[tuple[int, str]]:
 
 
 def _plain(label: str) -> str:
-    return " ".join(label.casefold().split())
+    return fold(label).rstrip(".")
 
 
 def _too_few_visitors(cells: Cells) -> Iterator[tuple[int, str]]:

@@ -150,6 +150,11 @@ def test_declared_arms_are_always_there_and_others_fail_a_check(csv):
     assert check(found, "declared arms").status == "fail"
 
 
+def test_arms_may_differ_only_in_case_if_both_are_declared(csv):
+    found = tally(csv("arm Buy BUY"), lw.Binary(), scope=lw.Scope(arms=["Buy", "BUY"]))
+    assert found.units.tolist() == [1, 1]
+
+
 def test_a_version_with_no_rows_yet_has_empty_totals(csv):
     scope = lw.Scope(
         arms=["a", "b"], start=date(2026, 4, 1), phases=[date(2026, 4, 2)], previous=date(2026, 1, 1)

@@ -39,7 +39,8 @@ def _twin_arms(cells: Cells) -> Iterator[tuple[int, str]]:
     for test, arms in enumerate(cells.arms):
         spellings: dict[str, str] = {}
         for arm in arms:
-            if (twin := spellings.setdefault(_plain(arm), arm)) != arm:
+            twin = spellings.setdefault(_plain(arm), arm)
+            if twin != arm and not {twin, arm} <= {*cells.plan.study.scope.arms}:
                 yield test, f'there is an arm "{twin}" and an arm "{arm}". If they are one, spell it one way.'
 
 

@@ -89,6 +89,19 @@ def test_numbers_that_it_does_not(column, written, message):
         read(column(*written), number="x")
 
 
+def test_counts_settle_thousands_unless_they_are_whole_either_way():
+    assert settle_number(["10,000", "10,100"], None, whole=True).changes == ((",", ""),)
+    assert settle_number(["4.717"], None, whole=True).changes == ((".", ""),)
+    with pytest.raises(UnreadableError):
+        settle_number(["10.000", "12.000"], None, whole=True)
+
+
+def test_an_arm_with_an_invisible_character_is_no_third_arm():
+    rows = pa.table({"arm": ["control", "con\u200btrol", "b"], "won": [0, 1, 1]})
+    with pytest.raises(lw.InputError, match="spell it one way"):
+        lw.analyze(rows, arm="arm", metrics=[lw.Binary("won")])
+
+
 def test_a_point_in_a_semicolon_file_may_group_thousands(column):
     with pytest.raises(lw.InputError, match="decimal="):
         read(column("1.234", "56", separator=";"), number="x")

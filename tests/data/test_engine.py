@@ -93,6 +93,7 @@ def test_progress_is_reported_and_ctrl_c_stops_the_query(capfd):
         (None, "type NoneType"),
         (pd.Series([1]), "type Series"),
         ([], "no data"),
+        ({"arm": ["a"], "x": [1]}, "Wrap the dict in a DataFrame"),
         ("postgresql://me:secret@127.0.0.1/db", "^a URL is not a file[^@]*$"),
         ([FRAME, lw.Database("postgresql://127.0.0.1/db", table="t")], "one place"),
     ],

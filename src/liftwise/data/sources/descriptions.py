@@ -83,12 +83,21 @@ def leaves(source: Source, arm: str | None = None) -> Iterator[tuple[Any, str | 
             raise InputError("no data was given: the list of sources is empty.")
         if isinstance(source, Mapping):
             for name, item in source.items():
+                if _is_column(item):
+                    raise InputError(f"{name!r} holds values, not a source. Wrap the dict in a DataFrame.")
                 yield from leaves(item, str(name))
         else:
             for item in source:
                 yield from leaves(item, arm)
     else:
         yield source, arm
+
+
+def _is_column(item: object) -> bool:
+    """A dict of columns looks like a mapping of arms to lists of files, but for its numbers."""
+    if isinstance(item, list | tuple):
+        return any(isinstance(value, int | float) for value in item)
+    return isinstance(item, int | float) or getattr(item, "ndim", None) == 1
 
 
 def library(value: object) -> set[str]:

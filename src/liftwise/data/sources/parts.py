@@ -119,7 +119,8 @@ class Part:
 @lru_cache(maxsize=2 * MAX_COLUMNS)
 def fold(name: str) -> str:
     """A name without the differences that people do not see: User ID is user_id."""
-    return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip(" \ufeff\u200b")
+    visible = re.sub(r"[\u200b-\u200f\u2060\ufeff]", "", unicodedata.normalize("NFKC", name))
+    return re.sub(r"[\s_]+", " ", visible.casefold()).strip()
 
 
 def shown(text: str) -> str:

@@ -51,8 +51,8 @@ class NumberSpelling:
         return sql("x / 100", x=value) if self.percent else value
 
 
-def settle_number(examples: Sequence[str], decimal: str | None) -> NumberSpelling:
-    """The one way to read all of these as numbers."""
+def settle_number(examples: Sequence[str], decimal: str | None, whole: bool = False) -> NumberSpelling:
+    """The one way to read all of these as numbers, which for counts must be `whole`."""
     digits, units = {}, {}
     for value in examples:
         found = _DRESSED.fullmatch(value.strip())
@@ -64,7 +64,7 @@ def settle_number(examples: Sequence[str], decimal: str | None) -> NumberSpellin
     if len(named) > 1 or (named == ["%"] and "" in units):
         first, *_, last = (units[unit] for unit in sorted(units)[-2:])
         raise UnreadableError(last, f"but also {first!r}. Write the whole column in one unit")
-    mark, unit = _decimal_mark(digits, decimal), "".join(named)
+    mark, unit = _decimal_mark(digits, decimal, whole), "".join(named)
     used = {character for value in examples for character in value.replace(unit, "")}
     kept = {mark: ".", "−": "-", "(": "-"}
     dropped = [*named, *sorted(used - {*"0123456789eE+-", *kept})]
@@ -74,7 +74,7 @@ def settle_number(examples: Sequence[str], decimal: str | None) -> NumberSpellin
     return NumberSpelling(tuple(changes), percent=unit == "%")
 
 
-def _decimal_mark(digits: dict[str, str], declared: str | None) -> str:
+def _decimal_mark(digits: dict[str, str], declared: str | None, whole: bool) -> str:
     misfits = {
         mark: [value for value, text in digits.items() if not pattern.fullmatch(text)]
         for mark, pattern in _DIGITS.items()
@@ -89,6 +89,8 @@ def _decimal_mark(digits: dict[str, str], declared: str | None) -> str:
         raise UnreadableError(misfits["."][0], why)
     marked = [value for value, text in digits.items() if "." in text or "," in text]
     if marked and not (declared or misfits["."] or misfits[","]):
+        if whole and not all(digits[value].endswith("000") for value in marked):  # 10,100 units, not 10.1
+            return "." if "," in digits[marked[0]] else ","
         raise UnreadableError(
             marked[0],
             "where the mark could set off decimals or thousands. "

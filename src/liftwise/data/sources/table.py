@@ -41,6 +41,7 @@ class Table:
         self._engine, self._parts, self._alias, self._needs = engine, parts, alias, needs
         self._numbers: dict[str, NumberSpelling] = {}
         self._times: dict[str, TimeSpelling] = {}
+        self._counts: set[str] = set()
         self._fields: dict[str, Cell | None] = {}
         self._whole = stack(self._parts, self._needs, self._engine.describe)
 
@@ -96,8 +97,10 @@ class Table:
         alike = cell.kind == theirs or (cell.kind in whole and theirs in whole)
         return value if alike or cell.kind == "text" else sql("CAST(x AS TEXT)", x=value)
 
-    def number(self, column: str) -> exp.Expr:
-        """A finite double; NULL when empty."""
+    def number(self, column: str, *, whole: bool = False) -> exp.Expr:
+        """A finite double; NULL when empty. `whole` says that it is a count, so 1,234 is not in doubt."""
+        if whole:
+            self._counts.add(column)
         cell = self.cell(column)
         if cell.kind in ("integer", "boolean"):
             return cells.number(cell)
@@ -149,7 +152,7 @@ class Table:
         try:
             if role == "number" and column not in self._numbers and self.cell(column).kind == "text":
                 self._numbers[column] = spellings.settle_number(
-                    self._examples(column), self._option("decimal")
+                    self._examples(column), self._option("decimal"), column in self._counts
                 )
             elif role == "time" and column not in self._times:
                 examples = self._examples(column, prefix=8)  # enough to show every day and month

@@ -6,17 +6,16 @@ from typing import Literal
 Status = Literal["pass", "warn", "fail"]
 
 
-@dataclass(frozen=True)
-class Check:
-    """One health check or stated assumption. A failed check makes the verdict `invalid`."""
+@dataclass(frozen=True, eq=False)
+class Check(dict[str, str]):
+    """One health check or stated assumption. A failed check makes the verdict `invalid`.
+
+    It is its own JSON record too: `check["status"]` is `check.status`.
+    """
 
     name: str
     status: Status
     message: str
 
-    def __getitem__(self, key: str) -> str:
-        """Read like its JSON record: `check["status"]` is `check.status`."""
-        return self.to_dict()[key]
-
-    def to_dict(self) -> dict[str, str]:
-        return {"name": self.name, "status": self.status, "message": self.message}
+    def __post_init__(self) -> None:
+        self.update(vars(self))

@@ -156,3 +156,17 @@ def test_a_bad_test_is_invalid_alone(rows, cause):
 def test_terms_that_fit_no_test_are_an_error():
     with pytest.raises(lw.InputError, match='control is given as "nobody"'):
         analyze_many(("t", "a", 1, 8), ("t", "b", 1, 8), control="nobody")
+
+
+@pytest.mark.parametrize(
+    ("labels", "control", "name"), [([True, False], False, "false"), ([1.0, 0.0], 0, "0.0")]
+)
+def test_the_control_may_be_given_as_the_column_holds_it(labels, control, name):
+    frame = pd.DataFrame({"arm": labels * 5, "bought": 1})
+    assert (
+        analyze(frame, control=control, split=pd.Series({name: 1, str(labels[0]).lower(): 1})).arms[0] == name
+    )
+
+
+def test_a_numbered_test_is_found_by_its_number():
+    assert analyze_many((7, "a", 1, 8), (7, "b", 1, 8))[7].name == "7"

@@ -1,5 +1,7 @@
 """Each check speaks when it should, and only then."""
 
+import json
+import pickle
 import re
 
 import mpmath
@@ -173,3 +175,19 @@ def test_a_verdict_that_one_unit_hides_is_found():
     control, b = np.random.default_rng(0).normal([[10], [10.4]], 1, (2, 600))
     control[0] = 300
     assert 'the verdict would be to ship "b"' in warnings(without_top_unit(control, b))["extreme units"]
+
+
+def test_a_check_is_its_own_record():
+    result = lw.compare(lw.BinaryTotals([1, 2], 9))
+    assert json.loads(json.dumps(result.checks)) == result.checks == result.records()[0]["checks"]
+    assert pickle.loads(pickle.dumps(result.checks))[0].name == result.checks[0]["name"] == "split"
+
+
+def test_none_where_many_were_expected_is_not_mostly_prior():
+    assert "mostly prior" not in [check.name for check in lw.compare(lw.BinaryTotals([100, 0], 1000)).checks]
+
+
+@pytest.mark.parametrize(("value", "noted"), [(None, False), (1, False), (28, True)])
+def test_a_value_on_revenue_is_noted(value, noted):
+    result = lw.compare(lw.RevenueTotals([900, 950], 30, 500), stakes=lw.Stakes(traffic=1e6, value=value))
+    assert any("counted as 28" in check.message for check in result.checks) == noted

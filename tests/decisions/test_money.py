@@ -91,14 +91,14 @@ def test_the_value_of_waiting_with_three_arms_against_simulated_futures():
     truth = rng.normal(means, math.sqrt(0.5), (400_000, 3))
     chosen = (means + rng.normal(truth, math.sqrt(0.5))).argmax(axis=1)
     gain = (truth[np.arange(len(truth)), chosen] - truth[:, 1]).mean()
-    assert normal_arms(*means, stakes=stakes).waiting.options[0].value == pytest.approx(
-        gain * 358e6, rel=0.02
-    )
+    value = {option.days: option.value for option in normal_arms(*means, stakes=stakes).waiting.options}
+    assert value[7] == pytest.approx(gain * 358e6, rel=0.02)
 
 
 def test_four_weeks_can_pay_where_one_does_not():
     waiting = normal_arms(100, 100.6, stakes=lw.Stakes(traffic=365 * 25_000, value=1)).waiting
-    assert waiting.options[0].net < 0 < waiting.options[2].net
+    net = {option.days: option.net for option in waiting.options}
+    assert net[7] < 0 < net[28]
     assert waiting.worth_it
 
 
@@ -133,3 +133,17 @@ def test_a_tie_ends_only_at_a_horizon():
     assert (
         normal_arms(100, 100, stakes=stakes, rule=lw.Rule(horizon=UNITS + 9500)).waiting.days_to_verdict == 10
     )
+
+
+def test_a_thin_arm_does_not_swamp_the_risks():
+    terms = {"split": "any", "rule": lw.Rule(final=True), "stakes": lw.Stakes(traffic=1e6, value=10)}
+    beside = lw.compare(lw.BinaryTotals([40_000, 40_600, 0], [1e6, 1e6, 1]), **terms).verdict
+    alone = lw.compare(lw.BinaryTotals([40_000, 40_600], 1e6), **terms).verdict
+    assert beside.money == alone.money
+    assert 'leaves out "C"' in beside.reason
+
+
+def test_a_wait_of_a_day_is_priced_where_traffic_is_heavy():
+    waiting = lw.compare(lw.BinaryTotals([381, 360], 4700), stakes=lw.Stakes(traffic=120e6, value=28)).waiting
+    assert waiting.worth_it
+    assert "one more day" in waiting.message

@@ -92,7 +92,7 @@ def test_a_thin_arm_is_neither_chosen_nor_in_the_way():
     assert judge([100, 0], [100_000, 20], split="any", lower_is_better=True).verdict.action == "inconclusive"
     beside = judge([200, 100, 0], [100_000, 100_000, 20], split="any")
     assert outcome(beside) == ("keep_control", "control", ["winner", "loser", "undecided"])
-    assert 'too little data to judge "c"' in beside.verdict.reason
+    assert 'leaves out "c", with too little data' in beside.verdict.reason
 
 
 def test_nothing_replaces_a_control_that_is_too_thin():

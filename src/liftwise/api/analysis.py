@@ -94,7 +94,7 @@ class Analyses(Exports, Mapping[str | None, Analysis]):
         return [found[name] for name in self]
 
     def __getitem__(self, test: str | None) -> Analysis:
-        return self._analyses[test]
+        return self._analyses[None if test is None else str(test)]  # names are text, even where ids were not
 
     def __iter__(self) -> Iterator[str | None]:
         return iter(self._analyses)

@@ -1,6 +1,6 @@
 """`analyze` and `analyze_many`: from rows to results."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
 from typing import Any, TypedDict, Unpack
 
@@ -74,9 +74,9 @@ def run(study: Study, *, name: str | None = None, progress: Progress | None = No
 
     judging = Terms(**terms)
     judging.deciding(study.metrics)  # refused now, not after a long scan
-    if isinstance(judging.split, Mapping) and not study.scope.arms:
+    if (planned_arms := getattr(judging.split, "keys", None)) and not study.scope.arms:
         # A planned arm with no rows must be there to fail the split check.
-        study = replace(study, scope=replace(study.scope, arms=tuple(map(str, judging.split))))
+        study = replace(study, scope=replace(study.scope, arms=tuple(map(str, planned_arms()))))
     tallies = scan(study, progress=progress)
     if name is not None:
         tallies = [replace(tally, name=name) for tally in tallies]

@@ -117,9 +117,15 @@ def arrange(tallies: Sequence[Tally], study: Study, terms: Terms) -> list[Test]:
     return tests
 
 
+def _label(value: object, arms: Sequence[str]) -> str:
+    """The arm that a value of the arm column names, such as False, 0 or "Control". Never a position."""
+    text = str(value)
+    alike = [arm for arm in arms if arm.casefold() in (text.strip().casefold(), f"{text}.0")]
+    return alike[0] if len(alike) == 1 else text
+
+
 def _arrange(tally: Tally, study: Study, terms: Terms) -> Test:
-    # An arm may be called 1, and so a number is a name here and never a position.
-    control = find_control(tally.arms, None if terms.control is None else str(terms.control))
+    control = find_control(tally.arms, None if terms.control is None else _label(terms.control, tally.arms))
     order = sorted(range(len(tally.arms)), key=lambda arm: arm != control)
     arms = [tally.arms[arm] for arm in order]
     shares = planned_shares(terms.split, arms)

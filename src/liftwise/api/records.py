@@ -54,7 +54,7 @@ def full_records(primary: Findings, metrics: Sequence[Findings], at: At, *, char
             "rule": rule,
             "stakes": _stakes_record(case.stakes),
             "waiting": _waiting_record(primary.outlook.tell(place)),
-            "checks": [check.to_dict() for check in checks_of(primary, metrics, place)],
+            "checks": [dict(check) for check in checks_of(primary, metrics, place)],
             "metrics": of_test,
         }
         records.append(record)

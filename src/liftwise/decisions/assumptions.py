@@ -43,11 +43,19 @@ def correlation(case: Case) -> Teller | None:
 
 
 def value(case: Case) -> Teller | None:
-    if case.stakes is None or case.stakes.value is not None or case.kind == "revenue":
+    if case.stakes is None:
         return None
-    message = (
-        "The metric is taken to be money already. If it is not, give what one unit is worth with --value."
-    )
+    if case.kind == "revenue" and case.stakes.value not in (None, 1):
+        message = (
+            f"Each 1 of revenue is counted as {number(case.stakes.value)} in money. "
+            "Unless that is a margin or an exchange rate, leave out --value."
+        )
+    elif case.kind != "revenue" and case.stakes.value is None:
+        message = (
+            "The metric is taken to be money already. If it is not, give what one unit is worth with --value."
+        )
+    else:
+        return None
     return _always(Check("value", "warn", message))
 
 
@@ -68,7 +76,8 @@ def lift(case: Case) -> Teller:
                 f"The mean of the lift is blank: {name} may be so near zero that a change relative to it "
                 "has no finite mean. The lift shown is its median."
             )
-            return Check("lift mean", "warn", message)
+            # A mean that is 3 to 10 standard errors from zero is ordinary. A control with no events is not.
+            return Check("lift mean", "warn" if comparison.posterior.positive else "pass", message)
         return None
 
     return tell

@@ -63,7 +63,7 @@ def _sample_size(decision: Decision) -> Teller:
             isinstance(measured, BinaryTotals)
             and 2 * measured.conversions[at].sum() > measured.units[at].sum()
         ):
-            what = "units expected not to convert"
+            what = "expected non-conversions"
         if not thin.any():
             unbounded = decision.at_end[at] and np.isnan(decision.loss_bound[at][0])
             note = ", though too few for the always-valid bounds" if unbounded else ""
@@ -117,6 +117,8 @@ def _guardrail(decision: Decision, position: int) -> Teller:
         )
         found = [f"shown for {harmful}"] * bool(harmful) + [f"not ruled out for {unclear}"] * bool(unclear)
         message = f"Any {harm} is ruled out." if not found else f"H{harm[1:]} is {', and '.join(found)}."
+        if unclear and not metric.comparison.known[at].all():
+            message += " The guardrail has no data to judge by."
         return Check("guardrail", "warn" if found else "pass", message)
 
     return tell

@@ -90,7 +90,7 @@ def _others(decision: Decision, at: At) -> Iterator[str]:
     if also := named(arms, decision.standings.acceptable[at] & (np.arange(len(arms)) != leader)):
         yield f"{also} would be acceptable too"
     if thin := named(arms, ~decision.enough[at] & ~decision.harmful[at]):
-        yield f"there is too little data to judge {thin}"
+        yield f"that leaves out {thin}, with too little data to judge"
 
 
 def _harms(decision: Decision, at: At) -> Iterator[str]:
@@ -144,12 +144,15 @@ def advice(decision: Decision, at: At, *, waiting_pays: bool) -> str | None:
 
 
 def money_sentence(case: Case, decision: Decision, at: At) -> str | None:
-    """The cost of shipping beside the cost of holding back, from the figures on show."""
+    """The cost of shipping beside the cost of holding back, among the arms that can be judged."""
     comparison, control = case.comparison, case.comparison.control
     if case.stakes is None or decision.leader[at] < 0:
         return None
     value, currency = case.yearly_value[at][0], case.stakes.currency
-    cost, gain = value * comparison.expected_loss[at], value * case.sign * comparison.diff[at]
+    loss = comparison.expected_loss[at]
+    if decision.case is case and not decision.enough[at].all():  # a thin arm's prior would swamp every risk
+        loss = np.where(np.isnan(among := decision.contest.expected_loss[at]), loss, among)
+    cost, gain = value * loss, value * case.sign * comparison.diff[at]
     arm = decision.leader[at]
     if arm == control:  # the variant that came nearest
         arm = np.argmax(np.where(decision.enough[at], np.fmax(gain, -np.inf), -np.inf))

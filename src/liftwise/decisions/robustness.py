@@ -5,6 +5,7 @@ from scipy.special import betainc, ndtr, stdtr
 
 from liftwise.checks import Check
 from liftwise.decisions.case import Case, pooled_mean
+from liftwise.decisions.evidence import MINIMUM, evidence
 from liftwise.decisions.reasons import outcome
 from liftwise.decisions.verdict import Decision
 from liftwise.decisions.wording import At, Teller, named, quoted
@@ -45,9 +46,11 @@ def mostly_prior(case: Case) -> Teller | None:
     totals, events = case.totals, _events(case.totals)
     flagged = np.zeros(totals.shape, dtype=bool)
     if events is not None:
-        flagged |= (
-            np.minimum(events, totals.units - events) if case.kind == "binary" else events
-        ) < FEW_EVENTS
+        rarer = np.minimum(events, totals.units - events) if case.kind == "binary" else events
+        # None in a thousand, where a hundred were expected, is a finding and not a lack of data.
+        small = evidence(totals, totals.units) < MINIMUM["binary"].before_end
+        small |= 100 * totals.units < totals.units.max(axis=-1, keepdims=True)
+        flagged |= small & (rarer < FEW_EVENTS)
     for arm, prior in _given_priors(case):
         worth = (
             prior.a + prior.b

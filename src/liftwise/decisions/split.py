@@ -29,7 +29,8 @@ def planned_shares(split: Split, arms: Sequence[str]) -> Floats | None:
         return np.array([1 / len(arms)] * len(arms))
     if isinstance(split, str) and split == "any":
         return None
-    if isinstance(split, Mapping):
+    if hasattr(split, "items"):  # a mapping, or a pandas Series
+        split = dict(split.items())
         if missing := [arm for arm in arms if arm not in map(str, split)]:
             _refuse_unknown(split, arms)
             raise InputError(f"the split has no share for {listed(missing)}. Give one for every arm.")

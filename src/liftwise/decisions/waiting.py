@@ -16,7 +16,7 @@ from liftwise.inference.arrays import Bools, Floats, divide
 from liftwise.inference.totals import NumericTotals
 
 YEAR = 365
-WEEKS = (1, 2, 4, 8, 13)  # one week can fail to pay where four do
+WAITS = (1, 3, 7, 14, 28, 56, 91)  # in days: one week can fail to pay where four do
 DAYS_TRIED = np.r_[1:14, 14:91:7, 91:YEAR:21].astype(float)
 TRIFLE = 0.001  # of the metric's yearly worth, where the user has not said what is too little
 _AS_NORMAL = 1e12  # units at which a Student-t posterior is Normal
@@ -61,9 +61,7 @@ class Outlook:
         if self.case.stakes is None:
             return Waiting(when, None, days)
         value, cost = (np.moveaxis(figure, 0, -1)[at].tolist() for figure in self._value_and_cost)
-        options = tuple(
-            Option(7 * weeks, v, c, v - c) for weeks, v, c in zip(WEEKS, value, cost, strict=True)
-        )
+        options = tuple(Option(wait, v, c, v - c) for wait, v, c in zip(WAITS, value, cost, strict=True))
         worth_it, message = self._weigh(at, max(options, key=lambda option: option.net), self.case.stakes)
         return Waiting(f"{message} {when}", worth_it, days, options)
 
@@ -76,7 +74,8 @@ class Outlook:
         if at_stake <= yearly_value * self._trifle[at][0] + stakes.weekly_cost:
             risk = f"Even in a dead heat, choosing {name} would risk only {money(at_stake, stakes.currency)}"
             return False, f"Stop: too little is at stake. {risk} a year."
-        span = "one more week" if best.days == 7 else f"{best.days // 7} more weeks"
+        length, unit = (best.days, "day") if best.days < 7 else (best.days // 7, "week")
+        span = f"one more {unit}" if length == 1 else f"{length} more {unit}s"
         gain, cost = money(best.value, stakes.currency), money(best.cost, stakes.currency)
         sums = f"{span} should gain {gain} and cost {cost}"
         if best.net > 0:
@@ -121,7 +120,7 @@ class Outlook:
         case, stakes, daily = self.case, self.case.stakes, self._daily_units
         assert stakes is not None
         assert daily is not None
-        days = 7.0 * np.reshape(WEEKS, (-1, *(1 for _ in case.shape)))
+        days = np.reshape(WAITS, (-1, *(1 for _ in case.shape)))
         yearly_value = case.yearly_value[..., 0]
         value = self._gain(days[..., None] * daily) * yearly_value * (1 - days / YEAR)
         # Meanwhile the test's units meet arms that are probably worse, and everyone else the control.

@@ -59,8 +59,8 @@ def race(posterior: Posterior, direction: int) -> tuple[Floats, Floats]:
 
     for nodes, crowding, ends, max_stretch, max_unresolved in ATTEMPTS:
         for tests in blocks((stretch < max_stretch) > settled, nodes * arms):
-            tests = tests if len(tests) < count else slice(None)
-            settle(tests, window[ends, tests], gauss_rule(nodes, crowding), max_unresolved)
+            at = tests if len(tests) < count else slice(None)  # a slice copies nothing
+            settle(at, window[ends, at], gauss_rule(nodes, crowding), max_unresolved)
         if np.count_nonzero(settled) == count:
             break
     else:

@@ -85,7 +85,7 @@ class Beta(Posterior):
         step = step * np.where(rare, 1.0, -1.0)
         change = np.where(rare, self.a, self.b) * step
         change -= total * np.log1p(expit(-abs(start)) * np.expm1(step))
-        return change
+        return np.asarray(change)
 
     def quantile(self, probability: Floats) -> Floats:
         return betaincinv(self.a, self.b, probability)

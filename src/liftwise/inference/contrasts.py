@@ -81,7 +81,7 @@ class _Contrasts:
             ]
         else:
             scale = np.array([1 + mean[1] / self.origin, np.ones(self.count)]) / abs(self.origin)
-            by_arm = [[mean, mean * scale], [variance, variance * scale**2], np.zeros((2, *mean.shape))]
+            by_arm = [[mean, mean * scale], [variance, variance * scale**2], [0 * mean, 0 * mean]]
         control, arm = np.array(by_arm).take(relative, axis=1).transpose(2, 0, 1, 3)
         centre, variance, third = arm[0] - control[0], arm[1] + control[1], arm[2] - control[2]
         sd, scores = np.sqrt(variance), scores[:, None]

@@ -85,7 +85,7 @@ class Curves:
             terms[1::2] *= u
             terms[::2] += terms[1::2]
             terms, u = terms[::2], u * u
-        return terms[0]
+        return np.asarray(terms[0])
 
 
 def solve(

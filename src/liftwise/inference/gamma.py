@@ -31,7 +31,8 @@ def log_gamma_spectrum(shape: Floats, frequency: Floats) -> Complexes:
     """ln E[exp(iω ln(G / shape))] for G ~ Gamma(shape): ln Γ(shape + iω) − ln Γ(shape) − iω ln shape."""
     ratio, turn = frequency / shape, 1j * frequency
     log_step = 0.5 * np.log1p(ratio * ratio) + 1j * np.arctan(ratio)
-    return (shape - 0.5 + turn) * log_step - turn + stirling_error(shape + turn) - stirling_error(shape)
+    moved = np.asarray(shape + turn, complex)
+    return np.asarray((moved - 0.5) * log_step - turn + stirling_error(moved) - stirling_error(shape))
 
 
 def log_gamma_reach(shape: Floats, score: Floats) -> tuple[Floats, Floats]:

@@ -42,7 +42,7 @@ def apply(matrix: Floats, values: Floats) -> Floats:
     """`matrix` times the first axis of `values`."""
     columns, most = values.reshape(len(values), -1), max(MAX_PRODUCT // matrix.size, 1)
     if columns.shape[1] <= most:
-        product = matrix.dot(columns)
+        product: Floats = matrix.dot(columns)
     else:
         product = np.empty(matrix.shape[:-1] + columns.shape[1:])
         for start in range(0, columns.shape[1], most):

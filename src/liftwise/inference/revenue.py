@@ -79,7 +79,7 @@ class Revenue(Posterior):
         rate = abs(log_expit(self.rate.landmark(rate_score)) - np.log(self.rate.mean))
         # s, not s + 1, since a loss weights the upper tail by its value.
         dear, cheap = log_gamma_reach(self.s, spend_score)
-        reach = (rate + np.where(score > 0, dear, cheap)).max(axis=0)
+        reach: Floats = (rate + np.where(score > 0, dear, cheap)).max(axis=0)
         return self._centre + np.minimum(np.copysign(reach, score), MAX_LOG_REACH)
 
     def density(self, start: Floats, step: Floats) -> Floats:
@@ -112,7 +112,7 @@ class Revenue(Posterior):
         """The characteristic function of position − centre."""
         shapes = np.array([self.a, self.a + self.b, self.s + 1])[:, None]
         buyers, units, spend = log_gamma_spectrum(shapes, frequency)
-        return np.exp(buyers - units + spend.conj())
+        return np.asarray(np.exp(buyers - units + spend.conj()))
 
     def quantile(self, probability: Floats) -> Floats:
         return quantile_by_table(self, probability)

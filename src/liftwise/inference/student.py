@@ -79,7 +79,7 @@ class Student(Posterior):
         error = stirling_error(np.array([half + 0.5, half]))
         peak = half * np.log1p(1 / self.df) - 0.5 + error[0] - error[1] - LOG_ROOT_TWO_PI
         z = (start - self.centre + step) / (scale * np.sqrt(self.df))
-        return np.exp(peak - (half + 0.5) * np.log1p(z * z)) / scale
+        return np.asarray(np.exp(peak - (half + 0.5) * np.log1p(z * z)) / scale)
 
     def quantile(self, probability: Floats) -> Floats:
         return self.centre + self.scale * stdtrit(self.df, probability)

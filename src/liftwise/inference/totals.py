@@ -57,7 +57,7 @@ class Totals(ABC):
                     if isinstance(values, np.ndarray)
                 }
                 place = f" of test {', '.join(map(str, test))}" if test else ""
-                raise InputError(f'arm "{arms[arm]}"{place} {complaint.format(**numbers)}')
+                raise InputError(f'arm "{arms[int(arm)]}"{place} {complaint.format(**numbers)}')
 
     def __getitem__(self, index: Index) -> Self:
         """The totals of some tests or arms, indexed like an array."""

@@ -88,7 +88,9 @@ def test_every_figure_is_near_a_coarse_reference(name):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_every_figure_matches_the_reference(name):
-    check_against_reference(name, points=2401, centres=1201, within=1e-6)
+    # With one conversion a difference reaches a rate of zero, a kink for the reference's grid.
+    points, centres = (7201, 401) if name == "one conversion" else (2401, 1201)
+    check_against_reference(name, points, centres, within=1e-6)
 
 
 @pytest.mark.parametrize("scale", [1e-5, 1e-3])

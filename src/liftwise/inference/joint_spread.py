@@ -8,7 +8,7 @@ from liftwise.inference.arrays import Floats, Ints
 from liftwise.inference.curves import solve
 from liftwise.inference.joint import Joint
 
-LAST_STEP = 5e-5  # of a secant, in standard deviations; the error after it is about a hundredth of that
+LAST_STEP = 1e-6  # of a secant, in standard deviations
 DRAW_CELLS = 32  # in each panel
 _BEND = np.array([-14, -5, 0, 5])  # where ln(eˣ + d) turns from ln d to x, about x = ln d
 

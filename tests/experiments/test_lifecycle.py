@@ -3,7 +3,7 @@
 import csv
 import json
 import runpy
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from pathlib import Path
 
 import numpy as np
@@ -77,6 +77,15 @@ def test_each_version_has_its_own_exposures_and_events(tmp_path):
     assert checks(current)["units in several arms"].status == "pass"  # though ann changed arm
     assert "50%" in checks(current)["carried over"].message
     assert [version["current"] for version in revised.analyze(1).records()[0]["versions"]] == [True, False]
+
+
+def test_a_version_that_is_yet_to_start_points_to_the_one_before(tmp_path):
+    planned = load(tmp_path, CHECKOUT + SECOND)
+    planned.revise(note="Next", start=datetime(2999, 3, 8, tzinfo=UTC))
+    banner = " ".join(str(planned.analyze()).split("\n\n")[0].split())
+    assert "Version 3 counts units from 2999-03-08, and has none yet" in banner
+    assert "--version 2" in banner
+    assert "none yet" not in str(planned.analyze(2))
 
 
 @pytest.mark.parametrize("version", [0, 3, -1, "1", True])

@@ -2,6 +2,7 @@ import re
 import shutil
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from support.pages import HOSTILE, Page
 
@@ -24,6 +25,15 @@ def test_an_invalid_test_leads_with_its_failure_and_promises_no_money():
     text = lw.compare(totals, stakes=lw.Stakes(traffic=1e6, value=50, currency="£")).to_html()
     assert headings(text)[1:3] == ["Before you rely on this", "Metrics"]
     assert "Impact a year" not in text
+
+
+@pytest.mark.parametrize(("arms", "headline"), [(["control", "b"], "Keep control"), (["x", "y"], "Ship x")])
+def test_the_tiles_describe_the_arm_that_the_verdict_names(arms, headline):
+    frame = pa.table({"arm": arms, "users": [20_000, 20_000], "bought": [2400, 2000]})
+    text = lw.analyze(frame, arm="arm", count="users", metrics=[lw.Binary("bought")]).to_html()
+    assert headings(text)[0] == headline
+    tiles = dict(re.findall("<dt>(.*?)</dt><dd><b>(.*?)</b>", text))
+    assert (tiles["Rate"], tiles["Chance to be best"]) == ("12.00%", "&gt;99.9%")
 
 
 def test_names_stay_text_and_nothing_is_linked(hostile):

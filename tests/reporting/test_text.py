@@ -17,7 +17,8 @@ def rows(text, start):
 def test_the_verdict_and_the_money_come_before_any_table(winner):
     opening = to_text(winner.records()).split("\n\n")[0]
     assert opening.startswith("Ship b\n")
-    assert "£1,000,000 a year" in opening
+    assert "\nIt is worth about £1,000,000 a year" in opening
+    assert winner.verdict.money.startswith("Ship b: it is worth")
 
 
 def test_the_table_holds_the_reference_figures():
@@ -100,7 +101,7 @@ def test_many_tests_state_a_shared_assumption_once():
 
 
 def test_versions_show_their_shares_and_which_is_analysed():
-    first = {"number": 1, "start": "2026-03-01T00:00:00+00:00", "end": "2026-03-08T09:30:00+00:00"}
+    first = {"number": 1, "start": "2026-03-01T00:00:00+00:00", "end": "2026-03-08T09:30:00.123456Z"}
     second = {"number": 2, "start": first["end"], "end": None}
     history = [
         first | {"split": {"a": 9, "b": 1}, "note": None, "current": False},

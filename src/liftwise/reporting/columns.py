@@ -36,6 +36,10 @@ def estimate(kind: str, field: str, arm: Record) -> tuple[str, str]:
     return value, f"{start.removesuffix(' pp')} to {end}"
 
 
+def chance_best(cells: Sequence[str]) -> Column:
+    return Column("Chance to be best", cells, meaning="that it is truly better than every other arm.")
+
+
 @dataclass(frozen=True)
 class Columns:
     """The columns on offer for rows of one metric's arms: overall, or by segment or day."""
@@ -49,6 +53,12 @@ class Columns:
     def units(self) -> Column:
         cells = [formats.count(arm["units"]) for arm in self.arms]
         return Column("Units", cells, meaning="how many users, sessions or the like were in the arm.")
+
+    def own_units(self) -> Column:
+        """For a table that has no row for the control."""
+        return replace(
+            self.units(), label="Arm's units", meaning=f"those of {self._baseline} are not counted."
+        )
 
     def mean(self) -> Column:
         meaning = "the best estimate, which with little data differs from the raw figure."
@@ -76,8 +86,7 @@ class Columns:
         return Column("Chance to beat", cells, meaning=f"that the arm is truly better than {self._baseline}.")
 
     def chance_best(self) -> Column:
-        cells = [formats.probability(arm["prob_best"]) for arm in self.arms]
-        return Column("Chance to be best", cells, meaning="that it is truly better than every other arm.")
+        return chance_best([formats.probability(arm["prob_best"]) for arm in self.arms])
 
     def status(self) -> Column:
         cells = [arm["status"] or formats.UNKNOWN for arm in self.arms]

@@ -1,12 +1,13 @@
 """What a result says, and in which order: the plain words first, the statistics after."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from liftwise import formats
 from liftwise.reporting import tables
 from liftwise.reporting.blocks import Banner, Block, Checks, Heading, Record, Text, Tone
-from liftwise.reporting.records import measured, name_of, primary, segment_groups, view
+from liftwise.reporting.records import measured, name_of, segment_groups, view
 
 _HEADLINES: dict[str, tuple[str, Tone]] = {
     "ship": ("Ship {}", "good"),
@@ -54,11 +55,25 @@ def _one(record: Record) -> Iterator[Block]:
 
 
 def verdict(record: Record) -> Banner:
-    found, metric = record["verdict"], primary(record)
+    found = record["verdict"]
     headline, tone = _HEADLINES[found["action"]]
-    arm = found["arm"] or (metric["control"] if metric else "")
-    lines = [line for line in (found["reason"], found["money"]) if line]
-    return Banner(headline.format(arm), lines, tone, [found["advice"]] if found["advice"] else [])
+    title, lines = headline.format(found["arm"]), [found["reason"]]
+    if money := found["money"]:  # made to stand alone, it may open with the title again
+        money = money.removeprefix(f"{title}: ")
+        lines.append(re.sub("^it (?=(is worth|would lose) about )", "It ", money))
+    advice = _not_begun(record) or found["advice"]
+    return Banner(title, lines, tone, [advice] if advice else [])
+
+
+def _not_begun(record: Record) -> str | None:
+    """A version that is new or only planned has no units, and that is no sign of a fault."""
+    shown = next((version for version in record.get("versions") or () if version["current"]), None)
+    if shown is None or shown["start"] is None or measured(record):
+        return None
+    number = shown["number"]
+    earlier = f" For the one before it, use --version {number - 1} (version={number - 1} in Python)."
+    start = tables.when(shown["start"])
+    return f"Version {number} counts units from {start}, and has none yet.{earlier if number > 1 else ''}"
 
 
 def metric_heading(metric: Record) -> Heading:

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from liftwise.reporting import method, outline, tables
-from liftwise.reporting.blocks import Banner, Block, Record, Table, Text
+from liftwise.reporting.blocks import Banner, Block, Column, Record, Table, Text
 from liftwise.reporting.columns import Columns
-from liftwise.reporting.records import focus, measured, name_of, primary, segment_groups, view
+from liftwise.reporting.records import focus, measured, name_of, named, primary, segment_groups, view
 
 _MOST_TESTS_CHARTED = 5
 _MOST_TESTS_DETAILED = 100
@@ -30,9 +30,9 @@ class Folded:
 
 @dataclass(frozen=True)
 class Tiles:
-    """Headline figures: a label, a value and a note each."""
+    """Headline figures: columns of one cell, each with its interval or else its meaning."""
 
-    tiles: Sequence[tuple[str, str, str]]
+    columns: Sequence[Column]
 
 
 @dataclass(frozen=True)
@@ -96,27 +96,24 @@ class _Test:
     def _tiles(self) -> Iterator[Part]:
         if not (metric := self._deciding()):
             return
-        arm = focus(self.record, metric)
-        if arm["prob_best"] is None:
+        decided = self.record["verdict"]["arm"] is not None
+        arm = named(self.record, metric["arms"]) if decided else focus(self.record, metric)
+        if arm is None or arm["prob_best"] is None:
             return
-        of = Columns(metric, [arm])
-        columns = [of.change(), of.chance_to_beat()]
-        if len(metric["arms"]) > 2:
-            columns.append(of.chance_best())
-        if arm["impact"] is not None:
-            columns.append(of.impact(self.record["stakes"]["currency"]))
-        tiles = [
-            (
-                column.label,
-                column.cells[0],
-                f"{ends.label}: {ends.cells[0]}" if (ends := column.interval) else column.meaning,
-            )
-            for column in columns
-        ]
+        of, stakes = Columns(metric, [arm]), self.record.get("stakes")
+        if arm["arm"] == metric["control"]:  # it has no lift over itself
+            risk = of.expected_cost(stakes["currency"]) if stakes else of.expected_loss()
+            against, columns = "", [of.mean(), of.chance_best(), risk]
+        else:
+            against, columns = f' against "{metric["control"]}"', [of.change(), of.chance_to_beat()]
+            if len(metric["arms"]) > 2:
+                columns.append(of.chance_best())
+            if stakes and arm["impact"] is not None:
+                columns.append(of.impact(stakes["currency"]))
         days = [day["day"] for day in view(metric, "timeline")]
         period = f", from {days[0]} to {days[-1]}" if days else ""
-        yield Text(f'{metric["name"]}: "{arm["arm"]}" against "{metric["control"]}"{period}', quiet=True)
-        yield Tiles(tiles)
+        yield Text(f'{metric["name"]}: "{arm["arm"]}"{against}{period}', quiet=True)
+        yield Tiles(columns)
 
     def _stakes(self) -> Iterator[Part]:
         if (metric := self._deciding()) and self.record.get("stakes"):

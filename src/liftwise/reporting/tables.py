@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import datetime
 
 from liftwise import formats
 from liftwise.reporting.blocks import Column, Record, Table
-from liftwise.reporting.columns import Columns, estimate
+from liftwise.reporting.columns import Columns, chance_best, estimate
 from liftwise.reporting.records import challengers, focus, label, name_of, named, primary
 
 ACTIONS = {
@@ -39,8 +40,8 @@ def risk(metric: Record, rule: Record) -> Table:
 
 def statistics(metric: Record) -> Table:
     of = Columns(metric, metric["arms"])
-    priors = Column("Prior", [_prior(arm.get("prior")) for arm in metric["arms"]], words=True)
-    priors = replace(priors, meaning="what was believed before the test.")
+    cells = [_prior(arm.get("prior")) for arm in metric["arms"]]
+    priors = Column("Prior", cells, words=True, meaning="what was believed before the test.")
     return Table([of.names(), of.difference(), of.mean_lift(), of.expected_loss(), priors], "More figures")
 
 
@@ -67,8 +68,8 @@ def segments(metric: Record, by: str, group: Sequence[Record]) -> Table:
     if any(arm.get("pooled_lift") is not None for arm in of.arms):
         own = replace(own, label="Own lift", meaning="from that segment's data alone.")
         own = replace(own, interval=own.interval and replace(own.interval, minor=True))
-        return Table([*names, of.units(), of.pooled_lift(), own], title)
-    return Table([*names, of.units(), own, of.chance_to_beat()], title)
+        return Table([*names, of.own_units(), of.pooled_lift(), own], title)
+    return Table([*names, of.own_units(), own, of.chance_to_beat()], title)
 
 
 def _stack(
@@ -90,7 +91,7 @@ def timeline(record: Record, metric: Record, *, rows: int) -> Table:
     columns = [Column("Day", [day["day"] for day in days], words=True)]
     if len({day.get("version") for day in days}) > 1:
         columns.append(Column("Version", [formats.count(day["version"]) for day in days]))
-    columns += [of.units(), of.change(), of.chance_best()]
+    columns += [of.own_units(), of.change(), of.chance_best()]
     if any(day.get("action") for day in days):
         columns.append(Column("Verdict", [ACTIONS[day["action"]] for day in days], words=True))
     return Table(columns, f'{metric["name"]} over time: "{name}" against "{metric["control"]}"')
@@ -113,12 +114,16 @@ def waiting(options: Sequence[Record], currency: str | None) -> Table:
     )
 
 
+def when(moment: str | None) -> str:
+    """A time in UTC, to the second. Midnight is just its date."""
+    if not moment:
+        return ""
+    return f"{datetime.fromisoformat(moment):%Y-%m-%d %H:%M:%SZ}".removesuffix(" 00:00:00Z")
+
+
 def versions(history: Sequence[Record]) -> Table:
     def column(heading: str, cells: Sequence[str]) -> Column:
         return Column(heading, cells, words=True)
-
-    def when(moment: str | None) -> str:
-        return str(moment or "").replace("T", " ").replace("+00:00", "Z").replace(" 00:00:00Z", "")
 
     def shares(split: Record) -> str:
         return ", ".join(f"{arm} {formats.percent(x / sum(split.values()))}" for arm, x in split.items())
@@ -147,7 +152,7 @@ def overview(records: Sequence[Record]) -> Table:
             ),
             Column("Units", units, minor=True),
             Column("Lift", change, meaning="that arm's change from the baseline, as a share of it."),
-            Column("Chance to be best", best, meaning="that it is truly better than every other arm."),
+            chance_best(best),
         ]
     )
 

@@ -1,9 +1,13 @@
 """A matplotlib renderer for SVG that belongs in a page.
 
-matplotlib's own SVG backend takes its ids' salt and its treatment of text from rcParams, which a
-server's threads share. This one has no ids and no settings, so one figure always gives the same
-bytes. Text stays text, in the page's font and colour. Positions across are percentages, so a chart
-widens with the page while its labels and markers keep their size.
+Text stays text, in the page's font and colour. matplotlib's own backend can do that much, but not this:
+
+- Positions across are percentages, so a chart widens with the page while its labels and markers keep
+  their size. Its SVG scales as a whole: labels run from 10 px on a phone to 23 px on a tablet.
+- Paint is set by attributes. It writes `style=`, which the web app's content security policy blocks,
+  and a `*` rule that reaches the whole page.
+- There are no ids and no settings, so one figure always gives the same bytes. Its ids repeat from chart
+  to chart, and it is set through rcParams, which every thread of the user's program shares.
 """
 
 # ruff: noqa: N803

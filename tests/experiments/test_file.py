@@ -93,6 +93,7 @@ MISTAKES = [
     (CHECKOUT + PHASE + "split = { control = 1, c = 1 }", r"versions\[1\]: phases\[1\] .* new version"),
     (CHECKOUT + PHASE + "split = { control = 1, b = 0 }", r"versions\[1\]: phases\[1\] .* new version"),
     (CHECKOUT + 2 * (PHASE + "split = { control = 1, b = 2 }\n"), r"versions\[1\].phases\[2\].start"),
+    (CHECKOUT + "[ids]\nuser = ''", "ids.user is empty"),
     (CHECKOUT + "[connection]\ntimeout = 5", "connection: give exactly one"),
     ("#" * 5_000_001, "too large"),
 ]

@@ -9,7 +9,6 @@ control=numerator:4.1,numerator_sd:21,denominator:0.09,denominator_sd:0.35,units
 import re
 from collections.abc import Mapping, Sequence
 
-from liftwise.api.compare import Priors, default_name
 from liftwise.decisions.split import Split
 from liftwise.decisions.wording import joined, quoted
 from liftwise.errors import InputError
@@ -27,6 +26,8 @@ COUNTS = ("conversions", "buyers", "units")
 PRIOR_FORMS = "beta:A,B, normal:MEAN,SD or lift:SCALE"
 
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
+_DOTTED_THOUSANDS = re.compile(r"\+?[1-9]\d{0,2}(\.\d{3})+")
+_REST_OF_A_SHARE = re.compile(r"\d+%?,(?!\d{3}\D)")  # the 5 of a=33,5,b=66, but not "1,000 points"
 _SPELLINGS = (
     "NAME=CONVERSIONS/UNITS, as in control=381/4717, or name each number, as in "
     "control=mean:52.1,sd:19.4,units:4717 or control=revenue:13908,buyers:122,units:21306"
@@ -36,6 +37,10 @@ _SPELLINGS = (
 def parse_number(text: str, what: str, *, whole: bool = False) -> float:
     """A number, with commas between thousands where they cannot be a decimal comma."""
     text = text.strip()
+    if whole and _DOTTED_THOUSANDS.fullmatch(text):  # 20.000 would pass for 20
+        raise InputError(
+            f"{what} is {quoted(text[:60])}, where a point may set off thousands. Write digits alone."
+        )
     grouped = _GROUPED.fullmatch(text) and (whole or "." in text or text.count(",") > 1)
     try:
         return float(text.replace(",", "") if grouped else text)
@@ -48,6 +53,8 @@ def parse_totals(words: Sequence[str]) -> tuple[Totals, list[str]]:
     """The totals and the arms' names, from one word an arm. The numbers' names tell the kind of metric."""
     if not words:
         raise InputError(f"give the totals of two or more arms. Write each as {_SPELLINGS}.")
+    from liftwise.api.compare import default_name  # a split is read without loading the statistics
+
     arms, typed = [], []
     for position, word in enumerate(words):
         name, _, numbers = word.rpartition("=")
@@ -92,10 +99,12 @@ def totals_from(kind: str, arms: Sequence[str], typed: Sequence[Mapping[str, str
             for side in ("numerator", "denominator")
         )
         return RatioTotals(top, bottom, columns.get("correlation"))
-    totals: Totals = {"binary": BinaryTotals, "numeric": NumericTotals, "revenue": RevenueTotals}[kind](
-        **columns
-    )
-    return totals
+    kinds: dict[str, type[Totals]] = {
+        "binary": BinaryTotals,
+        "numeric": NumericTotals,
+        "revenue": RevenueTotals,
+    }
+    return kinds[kind](**columns)
 
 
 def parse_split(text: str | None) -> Split:
@@ -105,13 +114,18 @@ def parse_split(text: str | None) -> Split:
     if text.strip().lower() == "any":
         return "any"
     if "=" not in text:
-        return [_share(share) for share in re.split("[,/]", text)]
+        return [_share(share) for share in text.split("/" if "/" in text else ",")]
     shares: dict[str, float] = {}
     pending: list[str] = []
     for part in text.split(","):  # a part with no share belongs to a name with a comma in it
         pending.append(part)
         if "=" in part:
             name, _, share = ",".join(pending).rpartition("=")
+            if shares and _REST_OF_A_SHARE.match(name):
+                raise InputError(
+                    f"the split has a comma within a share, or an arm named {quoted(name[:60])}. "
+                    "Write decimals with a point, and put a space before such a name."
+                )
             if name.strip() in shares:
                 raise InputError(f"the split names {quoted(name.strip())} twice. Give each arm one share.")
             shares[name.strip()], pending = _share(share), []
@@ -124,11 +138,11 @@ def _share(text: str) -> float:
     return parse_number(text.strip().removesuffix("%"), "a share in the split")
 
 
-def parse_priors(words: Sequence[str]) -> Priors:
+def parse_priors(words: Sequence[str]) -> ArmPrior | LiftPrior | dict[str, ArmPrior | None] | None:
     """One prior for the test, such as `beta:10,90`, or some by arm, such as `control=beta:10,90`."""
     by_arm: dict[str, ArmPrior | None] = {}
     for word in words:
-        arm, _, text = word.rpartition("=")
+        arm, _, text = map(str.strip, word.rpartition("="))
         prior = _prior(text)
         if not arm and len(words) == 1:
             return prior
@@ -141,7 +155,7 @@ def parse_priors(words: Sequence[str]) -> Priors:
 
 
 def _prior(text: str) -> ArmPrior | LiftPrior:
-    family, _, numbers = text.strip().lower().partition(":")
+    family, _, numbers = text.lower().partition(":")
     match family, [parse_number(part, "a number in the prior") for part in numbers.split(",") if numbers]:
         case "beta", [a, b]:
             return BetaPrior(a, b)

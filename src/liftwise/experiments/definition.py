@@ -39,6 +39,8 @@ class Definition:
             raise InputError("an experiment is one test, so leave out `test`. Pick its rows with `where`.")
         if not set(self.ids) <= set(get_args(Stickiness)):
             raise InputError("`ids` names the id columns of user, session and page_view, and nothing else.")
+        if unnamed := [kind for kind, column in self.ids.items() if not column]:
+            raise InputError(f"ids.{unnamed[0]} is empty. Name the column that holds that id.")
         require_probability("level", self.level, 0)
         scope = self.study.scope
         if self.versions and (scope.start or scope.arms or scope.phases):

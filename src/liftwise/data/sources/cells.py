@@ -17,7 +17,8 @@ BLANKS = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n")
 LARGEST = 1e150  # its square is still a float
 
 ISO_NAIVE = "[0-9]{4}-[0-9]{2}-[0-9]{2}([ T][0-9]{1,2}:[0-9]{2}(:[0-9]{2}([.][0-9]+)?)?)?"
-ISO_INSTANT = "[0-9]{4}-[0-9]{2}-[0-9]{2}[ T][0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?(Z| UTC|[+-][0-9:]{2,5})"
+_OFFSET = "(Z| UTC|[+-][01][0-9](:?[0-5][0-9])?)"
+ISO_INSTANT = "[0-9]{4}-[0-9]{2}-[0-9]{2}[ T][0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?" + _OFFSET
 _PLAIN_NUMBER = " *[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?[0-9]{1,2})? *"
 _YES = "1([.]0*|,00?)?|t|true|y|yes|wahr|vrai|verdadero"
 _NO = "0([.,]0*)?|f|false|n|no|falsch|faux|falso"
@@ -124,7 +125,8 @@ def iso_time(text: exp.Expr, zone: str, dialect: str) -> exp.Expr:
     # LIKE takes the commonest forms at a fraction of a regular expression's cost.
     return sql(
         "CASE WHEN x LIKE '____-__-_____:__:__' OR x LIKE '____-__-__' THEN wall"
-        " WHEN x LIKE '____-__-__T%Z' THEN utc WHEN is_naive THEN wall WHEN is_instant THEN instant END",
+        " WHEN x LIKE '____-__-__T%Z' AND NOT x LIKE '% %' THEN utc"  # a zone's name may end in Z too
+        " WHEN is_naive THEN wall WHEN is_instant THEN instant END",
         x=text,
         wall=from_wall(naive, zone, dialect),
         utc=naive,

@@ -31,7 +31,7 @@ _DIGITS = {
 
 _CLOCK = re.compile(
     r"(?P<join>T|,? +)[0-9]{1,2}:[0-9]{2}(?P<seconds>:[0-9]{2}(?P<fraction>[.,][0-9]{1,6})?)?"
-    r"(?P<half> ?[AaPp][Mm])?(?P<gap> ?)(?:(?P<utc>Z|UTC|GMT)|(?P<offset>[-+][0-9]{2}:?[0-9]{2}))?$"
+    r"(?P<half> ?[AaPp][Mm])?(?P<gap> ?)(?:(?P<utc>Z|UTC|GMT)|(?P<offset>[-+][01][0-9]:?[0-5][0-9]))?$"
 )
 _NUMERIC_DATE = re.compile(r"([0-9]{1,2})([-/.] ?)([0-9]{1,2})\2([0-9]{4}|[0-9]{2})")
 _PLAIN_DATES = (

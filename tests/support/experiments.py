@@ -1,46 +1,18 @@
 """Experiments for tests: a small file to vary, and generated traffic."""
 
+import re
+import runpy
 from datetime import UTC, datetime
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 import liftwise as lw
 
-HEAD = """\
-format = 1
-name = "checkout"
-"""
-TABLES = """
-[exposures]
-source = "exposures.csv"      # relative to this file
-unit = "user_id"
-arm = "variant"
-time = "seen_at"
-
-[events]
-source = "events.csv"
-unit = "user_id"
-time = "at"
-name = "event"
-
-[[metrics]]
-name = "purchase rate"
-kind = "binary"
-event = "purchase"
-
-[[metrics]]
-name = "revenue per user"
-kind = "revenue"
-event = "purchase"
-column = "amount"
-"""
-VERSION = """
-[[versions]]                  # the last one is current
-start = 2026-03-01T00:00:00Z
-split = { control = 50, b = 50 }
-"""
-CHECKOUT = HEAD + TABLES + VERSION
+_EXAMPLE = runpy.run_path(Path(__file__).parents[2] / "examples" / "generate.py")["EXPERIMENT"]
+CHECKOUT = _EXAMPLE.replace("[[versions]]", "[[versions]]  # a comment, which every change must keep")
+HEAD, TABLES, VERSION = re.split(r"(?=\n\[exposures]|\n\[\[versions]])", CHECKOUT)
 EVEN = {"control": 50, "b": 50}
 
 

@@ -10,7 +10,6 @@ from liftwise.data.study import Study
 from liftwise.decisions.rule import Rule, Stakes
 from liftwise.errors import InputError
 from liftwise.experiments import editing, file, storage
-from liftwise.experiments.allocation import Allocation, checked_floor, propose
 from liftwise.experiments.assignment import Assigner, Time
 from liftwise.experiments.definition import Definition
 from liftwise.experiments.keys import under
@@ -18,6 +17,7 @@ from liftwise.experiments.versions import Phase, Stickiness, Version, live_arms
 
 if TYPE_CHECKING:
     from liftwise.api.analysis import Analysis
+    from liftwise.experiments.allocation import Allocation
 
 Progress = Callable[[float | None], None]
 
@@ -161,11 +161,13 @@ class Experiment(Assigner):
         apply: bool = False,
         start: Time | None = None,
         progress: Progress | None = None,
-    ) -> Allocation:
+    ) -> "Allocation":
         """The next split by Thompson sampling, no arm below `floor`.
 
         `apply` records it as a phase, from now or from `start`.
         """
+        from liftwise.experiments.allocation import checked_floor, propose  # assigning needs no statistics
+
         version = self.definition.version(self._current_number())
         if len(live_arms(version.split)) < 2 or not version.split[version.arms[0]]:
             raise InputError("allocation needs traffic on the control and on another arm. Revise the split.")

@@ -1,4 +1,8 @@
-"""TOML tables into the dataclasses that already describe them, with errors that name the key."""
+"""TOML tables into the dataclasses that already describe them, with errors that name the key.
+
+pydantic checks each value, but not whole tables. In strict mode it takes no dict for a plain dataclass,
+and in lax mode it reads `start = 20260301` as a day in 1970 and `covariate = 7` as seven seconds.
+"""
 
 import dataclasses
 from collections.abc import Callable, Collection, Iterator, Mapping

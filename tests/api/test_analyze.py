@@ -170,3 +170,62 @@ def test_the_control_may_be_given_as_the_column_holds_it(labels, control, name):
 
 def test_a_numbered_test_is_found_by_its_number():
     assert analyze_many((7, "a", 1, 8), (7, "b", 1, 8))[7].name == "7"
+
+
+def test_a_guardrail_needs_a_control():
+    metrics = [lw.Binary("bought"), lw.Binary("bought", name="again", margin=0.01)]
+    with pytest.raises(lw.InputError, match="Name it with --control"):
+        analyze(arm_rows(blue=(5, 50), red=(6, 50)), metrics)
+
+
+@pytest.mark.parametrize(
+    ("option", "cure"), [("test", "analyze_many"), ("prior", "on the metric"), ("units", "unit, ")]
+)
+def test_a_misplaced_option_says_where_it_goes(option, cure):
+    with pytest.raises(lw.InputError, match=cure):
+        analyze(arm_rows(control=(5, 50), b=(6, 50)), **{option: "arm"})
+
+
+def three_days(last_rate, last_crashes):
+    """Daily totals in which b narrowly wins at a horizon of 20,000, and a large third day follows."""
+    days = [(10_000, 440, 100), (10_000, 440, 100), (100_000, last_rate * 1000, last_crashes)]
+    rows = [
+        row
+        for day, (units, bought, crashes) in enumerate(days, 1)
+        for row in [("control", day, units, units * 0.04, units / 100), ("b", day, units, bought, crashes)]
+    ]
+    frame = pd.DataFrame(rows, columns=["arm", "day", "units", "bought", "crashes"])
+    metrics = [lw.Binary("bought"), lw.Binary("crashes", lower_is_better=True, margin=0.005)]
+    frame["day"] = "2026-03-0" + frame.day.astype(str)
+    return analyze(frame, metrics, count="units", time="day", rule=lw.Rule(horizon=20_000))
+
+
+@pytest.mark.parametrize(
+    ("last_rate", "last_crashes", "action"),
+    [(4, 1000, "ship"), (3, 1000, "keep_control"), (4.4, 3000, "keep_control")],
+)
+def test_the_verdict_at_the_horizon_stands_unless_later_data_overturn_it(last_rate, last_crashes, action):
+    analysis = three_days(last_rate, last_crashes)
+    assert [day["action"] for day in analysis.timeline()[::2]] == ["continue", "ship", action]
+    assert analysis.verdict.action == action
+    (note,) = [check.message for check in analysis.checks if check.name == "horizon"]
+    assert ("overturned" in note) == (action != "ship")
+
+
+def test_money_counts_only_the_units_that_have_the_metric():
+    frame = arm_rows(control=(100, 1000), b=(100, 1000))
+    frame["order"] = np.where(frame.bought, np.tile([39, 41], 1000) + 5 * (frame.arm == "b"), np.nan)
+    analysis = analyze(frame, [lw.Numeric("order")], stakes=lw.Stakes(traffic=1000, value=1))
+    assert analysis["order"].impact[1] == pytest.approx(100 * 5)
+    assert any(check.name == "coverage" for check in analysis.checks)
+
+
+@pytest.mark.parametrize(("buyers", "noted"), [(400, False), (200, True)])
+def test_a_ratio_whose_denominator_moves_is_noted(buyers, noted):
+    frame = arm_rows(control=(400, 4000), b=(buyers, 4000)).assign(
+        money=lambda rows: rows.bought * rows.index
+    )
+    assert (
+        any(check.name == "denominator" for check in analyze(frame, [lw.Ratio("money", "bought")]).checks)
+        == noted
+    )

@@ -82,13 +82,30 @@ def test_rows_of_totals_of_every_kind(run, tmp_path):
         ("users.csv --arm variant --binary purchased --version 1", "for an experiment file"),
         ("users.csv --arm variant --binary purchased --time day --start March", "2026-03-01"),
         ("users.csv --arm variant --binary purchased --events events.csv", "needs the exposures' --unit"),
-        ("checkout.toml --arm variant", "set --arm there"),
+        ("checkout.toml --arm variant", "--arm describes the data"),
     ],
 )
 def test_bad_usage_says_what_to_change(run, here, words, message):
     status, said = run(*words.split())
     assert status == 2
     assert message in said
+
+
+def test_flags_are_laid_over_an_experiment_file(run, here):
+    (test,) = run("checkout.toml", "--by", "country", "--primary", "revenue per user", "--control", "b")
+    assert [metric["role"] for metric in test["metrics"]] == ["secondary", "primary"]
+    assert (test["metrics"][1]["control"], len(test["metrics"][1]["segments"])) == ("b", 4)
+    assert run("checkout.toml", "--split", "control=70,b=30")[0]["verdict"]["action"] == "invalid"
+
+
+def test_a_files_value_stays_with_its_own_metric(run, example_files, tmp_path):
+    text = (example_files / "checkout.toml").read_text().replace('source = "', f'source = "{example_files}/')
+    (path := tmp_path / "priced.toml").write_text(f"{text}[stakes]\ntraffic = 1000\nvalue = 28\n")
+    for words in [], ["--primary", "revenue per user"]:
+        rate, revenue = (metric["arms"][1] for metric in run(path, *words)[0]["metrics"])
+        assert (rate["impact"], revenue["impact"]) == pytest.approx(
+            (28_000 * rate["diff"], 1000 * revenue["diff"])
+        )
 
 
 @pytest.mark.public_data

@@ -122,7 +122,7 @@ def test_an_exact_tie_at_the_end_loses_just_the_tolerance(split):
 def test_assurance_tolerances_and_thresholds_keep_their_promise(goal):
     plan = lw.plan(NUMERIC, lift=0.05, **goal)
     runs = lw.Runs(count=5_000, looks=1) if plan.rule.final else lw.Runs(count=2_500)
-    simulation = lw.simulate(NUMERIC, lift=0.05, runs=runs, **goal)
+    simulation = lw.simulate(NUMERIC, lift=0.05, runs=runs, **goal | {"rule": plan.rule})
     assert (simulation.power if plan.rule.final else simulation.early_power) == pytest.approx(0.8, abs=0.03)
 
 

@@ -122,7 +122,7 @@ def test_timed_rows_keep_the_verdict_of_the_horizon():
     result = with_context(days[-1], lw.Rule(horizon=8000), timeline=days)
     assert result.daily_actions.tolist() == ["continue", "ship", "ship", "ship"]
     assert result.prob_best == pytest.approx([0.5, 0.5])
-    assert "as it stood there, at 10,000" in result.checks[-1].message
+    assert "as it stood on the day it got there" in result.checks[-1].message
     final = with_context(days[-1], FINAL, timeline=days)
     assert final.daily_actions.tolist() == ["continue", "continue", "continue", "inconclusive"]
 

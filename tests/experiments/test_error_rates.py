@@ -7,7 +7,7 @@ import pytest
 
 from liftwise.decisions.case import Case
 from liftwise.decisions.drift import check_drift
-from liftwise.decisions.verdict import decide
+from liftwise.decisions.timing import decide
 from liftwise.experiments.allocation import chances, thompson_shares
 from liftwise.inference.comparison import Comparison
 from liftwise.inference.moments import Moments

@@ -11,6 +11,7 @@ from liftwise.data.sources import Source
 from liftwise.data.study import Events, Rows, Scope, Study, Visitors
 from liftwise.decisions.rule import Rule, Stakes
 from liftwise.decisions.split import Split
+from liftwise.errors import InputError
 
 Progress = Callable[[float | None], None]
 
@@ -46,7 +47,7 @@ def analyze(source: Source, *, arm: str, metrics: Sequence[Metric], **options: U
     `visitors` join a second source, and `scope` sets the start, end, time zone and conversion window.
     `control`, `split`, `rule`, `stakes` and `level` are as for `compare`.
     """
-    (analysis,) = _analyze(source, metrics, {"arm": arm, **options}).values()
+    (analysis,) = _analyze(source, metrics, options, arm=arm).values()
     return analysis
 
 
@@ -57,10 +58,19 @@ def analyze_many(
 
     A test with bad data is `invalid`, and the others go on.
     """
-    return _analyze(source, metrics, {"arm": arm, "test": test, **options})
+    return _analyze(source, metrics, options, arm=arm, test=test)
 
 
-def _analyze(source: Source, metrics: Sequence[Metric], options: dict[str, Any]) -> Analyses:
+def _analyze(source: Source, metrics: Sequence[Metric], given: Options, **columns: str) -> Analyses:
+    for name in given.keys() - Options.__optional_keys__:
+        cure = (
+            "Set it on the metric."
+            if hasattr(Metric, name)
+            else f"There are {', '.join(Options.__annotations__)}."
+        )
+        raise InputError(f"there is no option {name!r}. {'Use analyze_many.' if name == 'test' else cure}")
+    options: dict[str, Any] = {**given, **columns}
+
     def take(kind: type) -> dict[str, Any]:
         return {field.name: options.pop(field.name) for field in fields(kind) if field.name in options}
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -126,6 +127,13 @@ def _label(value: object, arms: Sequence[str]) -> str:
 
 def _arrange(tally: Tally, study: Study, terms: Terms) -> Test:
     control = find_control(tally.arms, None if terms.control is None else _label(terms.control, tally.arms))
+    if control is None and (
+        guarded := [metric.name for metric in study.metrics if metric.margin is not None]
+    ):
+        raise InputError(
+            f"the guardrail {quoted(guarded[0])} measures harm against the control, but none of "
+            f"{listed(tally.arms)} is named like one. Name it with --control."
+        )
     order = sorted(range(len(tally.arms)), key=lambda arm: arm != control)
     arms = [tally.arms[arm] for arm in order]
     shares = planned_shares(terms.split, arms)
@@ -166,6 +174,7 @@ class Batch:
         first, terms, name = self._first, self.terms, metric.name
         totals, timeline = self.stack(name, lambda m: m.totals), self.stack(name, lambda m: m.timeline)
         assert totals is not None
+        daily_units: list[Any] = [test.tally.metrics[name].daily_units for test in self.tests]
         context = Context(
             name=name,
             names=[test.arms for test in self.tests],
@@ -177,6 +186,7 @@ class Batch:
             unadjusted=self.stack(name, lambda m: m.adjustments[0].before if m.adjustments else None),
             without_extremes=self.stack(name, lambda m: m.without_extremes),
             timeline=timeline and timeline.map(lambda days: days.swapaxes(0, 1)),
+            timeline_units=None if timeline is None else np.stack(daily_units, axis=1)[..., first.order],
         )
         comparison = comparison_of(
             totals, prior=first.priors.get(name), level=terms.level, lower_is_better=metric.lower_is_better

@@ -85,6 +85,21 @@ class Experiment(Assigner):
         """What is scanned for the current version, or for an earlier one."""
         return file.resolve(self.definition.study_of(self.definition.number(version)))
 
+    def terms(self, version: int | None = None) -> dict[str, Any]:
+        """How the current version is judged, or an earlier one: the keywords that `run` takes."""
+        number = self.definition.number(version)
+        arms = self.definition.study_of(number).scope.arms
+        splits = self.definition.version(number).splits if number else []
+        return {
+            "name": self.name,
+            "control": arms[0] if number else None,
+            "split": [{arm: split[arm] for arm in arms} for split in splits] or None,
+            "rule": self.rule,
+            "stakes": self.stakes,
+            "level": self.definition.level,
+            "versions": self.definition.history(number),
+        }
+
     def analyze(
         self,
         version: int | None = None,
@@ -97,21 +112,9 @@ class Experiment(Assigner):
         """The current version on its own data, or an earlier one as it stood when it ended."""
         from liftwise.api.analyze import run
 
-        number = self.definition.number(version)
-        study = self.study(version)
-        arms = study.scope.arms
-        splits = self.definition.version(number).splits if number else []
-        (analysis,) = run(
-            study,
-            name=self.name,
-            control=arms[0] if number else None,
-            split=[{arm: split[arm] for arm in arms} for split in splits] or None,
-            rule=rule or self.rule,
-            stakes=stakes or self.stakes,
-            level=self.definition.level if level is None else level,
-            versions=self.definition.history(number),
-            progress=progress,
-        ).values()
+        given: dict[str, Any] = {"rule": rule, "stakes": stakes, "level": level}
+        terms = self.terms(version) | {name: value for name, value in given.items() if value is not None}
+        (analysis,) = run(self.study(version), progress=progress, **terms).values()
         return analysis
 
     def revise(

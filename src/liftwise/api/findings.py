@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from liftwise.checks import Check
 from liftwise.decisions import health, money
 from liftwise.decisions.case import Case
-from liftwise.decisions.verdict import Decision, Words, daily_actions, decide
+from liftwise.decisions.timing import daily_actions, decide
+from liftwise.decisions.verdict import Decision, Words
 from liftwise.decisions.waiting import Outlook
 from liftwise.decisions.wording import At, Teller
 from liftwise.inference.arrays import Floats

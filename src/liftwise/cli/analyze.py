@@ -1,5 +1,6 @@
 """`liftwise analyze`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Annotated, Any
 
@@ -57,42 +58,50 @@ def analyze(
     """
     if other.dialect and not other.show_sql:
         raise InputError("--dialect is for --show-sql.")
+    terms: dict[str, Any] = {}
     if len(data) == 1 and data[0].lower().endswith(".toml"):
-        from liftwise.api.experiment import Experiment
-
-        _refuse_beside_file(columns, metrics, log, reading, replace(arms, level=None))
-        experiment = Experiment.load(data[0])
-        if other.show_sql:
-            return other.print_sql(experiment.study(other.version))
-        typed_rule, typed_stakes = rule.build(experiment.rule), stakes.build(experiment.stakes)
-        with progress_bar("Scanning") as progress:
-            analysis = experiment.analyze(
-                other.version, rule=typed_rule, stakes=typed_stakes, level=arms.level, progress=progress
-            )
-        return output.show(analysis.records)
-
-    if other.version is not None:
+        _refuse_beside_file(replace(columns, by=()), replace(metrics, primary=None), log, reading)
+        study, terms = _experiment(data[0], other.version, columns.by, metrics.primary)
+    elif other.version is not None:
         raise InputError("--version is for an experiment file, such as checkout.toml.")
-    study = _with_primary_set(study_of(data, columns, metrics, log, reading), metrics.primary, arms)
+    else:
+        study = study_of(data, columns, metrics, log, reading)
+    study = _with_primary_set(study, metrics.primary, arms)
     if other.show_sql:
         return other.print_sql(study)
+    typed = {
+        "control": arms.control,
+        "split": arms.planned_split(),
+        "level": arms.level,
+        "primary": metrics.primary,
+        "rule": rule.build(terms.get("rule")),
+        "stakes": stakes.build(terms.get("stakes")),
+    }
+    terms |= {name: value for name, value in typed.items() if value is not None}
     with progress_bar("Scanning") as progress:
-        analyses = run(
-            study,
-            control=arms.control,
-            split=arms.planned_split(),
-            rule=rule.build(),
-            stakes=stakes.build(),
-            level=0.9 if arms.level is None else arms.level,
-            primary=metrics.primary,
-            progress=progress,
-        )
+        analyses = run(study, progress=progress, **terms)
     return output.show(analyses.records)
+
+
+def _experiment(
+    path: str, version: int | None, by: Sequence[str], primary: str | None
+) -> tuple[Study, dict[str, Any]]:
+    from liftwise.api.experiment import Experiment
+
+    experiment = Experiment.load(path)
+    study, terms = experiment.study(version), experiment.terms(version)
+    first, *others = study.metrics
+    if primary not in (None, first.name):  # the file's tolerance and value are in its first metric's units
+        terms["rule"] = replace(experiment.rule, tolerance=None)
+        if experiment.stakes:
+            first = replace(first, value=experiment.stakes.value or first.value)
+            terms["stakes"] = replace(experiment.stakes, value=None)
+    return replace(study, metrics=[first, *others], by=[*study.by, *by]), terms
 
 
 def _with_primary_set(study: Study, primary: str | None, arms: ArmOptions) -> Study:
     first = Terms(primary=primary).deciding(study.metrics)
-    prior: Any = arms.priors()
+    prior: Any = arms.priors() or first.prior
     typed = replace(first, lower_is_better=arms.lower_is_better or first.lower_is_better, prior=prior)
     return replace(study, metrics=[typed if metric is first else metric for metric in study.metrics])
 
@@ -104,4 +113,6 @@ def _refuse_beside_file(*groups: Any) -> None:
                 flag = (
                     value[0].split("=")[0] if field.name == "named" else f"--{field.name.replace('_', '-')}"
                 )
-                raise InputError(f"an experiment file says that for itself: set {flag} there, not here.")
+                raise InputError(
+                    f"{flag} describes the data, and an experiment file does that for itself. Leave it out."
+                )

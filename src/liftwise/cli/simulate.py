@@ -41,7 +41,7 @@ def simulate(
 
     With power, duration and loss too: --baseline 0.04 --lift 0.1 --days 28 --daily-units 5000
 
-    Without --units, --days or --horizon, the tests follow `liftwise plan` for the lift or the tolerance.
+    Without --units, --days or --horizon, tests run as long as `liftwise plan` says.
 
     Parameters
     ----------

@@ -4,14 +4,18 @@ import numpy as np
 
 from liftwise.checks import Check
 from liftwise.decisions.case import Case
+from liftwise.decisions.evidence import MINIMUM
 from liftwise.decisions.reasons import outcome
-from liftwise.decisions.verdict import OVERRUN, Decision
-from liftwise.decisions.wording import At, Teller, quoted
-from liftwise.formats import count, number
+from liftwise.decisions.sequential import Bounds
+from liftwise.decisions.timing import OVERRUN
+from liftwise.decisions.verdict import Decision
+from liftwise.decisions.wording import At, Teller, named, quoted
+from liftwise.formats import count, number, percent
 from liftwise.inference.arrays import Floats
 from liftwise.inference.totals import ASSUMED_CV, RatioTotals, RevenueTotals
 
 CV_RANGE = (0.125, 32.0)  # from nearly one price for all, to far beyond any shop's spread
+NEARLY_ALL = 0.995
 CV_HALVINGS = 7  # to within 2%
 
 
@@ -59,6 +63,38 @@ def value(case: Case) -> Teller | None:
     return _always(Check("value", "warn", message))
 
 
+def coverage(case: Case) -> Teller | None:
+    def tell(at: At) -> Check | None:
+        if (share := case.coverage[at][0]) > NEARLY_ALL:
+            return None
+        message = (
+            f"The money counts {percent(share)} of the traffic: the share of units that have this metric."
+        )
+        return Check("coverage", "warn", message)
+
+    return tell if case.stakes else None
+
+
+def denominator(case: Case) -> Teller | None:
+    """A ratio can rise because its denominator fell, as order value does when small orders are lost."""
+    if not isinstance(case.measured, RatioTotals):
+        return None
+    bounds, control = Bounds(case.measured.denominator, case.rule), case.comparison.control
+    gap = bounds.observed - bounds.observed[..., control, None]
+    moved = (abs(gap) > bounds.radius(control)) & (case.measured.units >= MINIMUM["ratio"].before_end)
+
+    def tell(at: At) -> Check | None:
+        if not (arms := named(case.names(at), moved[at])):
+            return None
+        message = (
+            f"The denominator per unit of {arms} differs from the control's, so a better ratio need not "
+            "mean more in total, as any money figure assumes. Judge the numerator per unit too."
+        )
+        return Check("denominator", "warn", message)
+
+    return tell
+
+
 def lift(case: Case) -> Teller:
     comparison = case.comparison
     no_mean = np.isnan(comparison.lift_mean) & ~np.isnan(comparison.diff)
@@ -89,10 +125,12 @@ def horizon(case: Case, decision: Decision) -> Teller | None:
         return None
 
     def tell(at: At) -> Check | None:
-        units, then = case.measured.units[at].mean(), decision.case.totals.units[at].mean()
+        units = case.measured.units[at].mean()
         past = f"The test has {count(units)} units an arm, past its horizon of {count(planned)}."
-        if decision.at_end[at] and then < case.totals.units[at].mean():
-            message = f"The verdict is as it stood there, at {count(then)}; the figures use all the data."
+        if decision.at_end[at] and decision.case.totals.units[at].sum() < case.totals.units[at].sum():
+            message = "The verdict is as it stood on the day it got there; the figures use all the data."
+        elif not decision.at_end[at] and case.context.timeline is not None and units >= planned:
+            message = "Later data have overturned the verdict of that day, so the sequential rule applies."
         elif not decision.at_end[at] and units > OVERRUN * planned:
             message = (
                 "The rule for the end is sound only when used once, so the sequential rule applies. "

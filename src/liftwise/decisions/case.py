@@ -33,6 +33,7 @@ class Context:
     unadjusted: Totals | None = None  # before CUPED or strata made plain means of them
     without_extremes: Totals | None = None
     timeline: Totals | None = None  # (days, ..., arms): what was known at the end of each day
+    timeline_units: Floats | None = None  # the real units on each day, where strata made those effective ones
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +91,15 @@ class Case:
         value = np.full((*self.shape, 1), float(self.stakes.traffic) * (self.stakes.value or 1))
         if isinstance(self.measured, RatioTotals):  # revenue per order applies to orders, not to visitors
             value *= abs(pooled_mean(self.measured.denominator))
-        return value
+        return np.asarray(value * self.coverage)
+
+    @cached_property
+    def coverage(self) -> Floats:
+        """The share of the traffic that has this metric, (..., 1): order value applies only to buyers."""
+        if self.context.units is None or self.kind not in ("numeric", "ratio"):
+            return np.ones((*self.shape, 1))
+        everyone = self.context.units.reshape(*self.shape, -1).sum(axis=-1, keepdims=True)
+        return np.fmin(divide(self.measured.units.sum(axis=-1, keepdims=True), everyone), 1)
 
     @cached_property
     def tolerance(self) -> Floats | None:

@@ -27,7 +27,9 @@ def metric_checks(case: Case, decision: Decision | None) -> list[Teller]:
         robustness.extreme_units(case, decision),
         assumptions.spend_cv(case, decision),
         assumptions.correlation(case),
+        assumptions.denominator(case),
         assumptions.value(case),
+        assumptions.coverage(case),
         assumptions.lift(case),
     ]
     return [teller for teller in tellers if teller]

@@ -20,6 +20,8 @@ def reason(decision: Decision, at: At) -> str:
         clauses = list(_harms(decision, at))
     else:
         finding = _at_end(decision, at) if decision.at_end[at] else _so_far(decision, at)
+        if decision.at_end[at] and decision.case.rule.horizon and not decision.case.rule.final:
+            finding = f"at the horizon, {finding}"
         clauses = [finding, *_others(decision, at), *_harms(decision, at)]
     sentence = "; ".join(clauses)
     return f"{sentence[0].upper()}{sentence[1:]}."
@@ -168,6 +170,8 @@ def money_sentence(case: Case, decision: Decision, at: At) -> str | None:
     effect = f"{'is worth' if gain[arm] >= 0 else 'would lose'} about {size} a year{against}"
     if decision.harmful[at][arm]:
         effect += f", {'but' if gain[arm] >= 0 else 'and'} harms a guardrail"
+    if decision.case is not case and (decision.choice[at] == arm) != (gain[arm] >= 0):
+        return f"With the data since the horizon, {name} {effect}. {risks}"
     if decision.choice[at] == arm:
         return f"Ship {name}: it {effect}. {risks}"
     lead_in = f"{keep} {baseline}:" if decision.choice[at] == control else "On the data so far,"

@@ -20,7 +20,6 @@ Words = NDArray[np.str_]
 # Chosen by arithmetic on their positions, which is several times quicker than on text.
 ACTIONS = np.array(["continue", "inconclusive", "ship", "keep_control", "invalid"])
 STATUSES = np.array(["undecided", "loser", "acceptable", "winner"])
-OVERRUN = 1.1  # totals further past the horizon than this have probably been looked at before
 
 
 @dataclass(frozen=True, eq=False)
@@ -212,46 +211,3 @@ def _select(tests: Bools, chosen: Standings, others: Standings) -> Standings:
         np.where(arms, chosen.winner, others.winner),
         np.where(arms, chosen.acceptable, others.acceptable),
     )
-
-
-def decide(case: Case) -> Decision:
-    """Apply the rule that fits how far each test has come."""
-    rule = case.rule
-    if rule.final or rule.horizon is None:
-        return Decision(case, np.full(case.shape, rule.final), case.failed)
-    if case.context.timeline is not None:
-        days, reached = _deciding_days(case)
-        return Decision(_as_of(case, days[-1]), np.asarray(reached[-1]), case.failed)
-    units = case.measured.units.mean(axis=-1)
-    return Decision(
-        case, np.asarray((units >= rule.horizon) & (units <= OVERRUN * rule.horizon)), case.failed
-    )
-
-
-def daily_actions(case: Case, decision: Decision) -> Words:
-    """The action on each day of the timeline, (days, ...). A failed check spoils every day."""
-    days, reached = _deciding_days(case)
-    daily = Decision(_as_of(case, days), reached, np.broadcast_to(decision.failed, reached.shape))
-    return np.concatenate([daily.action[:-1], decision.action[None]])
-
-
-def _deciding_days(case: Case) -> tuple[Ints, Bools]:
-    """For each day, the day whose totals decide it, and whether the horizon had been reached.
-
-    The rule for the end may be used only once, so the first day at the horizon speaks for all later ones.
-    """
-    assert case.context.timeline is not None
-    units = case.context.timeline.units.mean(axis=-1)
-    reached = np.logical_or.accumulate(units >= (case.rule.horizon or np.inf))
-    return np.minimum(np.indices(units.shape)[0], (~reached).sum(axis=0)), reached
-
-
-def _as_of(case: Case, days: Ints) -> Case:
-    """The case as it stood on each test's day."""
-    timeline = case.context.timeline
-    assert timeline is not None, "a guardrail needs a timeline where the deciding metric has one"
-    if np.shape(days) == case.shape and (days == timeline.shape[0] - 1).all():
-        return case
-    guardrails = tuple(_as_of(metric, days) for metric in case.context.guardrails)
-    then = case.on(timeline[(days, *np.indices(case.shape, sparse=True))])
-    return replace(then, context=replace(case.context, guardrails=guardrails))

@@ -9,7 +9,7 @@ from liftwise.decisions.case import Case
 from liftwise.decisions.ending import Contest
 from liftwise.decisions.evidence import has_enough
 from liftwise.decisions.rule import require
-from liftwise.decisions.verdict import decide
+from liftwise.decisions.timing import decide
 from liftwise.decisions.wording import listed
 from liftwise.formats import level
 from liftwise.inference.arrays import Bools, Floats

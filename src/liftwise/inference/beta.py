@@ -85,10 +85,10 @@ class Beta(Posterior):
         step = step * np.where(rare, 1.0, -1.0)
         change = np.where(rare, self.a, self.b) * step
         change -= total * np.log1p(expit(-abs(start)) * np.expm1(step))
-        return np.asarray(change)
+        return change
 
     def quantile(self, probability: Floats) -> Floats:
-        return betaincinv(self.a, self.b, probability)
+        return np.asarray(betaincinv(self.a, self.b, probability), float)
 
     def draw(self, rng: np.random.Generator, count: int) -> Floats:
         return rng.beta(self.a, self.b, (count, *self.a.shape))

@@ -68,9 +68,9 @@ def probability(value: float) -> str:
 def money(
     value: float, currency: str | None = "", *, spread: float | None = None, signed: bool = False
 ) -> str:
-    """Three significant digits and no pence: "-£410,000", or "410,000 EUR" for a currency code."""
+    """Three significant digits and no pence: "-£410,000", "<£1", or "410,000 EUR" for a currency code."""
     whole = round(value, min(_places(spread / 2, 2) if spread else _places(value, 3), 0))
-    if value > 0 and not (whole or signed or spread):  # a small risk is not no risk
+    if value >= 0 and not (whole or signed or spread):  # a risk is never nothing, though it may underflow
         return "<" + price(1, currency)
     return ("+" if signed and whole > 0 else "") + price(whole, currency)
 

@@ -53,7 +53,7 @@ def test_means_near_a_billion_keep_the_digits_that_differ():
         (formats.money(-0.2, "$", signed=True), "$0"),
         (formats.money(412_345, "£", spread=500_000), "£410,000"),
         (formats.money(0.2, "£"), "<£1"),
-        (formats.money(0, "£"), "£0"),
+        (formats.money(0, "£"), "<£1"),
         (formats.price(28.5, "£"), "£28.5"),
         (formats.amount(0.0005, "binary"), "0.05 pp"),
         (formats.amount(-1.234, "numeric"), "-1.2"),

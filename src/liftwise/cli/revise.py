@@ -7,11 +7,11 @@ from cyclopts import Parameter
 
 from liftwise.api.experiment import Experiment
 from liftwise.api.typed import parse_split
-from liftwise.cli.history import listing
 from liftwise.cli.output import print_blocks
 from liftwise.errors import InputError
 from liftwise.experiments.file import parse_time
 from liftwise.experiments.versions import Stickiness
+from liftwise.reporting import tables
 from liftwise.reporting.blocks import Text
 
 
@@ -67,7 +67,7 @@ def revise(
     )
     if stickiness:
         told += f" From its start, give assign the id of the {stickiness.replace('_', ' ')}."
-    print_blocks([Text(told), listing(experiment.history()[-2:])])
+    print_blocks([Text(told), tables.history(experiment.history()[-2:])])
 
 
 def _named_split(text: str) -> dict[str, float]:

@@ -121,7 +121,7 @@ def when(moment: str | None) -> str:
     return f"{datetime.fromisoformat(moment):%Y-%m-%d %H:%M:%SZ}".removesuffix(" 00:00:00Z")
 
 
-def versions(history: Sequence[Record]) -> Table:
+def versions(records: Sequence[Record]) -> Table:
     def column(heading: str, cells: Sequence[str]) -> Column:
         return Column(heading, cells, words=True)
 
@@ -130,13 +130,26 @@ def versions(history: Sequence[Record]) -> Table:
 
     return Table(
         [
-            column("Version", [f"{v['number']}{' (shown)' if v.get('current') else ''}" for v in history]),
-            column("From", [when(v["start"]) for v in history]),
-            column("Until", [when(v["end"]) for v in history]),
-            column("Split", [shares(v["split"] or {}) for v in history]),
-            column("Note", [v["note"] or "" for v in history]),
+            column("Version", [f"{v['number']}{' (shown)' if v.get('current') else ''}" for v in records]),
+            column("From", [when(v["start"]) for v in records]),
+            column("Until", [when(v["end"]) for v in records]),
+            column("Split", [shares(v["split"] or {}) for v in records]),
+            column("Note", [v["note"] or "" for v in records]),
         ]
     )
+
+
+def history(records: Sequence[Record]) -> Table:
+    """A row a version, each followed by its phases."""
+    rows = []
+    for version in records:
+        details = [version["note"], *(f"{arm}: {shown}" for arm, shown in version["content"].items())]
+        if any(other["stickiness"] != "user" for other in records):
+            details.append(f"sticky by {version['stickiness'].replace('_', ' ')}")
+        rows.append({**version, "current": False, "note": "; ".join(filter(None, details))})
+        for number, phase in enumerate(version["phases"], 2):
+            rows.append({**phase, "number": f"{version['number']}, phase {number}", "end": None})
+    return versions(rows)
 
 
 def overview(records: Sequence[Record]) -> Table:

@@ -161,6 +161,10 @@ SOUND = {
 PIECES = [*"0,.-+()%$e_ :/TZ'\"\n", "99", "60", "24", "e400", "inf", "0x", "PM", "٣", "9" * 20]
 
 
+def digits(text):
+    return re.sub("[^0-9]", "", text).strip("0")
+
+
 @fuzz(st.data(), st.sampled_from(list(SOUND)), st.sampled_from([",", ";", "json"]), quick=25, long=170)
 def test_a_garbled_cell_is_refused_or_keeps_its_digits(data, role, form):
     sound = data.draw(st.sampled_from(list(SOUND[role])))
@@ -171,10 +175,6 @@ def test_a_garbled_cell_is_refused_or_keeps_its_digits(data, role, form):
         assert second is not None or not re.search("[0-9]", cells[1])
         if role == "number" and second and len(cells[1]) < 15 and "e" not in cells[1].lower():
             assert digits(f"{second:.14e}".partition("e")[0]) == digits(cells[1])
-
-
-def digits(text):
-    return re.sub("[^0-9]", "", text).strip("0")
 
 
 @pytest.mark.parametrize("ending", [" NZ", " EST", " Pacific/NZ", "+99:00", "+01:75", "+01:00Z"])

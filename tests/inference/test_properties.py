@@ -148,3 +148,16 @@ def test_a_normal_prior_weights_by_precision():
 def test_a_charts_density_holds_nearly_all_the_mass(totals):
     values, heights = lw.compare(totals).case.comparison.density(400)
     assert np.trapezoid(heights, values) == pytest.approx([0.999, 0.999], abs=1e-4)
+
+
+@pytest.mark.parametrize("shape", [0.05, 0.1, 0.5])
+def test_the_lift_over_a_control_without_conversions_under_a_thin_prior(shape):
+    rng, count = np.random.default_rng(0), 200_000
+
+    def log_gamma(size):  # a direct draw would underflow
+        return np.log(rng.gamma(size + 1, size=count)) + np.log(rng.random(count)) / size
+
+    control, arm = (-np.logaddexp(0, log_gamma(shape + 1000 - x) - log_gamma(shape + x)) for x in (0, 50))
+    result = lw.compare(lw.BinaryTotals([0, 50], 1000), prior=lw.BetaPrior(shape, shape))
+    ends = np.log1p([result.lift_low[1], result.lift[1], result.lift_high[1]])
+    assert ends == pytest.approx(np.quantile(arm - control, [0.05, 0.5, 0.95]), rel=0.02)

@@ -92,7 +92,8 @@ class _Contrasts:
         """P(contrast < x) for each listed pair: of its lift where `relative`, else of its difference."""
         low, high = self.control_marks[0][pair], self.control_marks[-1][pair]
         if self.pairs.positive:
-            return self._below(np.where(relative, np.exp(x), 1), np.where(relative, 0, x), pair, low, high)
+            slope = np.exp(np.minimum(np.maximum(x * relative, -700.0), 700.0))
+            return self._below(slope, np.where(relative, 0.0, x), pair, low, high)
         zero = np.where(relative, self.zero[pair].clip(low, high), low)
         chance = np.zeros(x.shape)
         for sign, start, stop in ((1, zero, high), (-1, low, zero)):

@@ -104,8 +104,9 @@ def solve(
         low, high = np.where(miss <= 0, x, low), np.where(miss >= 0, x, high)
         step = miss * (spread if taken == 0 else (x - last_x) / (miss - last_miss))
         ahead, stride = x - step, spread * 4.0 ** min(taken + 1, 100)
-        # Now and then bisect regardless, so that a slow secant cannot stall.
-        trusted = (low <= ahead) & (ahead <= high) & (abs(step) < stride * (taken < 8 or taken % 2))
+        trusted = (low <= ahead) & (ahead <= high) & (abs(step) < stride)
+        if taken > 8 and taken % 3 == 0:  # bisect regardless, so that a slow secant cannot stall
+            trusted &= high - low == np.inf
         # A secant step is wrong by about its own size times that of the step before.
         before = np.minimum(abs(x - last_x), spread) if taken else spread
         if np.count_nonzero(trusted) < len(x):

@@ -280,3 +280,9 @@ class RatioTotals(Totals):
         )
         if self.correlation is not None:
             yield abs(self.correlation) <= 1, "has a correlation of {correlation}. Give one from −1 to 1."
+        with np.errstate(all="ignore"):
+            size = np.fmax(abs(self.observed), np.sqrt(self.unit_variance))
+        yield (
+            ~(size > MAX_MAGNITUDE),
+            f"has a ratio, or a spread of it, beyond {MAX_MAGNITUDE:g}. Rescale it.",
+        )

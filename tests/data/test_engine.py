@@ -94,8 +94,8 @@ def test_progress_is_reported_and_ctrl_c_stops_the_query(capfd):
         (pd.Series([1]), "type Series"),
         ([], "no data"),
         ({"arm": ["a"], "x": [1]}, "Wrap the dict in a DataFrame"),
-        ("postgresql://me:secret@127.0.0.1/db", "^a URL is not a file[^@]*$"),
-        ([FRAME, lw.Database("postgresql://127.0.0.1/db", table="t")], "one place"),
+        ("postgresql://me:secret@/db?host=/nowhere", "^a URL is not a file[^@]*$"),
+        ([FRAME, lw.Database("postgresql:///db?host=/nowhere", table="t")], "one place"),
     ],
 )
 def test_what_is_not_a_source(source, message):

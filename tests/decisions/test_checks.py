@@ -11,7 +11,8 @@ import pytest
 import liftwise as lw
 from liftwise.api.typed import parse_split
 from liftwise.decisions.case import Case, Context
-from liftwise.decisions.split import SplitTest, log_evidence, planned_shares
+from liftwise.decisions.shares import planned_shares
+from liftwise.decisions.split import SplitTest, log_evidence
 from liftwise.inference.comparison import Comparison
 
 ARMS = ["control", "b"]

@@ -10,7 +10,7 @@ from liftwise.data.metrics import Metric
 from liftwise.data.sources import Source
 from liftwise.data.study import Events, Rows, Scope, Study, Visitors
 from liftwise.decisions.rule import Rule, Stakes
-from liftwise.decisions.split import Split
+from liftwise.decisions.shares import Split
 from liftwise.errors import InputError
 
 Progress = Callable[[float | None], None]

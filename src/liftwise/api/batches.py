@@ -19,7 +19,7 @@ from liftwise.data.tally import MetricTally, Tally
 from liftwise.decisions.case import Case, Context
 from liftwise.decisions.drift import check_drift
 from liftwise.decisions.rule import Rule, Stakes
-from liftwise.decisions.split import Split, planned_shares
+from liftwise.decisions.shares import Split, planned_shares
 from liftwise.decisions.wording import listed, quoted
 from liftwise.errors import InputError
 from liftwise.inference.arrays import Floats

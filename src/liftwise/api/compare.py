@@ -10,7 +10,7 @@ import numpy as np
 from liftwise.api.result import Result
 from liftwise.decisions.case import Case, Context
 from liftwise.decisions.rule import Rule, Stakes, require_probability
-from liftwise.decisions.split import Split, planned_shares
+from liftwise.decisions.shares import Split, planned_shares
 from liftwise.decisions.wording import listed, quoted
 from liftwise.errors import InputError
 from liftwise.inference.joint_comparison import comparison_of

@@ -11,7 +11,7 @@ import numpy as np
 
 from liftwise.decisions.case import Case
 from liftwise.decisions.rule import Rule, Stakes, require
-from liftwise.decisions.split import Shares, planned_shares
+from liftwise.decisions.shares import Shares, planned_shares
 from liftwise.decisions.waiting import YEAR
 from liftwise.errors import InputError
 from liftwise.formats import count, percent

@@ -6,7 +6,7 @@ from datetime import date, datetime
 from typing import Any, Literal, get_args
 
 from liftwise.data.study import MAX_PHASES, Scope
-from liftwise.decisions.split import planned_shares
+from liftwise.decisions.shares import planned_shares
 from liftwise.decisions.wording import listed
 from liftwise.errors import InputError
 

@@ -1,0 +1,55 @@
+"""The shares of traffic that were planned for the arms, from the ways that users give them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from liftwise.decisions.rule import require
+from liftwise.decisions.wording import listed, quoted
+from liftwise.errors import InputError
+from liftwise.inference.arrays import Floats
+
+Shares = Mapping[str, float] | Sequence[float]
+Split = Shares | Sequence[Mapping[str, float]] | Literal["any"] | None
+
+
+def planned_shares(split: Split, arms: Sequence[str]) -> Floats | None:
+    """Shares that sum to 1: (arms,), or (phases, arms) from one mapping a phase. None for "any"."""
+    if split is None:
+        return np.array([1 / len(arms)] * len(arms))
+    if isinstance(split, str) and split == "any":
+        return None
+    if hasattr(split, "items"):  # a mapping, or a pandas Series
+        split = dict(split.items())
+        if missing := [arm for arm in arms if arm not in map(str, split)]:
+            _refuse_unknown(split, arms)
+            raise InputError(f"the split has no share for {listed(missing)}. Give one for every arm.")
+        return _shares(split, arms)
+    if isinstance(split, str) or not isinstance(split, Sequence | np.ndarray):
+        raise InputError(
+            f'split is {split!r:.60}. Give each arm\'s planned share, or "any" to skip the check.'
+        )
+    parts: list[Any] = list(split)
+    if parts and all(isinstance(phase, Mapping) for phase in parts):
+        return np.array([_shares(phase, arms) for phase in parts])
+    if len(parts) != len(arms):
+        raise InputError(f"the split has {len(parts)} shares for {len(arms)} arms. Give one for every arm.")
+    return _shares(dict(zip(arms, parts, strict=True)), arms)
+
+
+def _refuse_unknown(split: Mapping[str, float], arms: Sequence[str]) -> None:
+    if unknown := [name for name in map(str, split) if name not in arms]:
+        raise InputError(f"the split names {listed(unknown)}, but the arms are {listed(arms)}.")
+
+
+def _shares(split: Mapping[str, float], arms: Sequence[str]) -> Floats:
+    _refuse_unknown(split, arms)
+    by_name = {str(arm): share for arm, share in split.items()}
+    for arm, share in by_name.items():
+        if share != 0:
+            require(f"the split's share for {quoted(arm)}", share, 0, 1e18, "Give a number, 0 or more.")
+    weights = np.array([by_name.get(arm, 0) for arm in arms], dtype=float)
+    if not weights.any():
+        raise InputError("the split's shares are all 0. Give each arm's planned share, such as 90 and 10.")
+    return np.asarray(weights / weights.sum())

@@ -33,7 +33,7 @@ class _Attempt(NamedTuple):
 ATTEMPTS = (
     _Attempt(32, 0.3, _NEAR, 1.25, 1e-3),
     _Attempt(56, 0.3, _NEAR, 1.8, 3e-5),
-    _Attempt(144, 0, _FAR, 12, 2e-5),
+    _Attempt(144, 0, _FAR, 12.0, 2e-5),
 )
 
 
@@ -52,13 +52,17 @@ def race(posterior: Posterior, direction: int) -> tuple[Floats, Floats]:
 
     def settle(tests: Ints | slice, edges: Floats, rule: GaussRule, max_unresolved: float) -> None:
         edges = edges if direction > 0 else -edges
-        answers = _integrate(posterior[:, tests], edges, rule, leader[tests], leader_mean[tests])
+        some = posterior if isinstance(tests, slice) else posterior[:, tests]
+        answers = _integrate(some, edges, rule, leader[tests], leader_mean[tests])
         prob_best[:, tests], leader_loss[tests], unaccounted, unresolved = answers
         # One check catches a density with sharp features, the other a steep product of smooth ones.
         settled[tests] = (unaccounted < MAX_UNACCOUNTED) & (unresolved < max_unresolved)
 
     for nodes, crowding, ends, max_stretch, max_unresolved in ATTEMPTS:
-        for tests in blocks((stretch < max_stretch) > settled, nodes * arms):
+        worth_trying = stretch < max_stretch
+        if not np.count_nonzero(worth_trying):
+            continue
+        for tests in blocks(worth_trying > settled, nodes * arms):
             at = tests if len(tests) < count else slice(None)  # a slice copies nothing
             settle(at, window[ends, at], gauss_rule(nodes, crowding), max_unresolved)
         if np.count_nonzero(settled) == count:

@@ -6,20 +6,22 @@ import numpy as np
 from scipy.special import betaincinv, betaln, expit, logit
 
 from liftwise.inference.arrays import Bools, Floats
-from liftwise.inference.gamma import LOG_ROOT_TWO_PI, log_gamma_reach, stirling_error
+from liftwise.inference.gamma import LOG_ROOT_TWO_PI, reach_above, reach_below, stirling_error
 from liftwise.inference.posteriors import Posterior
 
 MIN_SHAPE = 0.05  # below this, much of the mass lies beyond the smallest float
-MAX_PLAIN_TOTAL = 200_000  # up to here the textbook density is good to 1e-9
+MAX_PLAIN_TOTAL = 200_000.0  # up to here the textbook density is good to 1e-9
 _LOG_TWO = np.log(2)
 _ANGLE_RANGE = 1e-30, np.pi / 2 - 3e-8  # keeps a root strictly between 0 and 1
 
 
 def beta(a: Floats, b: Floats) -> "Beta":
     """Beta(a, b), in the quicker of two forms where that serves every arm."""
-    small = np.minimum(a, b) < 8  # where a fractional power is too sharp a corner
+    if np.count_nonzero(a + b > MAX_PLAIN_TOTAL):
+        return Beta(a, b)
+    small = np.minimum(a, b) < 8.0  # where a fractional power is too sharp a corner
     sharp = np.count_nonzero(small) and np.count_nonzero(small & (a % 1 + b % 1 > 0))
-    return Beta(a, b) if sharp or np.count_nonzero(a + b > MAX_PLAIN_TOTAL) else RootBeta(a, b)
+    return Beta(a, b) if sharp else RootBeta(a, b)
 
 
 @dataclass
@@ -65,14 +67,14 @@ class Beta(Posterior):
 
     def landmark(self, score: Floats) -> Floats:
         # The logit is ln Gamma(a) − ln Gamma(b): a tail takes the lower side of one, the upper of the other.
-        upper = score > 0
-        below, _ = log_gamma_reach(np.where(upper, self.b, self.a), score)
-        _, above = log_gamma_reach(np.where(upper, self.a, self.b), score)
+        upper, drop = score > 0.0, score * score / 2.0
+        below = reach_below(drop / np.where(upper, self.b, self.a))
+        above = reach_above(drop / np.where(upper, self.a, self.b))
         return np.log(self.a / self.b) + np.copysign(np.sqrt(below * below + above * above), score)
 
     def density(self, start: Floats, step: Floats) -> Floats:
-        a, b, total = shapes = np.array([self.a, self.b, self.a + self.b])
-        error = stirling_error(shapes)
+        a, b, total = self.a, self.b, self.a + self.b
+        error = stirling_error(np.array([a, b, total]))
         peak = 0.5 * np.log(a * b / total) - LOG_ROOT_TWO_PI + error[2] - error[0] - error[1]
         mode = np.log(a / b)
         log_density = self._log_change(start, step, total)
@@ -81,7 +83,7 @@ class Beta(Posterior):
 
     def _log_change(self, start: Floats, step: Floats, total: Floats) -> Floats:
         """a·step − (a + b)·ln(1 + p·(e^step − 1)) from rate p, mirrored where p > ½ so as not to cancel."""
-        rare = start < 0
+        rare = start < 0.0
         step = step * np.where(rare, 1.0, -1.0)
         change = np.where(rare, self.a, self.b) * step
         change -= total * np.log1p(expit(-abs(start)) * np.expm1(step))

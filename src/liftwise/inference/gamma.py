@@ -20,7 +20,7 @@ def stirling_error(x: Numbers) -> Numbers:
     Differences of ln Γ cancel to nothing for large x. Differences of this do not.
     """
     error: Numbers = (1 / 12) / (x + (1 / 30) / (x + (53 / 210) / (x + (195 / 371) / x)))
-    small = x.real < 25
+    small = x.real < 25.0
     if np.count_nonzero(small):
         x = x[small]
         error[small] = loggamma(x) - (x - 0.5) * np.log(x) + x - LOG_ROOT_TWO_PI
@@ -35,12 +35,13 @@ def log_gamma_spectrum(shape: Floats, frequency: Floats) -> Complexes:
     return np.asarray((moved - 0.5) * log_step - turn + stirling_error(moved) - stirling_error(shape))
 
 
-def log_gamma_reach(shape: Floats, score: Floats) -> tuple[Floats, Floats]:
-    """How far below and above its mode the log density of ln Gamma(shape) has fallen by score²/2.
+def reach_below(fall: Floats) -> Floats:
+    """How far below its mode the log density of ln Gamma(shape) has dropped by `fall` × shape.
 
-    Both solve shape·(eᵘ − 1 − u) = score²/2 closely, erring outwards.
+    This and `reach_above` solve eᵘ − 1 − u = fall closely, erring outwards.
     """
-    third = score * score / (6 * shape)
-    normal_squared = 6 * third
-    below = third + np.sqrt(normal_squared + 4 * third * third)
-    return below, np.log1p(np.sqrt(normal_squared) + 3 * third)
+    return fall / 3.0 + np.sqrt(fall * (2.0 + fall * (4 / 9)))
+
+
+def reach_above(fall: Floats) -> Floats:
+    return np.log1p(np.sqrt(fall + fall) + fall)

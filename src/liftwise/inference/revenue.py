@@ -8,7 +8,7 @@ from scipy.special import log_expit
 from liftwise.inference.arrays import Bools, Floats
 from liftwise.inference.beta import Beta
 from liftwise.inference.curves import quantile_by_table
-from liftwise.inference.gamma import Complexes, log_gamma_reach, log_gamma_spectrum
+from liftwise.inference.gamma import Complexes, log_gamma_spectrum, reach_above, reach_below
 from liftwise.inference.posteriors import Posterior
 from liftwise.inference.quadrature import FAR
 
@@ -78,8 +78,8 @@ class Revenue(Posterior):
         rate_score, spend_score = np.multiply.outer([np.cos(_ANGLES), np.sin(_ANGLES)], score)
         rate = abs(log_expit(self.rate.landmark(rate_score)) - np.log(self.rate.mean))
         # s, not s + 1, since a loss weights the upper tail by its value.
-        dear, cheap = log_gamma_reach(self.s, spend_score)
-        reach: Floats = (rate + np.where(score > 0, dear, cheap)).max(axis=0)
+        fall = spend_score * spend_score / (2 * self.s)
+        reach: Floats = (rate + np.where(score > 0, reach_below(fall), reach_above(fall))).max(axis=0)
         return self._centre + np.minimum(np.copysign(reach, score), MAX_LOG_REACH)
 
     def density(self, start: Floats, step: Floats) -> Floats:

@@ -287,3 +287,41 @@ def test_a_version_starts_afresh_and_reports_who_was_carried_over(place):
     assert [check.status for check in tally.checks] == ["pass", "pass"]
     assert tally.checks[1].message.startswith("2 of 4 units (50")
     assert "1 of them in another arm" in tally.checks[1].message
+
+
+def test_an_unreadable_cell_spoils_only_its_own_test(place):
+    lines = ["fine a 1 5", "fine b 0 7", "two a 2 5", "two b 1 5", "word a 1 x", "word b 1 5"]
+    rows = [dict(zip(("site", "arm", "y", "z"), line.split(), strict=True)) for line in lines]
+    fine, two, word = scan(
+        Study(Rows(place(rows), arm="arm", test="site"), [lw.Binary("y"), lw.Numeric("z")])
+    )
+    assert (fine.checks, fine.metrics["z"].totals.mean.tolist()) == ((), [5, 7])
+    for tally, words in ((two, "'y' has '2'"), (word, "'z' has 'x'")):
+        assert (tally.checks[0].status, tally.metrics["y"].totals.units.sum()) == ("fail", 0)
+        assert words in tally.checks[0].message
+
+
+def test_events_that_cannot_count_are_counted(place):
+    def at(day):
+        return day and datetime(2026, 3, day, 12, tzinfo=UTC)
+
+    exposures = [{"id": unit, "variant": arm, "seen": at(3)} for unit, arm in ((1, "a"), (2, "b"))]
+    log = [(1, 4, "add_item"), (2, 4, "Add Item"), (2, 5, "Add Item"), (7, 4, "pay"), (1, 4, "view")]
+    log += [(None, 4, "add_item"), (1, None, "add_item")]
+    log += [(2, 2, "Add Item"), (None, 1, "add_item"), (None, 4, "view")]  # these would not count anyway
+    events = [{"id": unit, "happened": at(day), "event": name} for unit, day, name in log]
+    study = Study(
+        Rows(place(exposures), arm="variant", unit="id", time="seen"),
+        [lw.Binary(event="add_item"), lw.Binary(event="pay")],
+        events=lw.Events(place(events), unit="id", time="happened", name="event"),
+        scope=lw.Scope(start="2026-03-02", end="2026-03-30"),
+    )
+    (tally,) = scan(study)
+    checks = {check.name: check for check in tally.checks}
+    assert tally.metrics["add_item"].totals.conversions.tolist() == [1, 0]
+    assert checks["event names"].status == "fail"
+    assert '2 events named "Add Item"' in checks["event names"].message
+    assert checks["incomplete events"].message.startswith("Left out 2 events")
+    assert '1 "pay" event, but none has the id' in checks["events"].message
+    (tally,) = scan(replace(study, scope=replace(study.scope, window=timedelta(days=9))))
+    assert any("nothing from 2026-03-06 to 2026-03-12" in check.message for check in tally.checks)

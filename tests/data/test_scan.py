@@ -7,39 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import sqlglot
+from support.scans import check, tally, totals
 
 import liftwise as lw
 from liftwise.data.scan import scan, show_sql
 from liftwise.data.study import Rows, Study
 
 NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
-
-
-@pytest.fixture
-def csv(tmp_path):
-    """Lines are separated by spaces; an underscore stands for a space."""
-
-    def write(text, name="rows.csv"):
-        (tmp_path / name).write_text("\n".join(text.split()).replace("_", " ") + "\n")
-        return tmp_path / name
-
-    return write
-
-
-def tally(source, *metrics, by=(), scope=None, events=None, visitors=None, **columns):
-    rows = Rows(source, arm="arm", **columns)
-    (found,) = scan(Study(rows, metrics, by=by, scope=scope or lw.Scope(), events=events, visitors=visitors))
-    return found
-
-
-def totals(*arguments, **options):
-    (metric,) = tally(*arguments, **options).metrics.values()
-    return metric.totals
-
-
-def check(found, name):
-    (only,) = (check for check in found.checks if check.name == name)
-    return only
 
 
 @pytest.mark.parametrize(("conflicts", "status"), [(0, "pass"), (2, "warn"), (3, "fail")])
@@ -62,19 +36,19 @@ def test_an_empty_cell_is_no_conversion_and_no_spend_but_no_number(csv):
     found = tally(path, lw.Binary("y", name="b"), lw.Revenue("y", name="r"), lw.Numeric("y"))
     assert [metric.units.tolist() for metric in found.metrics.values()] == [[3, 2], [3, 2], [2, 2]]
     assert found.metrics["y"].totals.mean.tolist() == [0.5, 1]
-    assert check(found, "empty cells").message.startswith('1 of the units have no value for "y"')
+    assert check(found, "empty cells").message == 'Left out of "y": 1 unit with no value for it.'
 
 
 def test_a_row_of_totals_with_an_empty_cell_leaves_that_metric_with_its_units(csv):
     found = tally(csv("arm,n,y,z a,100,5,1 a,50,,2 b,90,9,3"), lw.Binary("y"), lw.Binary("z"), count="n")
     assert [metric.totals.units.tolist() for metric in found.metrics.values()] == [[100, 90], [150, 90]]
-    assert check(found, "empty cells").message.startswith("50 of the units")
+    assert "50 units" in check(found, "empty cells").message
 
 
 def test_rows_with_no_arm_or_id_are_counted(csv):
     found = tally(csv("id,arm,y 1,a,0 ,a,1 ,b,1 1,,1 2,b,1"), lw.Binary("y"), unit="id")
     assert found.metrics["y"].totals.conversions.tolist() == [0, 1]
-    assert check(found, "incomplete rows").message.startswith("3 of the rows")
+    assert check(found, "incomplete rows").message.startswith("Left out 3 rows")
 
 
 def test_negative_revenue_falls_back_to_the_numeric_model_in_that_test_alone(csv):
@@ -124,7 +98,7 @@ def test_a_cap_says_what_it_was_and_whom_it_touched():
     rows = pa.table({"arm": ["a", "b"] * 100, "y": [*range(1, 102), *[0] * 99]})
     (cap,) = tally(rows, lw.Revenue("y", cap=0.95)).metrics["y"].adjustments
     assert "Capped at 96" in cap.message
-    assert "5 of the units" in cap.message
+    assert "lowered 5 units" in cap.message
     assert cap.before.revenue.sum() == 101 * 102 / 2
 
 
@@ -203,6 +177,10 @@ def test_a_bad_test_fails_alone(csv):
         ),
         ("arm,n,y,k a,9,5,-1 b,9,2,1", lw.Numeric("y", sd="k"), {"count": "n"}, "an sd of -1"),
         ("arm,y a,1e140 a,-1e140 b,1", lw.Numeric("y"), {}, 'arm "a" has an sd of'),
+        ("arm,n,y a,9,1 b,9,3 Average,9,2", lw.Binary("y"), {"count": "n"}, '"Average" in column'),
+        ("arm,n,y a,9,TRUE b,9,FALSE", lw.Binary("y"), {"count": "n"}, "how many of the row's units"),
+        ("t,arm,y 1,a,1 2,b,1", lw.Binary("y"), {"time": "t"}, "--by"),
+        ("t,arm,y 1,a,x 1,b,1", lw.Binary("y"), {"test": "t", "where": "y > 0"}, "not a finite number"),
         ("arm,y a,1", lw.Binary("y"), {}, 'gives only the arm "a"'),
         ("arm,y a,1 b,1", lw.Binary("y"), {"where": "y > 1"}, "There are no rows"),
         ("arm,y a,1 b,1", lw.Binary("y"), {"where": "y > 1", "test": "y"}, "has no rows"),
@@ -265,38 +243,41 @@ def test_a_date_that_two_versions_share_counts_in_neither(csv):
     assert tally(path, lw.Binary(), time="t", scope=lw.Scope(end=NOON.date())).checks == ()
 
 
-@pytest.fixture
-def logs(csv):
-    def measure(events, metric, **scope):
-        exposures = csv("id,arm,t 1,a,2026-03-01T12:00:00 2,b,2026-03-01T12:00:00 3,b,2026-03-04T12:00:00")
-        log = lw.Events(csv(f"id,t,e {events}", "events.csv"), unit="id", time="t", name="e")
-        return tally(exposures, metric, unit="id", time="t", events=log, scope=lw.Scope(**scope))
-
-    return measure
+def test_a_blank_numerator_is_zero_as_a_left_join_means_it(csv):
+    found = tally(csv("arm,y,n a,6,2 a,,1 a,, a,9, b,4,2 b,,2"), lw.Ratio("y", "n"))
+    ratio = found.metrics["y/n"]
+    assert (ratio.units.tolist(), ratio.totals.observed.tolist()) == ([3, 2], [2, 1])
+    assert "0 for 2 units" in check(found, "empty numerators").message
 
 
-def test_units_with_an_open_window_are_left_out_and_counted(logs):
-    found = logs("1,2026-03-03T12:00:00,buy 2,2026-03-03T11:59:59,buy", lw.Binary(), window=timedelta(days=2))
-    assert found.units.tolist() == [1, 1]
-    assert found.metrics["converted"].timeline.conversions.tolist() == [[0, 0], [0, 0], [0, 1]]
-    assert check(found, "open windows").message.startswith("1 of the units")
+@pytest.mark.parametrize(("lost", "is_uneven"), [((0, 300), True), ((290, 310), False)])
+def test_cells_that_are_empty_in_one_arm_are_pointed_out(lost, is_uneven):
+    values = [None if row < gone else row for gone in lost for row in range(1000)]
+    found = tally(pa.table({"arm": np.repeat(["a", "b"], 1000), "y": values}), lw.Numeric("y"))
+    assert ('30% of arm "b" but 0% of arm "a"' in check(found, "empty cells").message) == is_uneven
+    assert ("not alike" in check(found, "empty cells").message) == is_uneven
 
 
-def test_events_with_only_a_date_count_from_the_day_of_exposure(logs):
-    found = logs("1,2026-03-01,buy 3,2026-03-03,buy", lw.Binary())
-    assert found.metrics["converted"].totals.conversions.tolist() == [1, 0]
-    assert check(found, "event dates").status == "warn"
+def test_per_something_no_finer_than_the_unit_is_pointed_out(csv):
+    path = csv("id,arm,y,land,visit 1,a,1,UK,1 1,a,0,UK,2 2,b,1,UK,1")
+    assert "in effect per unit" in check(tally(path, lw.Binary("y", per="land"), unit="id"), "per").message
+    assert "per" not in [check.name for check in tally(path, lw.Binary("y", per="visit"), unit="id").checks]
 
 
-def test_a_metric_that_finds_no_event_says_why(logs):
-    with pytest.raises(lw.InputError, match='Did you mean "Purchase"'):
-        logs("1,2026-03-02T01:00:00,Purchase", lw.Binary(event="purchse"))
-    assert (
-        'It has "view"' in check(logs("1,2026-03-02T01:00:00,view", lw.Binary(event="buy")), "events").message
-    )
-    assert (
-        "the same ids" in check(logs("u1,2026-03-02T01:00:00,buy", lw.Binary(event="buy")), "events").message
-    )
+def test_marks_in_counts_are_thousands(csv):
+    path = csv('arm,n,y a,"10,000","1,512" b,"10,100",600')
+    found = totals(path, lw.Binary("y"), count="n")
+    assert (found.units.tolist(), found.conversions.tolist()) == ([10_000, 10_100], [1512, 600])
+
+
+def test_counts_grouped_by_a_flag_are_pointed_out(csv):
+    found = tally(csv("arm,n,y a,10,1 a,90,0 b,12,1 b,88,0"), lw.Binary("y"), count="n")
+    assert "only 0 and 1" in check(found, "conversions").message
+
+
+def test_a_declared_arm_in_another_spelling_is_not_blamed_on_the_data(csv):
+    with pytest.raises(lw.InputError, match='the split names "B" but the data has an arm "b"'):
+        tally(csv("arm a b"), lw.Binary(), scope=lw.Scope(arms=["a", "B"]))
 
 
 def test_orders_need_visitors_to_have_made_them(csv):
@@ -325,10 +306,19 @@ def test_a_ramp_over_a_falling_baseline_shows_no_effect_once_its_phases_are_decl
     assert metric.timeline.observed == pytest.approx(np.array([[0.1, 0.1], [rate, rate]]))
     assert metric.totals.observed == pytest.approx([rate, rate])
     assert metric.adjustments[0].before.observed == pytest.approx([1150 / 14000, 350 / 6000])
+    assert metric.daily_units.tolist() == [[9000, 1000], [14000, 6000]]
     assert (found.phase_units.tolist(), metric.units.tolist()) == (
         [[9000, 1000], [5000, 5000]],
         [14000, 6000],
     )
+
+
+def test_a_phased_test_shows_real_units_by_segment_and_by_day(csv):
+    path = csv("arm,t,n,y,s b,2026-03-01,90,9,x z,2026-03-01,10,1,x b,2026-03-02,50,2,x z,2026-03-02,50,2,x")
+    options = {"scope": lw.Scope(phases=["2026-03-02"]), "control": "z", "split": "any"}
+    analysis = lw.analyze(path, arm="arm", count="n", time="t", by="s", metrics=[lw.Binary("y")], **options)
+    assert [row["units"] for row in analysis.segments("y")] == [60, 140]
+    assert [row["units"] for row in analysis.timeline("y")] == [10, 90, 60, 140]
 
 
 def test_the_sql_shown_is_the_sql_run_and_is_written_in_other_dialects(csv):

@@ -24,7 +24,7 @@ EVENTS = lw.Events("e", unit="id", time="t")
         (lambda: lw.Ratio(lw.Numeric("y", cap=0.9), "x"), "on the ratio itself"),
         (lambda: lw.Scope(time_zone="Mars/Olympus"), "no time zone"),
         (lambda: lw.Scope(window=timedelta(0)), "conversion window"),
-        (lambda: lw.Scope(start="2026-03-01"), "give a date"),
+        (lambda: lw.Scope(start="March"), "give a date"),
         (lambda: lw.Scope(start=date(2026, 3, 2), end=date(2026, 3, 1)), "in that order"),
         (lambda: lw.Scope(start=date(2026, 3, 2), phases=[date(2026, 3, 1)]), "in that order"),
         (lambda: lw.Scope(end=date.max), "out of range"),
@@ -45,6 +45,12 @@ EVENTS = lw.Events("e", unit="id", time="t")
 def test_the_message_names_the_cure(make, words):
     with pytest.raises(lw.InputError, match=words):
         make()
+
+
+def test_times_and_the_window_may_be_text():
+    typed = lw.Scope(start="2026-03-01", end="2026-03-09", phases=["2026-03-02T09:30Z"], window="3 days")
+    phases = (datetime(2026, 3, 2, 9, 30, tzinfo=UTC),)
+    assert typed == lw.Scope(start=date(2026, 3, 1), end=date(2026, 3, 9), phases=phases, window=timedelta(3))
 
 
 def test_an_end_date_is_included_and_an_end_time_is_not():

@@ -144,7 +144,10 @@ class Reference:
             rows = [row for row in rows if row["variant"]]
         side = metric.sides[0]
         if not side.per:
-            return [self._value(side, rows) for side in metric.sides]
+            values = [self._value(side, rows) for side in metric.sides]
+            if len(values) == 2 and not values[0]:  # a ratio with nothing on top
+                return [0, values[1] or 0]
+            return values
         visits = self.visits[unit.rows[0]["user_id"]] if self.study.events else []
         sessions = {row[side.per] for row in rows + self._during(unit, visits, "seen", by, back)} - {None}
         if side.kind != "binary":

@@ -29,7 +29,7 @@ METRIC_NAMES = {
 def figure_records(comparison: Comparison, arms: Sequence[str], **more: Floats) -> list[list[Record]]:
     """For each test in flat order, its arms' posterior figures and any `more`: no verdict, and no checks."""
     columns = {name: getattr(comparison, name) for name in POSTERIOR_FIELDS} | more
-    units = np.rint(comparison.totals.units).astype(np.int64)
+    units = np.rint(columns.pop("units", comparison.totals.units)).astype(np.int64)
     return _arm_records(
         {"arm": np.broadcast_to(np.array(arms, dtype=object), units.shape), "units": units, **columns}
     )

@@ -40,13 +40,16 @@ def adjustments(batch: Batch, place: int, metric: str) -> list[Record]:
 def segments(batch: Batch, place: int, metric: str) -> list[Record]:
     test, like = _test_and_result(batch, place, metric)
     entries = []
-    for by, totals in test.tally.metrics[metric].segments.items():
+    tally = test.tally.metrics[metric]
+    for by, totals in tally.segments.items():
         prior = like.case.comparison.prior
         # Pooling is itself a prior on lift, and two would shrink twice.
         prior = None if isinstance(prior, LiftPrior) else prior
         comparison = recompare(like.case.comparison, totals[..., test.order], prior)
         pooled = dict(zip(POOLED_FIELDS, pooled_lifts(comparison), strict=True))
-        figures = figure_records(comparison, test.arms, **pooled)
+        figures = figure_records(
+            comparison, test.arms, units=tally.segment_units[by][:, test.order], **pooled
+        )
         for label, arms in zip(test.tally.segments[by], figures, strict=True):
             entries.append({"by": by, "segment": label, "arms": arms})
     return entries
@@ -54,17 +57,17 @@ def segments(batch: Batch, place: int, metric: str) -> list[Record]:
 
 def timeline(batch: Batch, place: int, metric: str) -> list[Record]:
     test, like = _test_and_result(batch, place, metric)
-    totals, days = test.tally.metrics[metric].timeline, test.tally.days
-    if totals is None:
+    tally, days = test.tally.metrics[metric], test.tally.days
+    totals, units = tally.timeline, tally.daily_units
+    if totals is None or units is None:
         return []
     comparison = recompare(like.case.comparison, totals[..., test.order], like.case.comparison.prior)
     actions = like[place].daily_actions if metric == batch.primary else np.full(len(days), None)
     version = next((each["number"] for each in batch.terms.versions if each["current"]), None)
+    figures = figure_records(comparison, test.arms, units=units[:, test.order])
     return [
         {"day": day.isoformat(), "version": version, "action": action, "arms": arms}
-        for day, action, arms in zip(
-            days, actions.tolist(), figure_records(comparison, test.arms), strict=True
-        )
+        for day, action, arms in zip(days, actions.tolist(), figures, strict=True)
     ]
 
 

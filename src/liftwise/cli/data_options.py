@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
-from datetime import date, datetime
+from datetime import date
 from typing import Annotated, Any, Literal
 
 from cyclopts import Group, Parameter, Token
 
 from liftwise.api.typed import parse_number
 from liftwise.data.metrics import Binary, Measure, Metric, Numeric, Ratio, Revenue
-from liftwise.data.periods import parse_period
+from liftwise.data.periods import as_time, parse_period
 from liftwise.data.sources import Database, File, Source
 from liftwise.data.study import Events, Rows, Scope, Study, Visitors
 from liftwise.decisions.wording import listed, quoted
@@ -191,10 +191,9 @@ class EventOptions:
 def _moment(flag: str, text: str | None) -> date | None:
     if text is None:
         return None
-    try:
-        return (date if len(text) <= len("2026-03-01") else datetime).fromisoformat(text)
-    except ValueError:
-        raise InputError(f"{flag} is {quoted(text)}. Write it as 2026-03-01 or 2026-03-01T09:30.") from None
+    if isinstance(moment := as_time(text), date):
+        return moment
+    raise InputError(f"{flag} is {quoted(text)}. Write it as 2026-03-01 or 2026-03-01T09:30.")
 
 
 @Parameter(name="*", group=Group("Reading", sort_key=0.4))

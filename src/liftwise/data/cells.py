@@ -125,6 +125,10 @@ class Cells:
         taken = self.whole & (self.status == status) & np.isnan(self.floats("till"))
         return np.bincount(self.test[taken], self.counts(name)[taken], len(self.tests)).astype(np.float64)
 
+    def greatest(self, name: str) -> Floats:
+        """For each test, a column's greatest value, or NaN."""
+        return np.asarray(np.fmax.reduce(self.overall.greatest(self.floats(name)), axis=(0, 2, 3)))
+
     def moments(self, series: Series) -> Moments:
         """Each cell's sums as moments. Values that are all equal get exactly that mean and no spread."""
         count = self.counts(f"{series.name}_n")

@@ -13,7 +13,9 @@ from liftwise.data.sources.parts import fold
 
 MAX_CONFLICTED = 0.01
 TOTAL = re.compile(
-    r"(?:(?:grand|sub)[ -]?)?totals?:?|(?P<of>.+) (?:sub)?total|(?P<vague>all|sum|overall)", re.I
+    r"(?:(?:(?:grand|sub)[ -]?)?totals?|average|gesamt|summe|totaal|totale):?"
+    r"|(?P<of>.+) (?:sub)?total|(?P<vague>all|sum|overall)",
+    re.I,
 )
 TOTAL_CURE = "Delete such rows, or leave them out with a filter (`where`)."
 
@@ -36,12 +38,18 @@ def _faults(cells: Cells) -> Iterator[tuple[int, str]]:
 
 
 def _twin_arms(cells: Cells) -> Iterator[tuple[int, str]]:
+    declared = {*cells.plan.study.scope.arms}
     for test, arms in enumerate(cells.arms):
-        spellings: dict[str, str] = {}
+        spellings = {_plain(arm): arm for arm in sorted(declared)}
         for arm in arms:
             twin = spellings.setdefault(_plain(arm), arm)
-            if twin != arm and not {twin, arm} <= {*cells.plan.study.scope.arms}:
-                yield test, f'there is an arm "{twin}" and an arm "{arm}". If they are one, spell it one way.'
+            if twin != arm and arm not in declared:
+                said = (
+                    f'the split names "{twin}" but the data has'
+                    if twin in declared
+                    else f'there is an arm "{twin}" and'
+                )
+                yield test, f'{said} an arm "{arm}". If they are one, spell it one way.'
 
 
 def _subtotal_arms(cells: Cells) -> Iterator[tuple[int, str]]:
@@ -117,14 +125,11 @@ def checks(cells: Cells) -> list[list[Check]]:
         if study.rows.unit:
             checks.append(_conflicts(conflicted[test], kept[test] + conflicted[test] + still_open[test]))
         if incomplete[test]:
-            message = (
-                f"{formats.count(incomplete[test])} of the rows lack {_needed(cells)}, and are left out."
-            )
+            message = f"Left out {counted(incomplete[test], 'row')} with no {_needed(cells)}."
             checks.append(Check("incomplete rows", "warn", message))
         if still_open[test]:
             message = (
-                f"{formats.count(still_open[test])} of the units are left out for now, "
-                "because their conversion window is still open."
+                f"Left out for now: {counted(still_open[test], 'unit')} whose conversion window is open."
             )
             checks.append(Check("open windows", "pass" if kept[test] else "warn", message))
         if study.scope.arms and (
@@ -147,6 +152,10 @@ def _conflicts(conflicted: float, units: float) -> Check:
     if conflicted <= MAX_CONFLICTED * units:
         return Check(name, "warn", message)
     return Check(name, "fail", f"{message} Above {MAX_CONFLICTED:.0%}, assignment or its logging is broken.")
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{formats.count(count)} {noun}{'' if count == 1 else 's'}"
 
 
 def _part(some: float, units: float) -> str:

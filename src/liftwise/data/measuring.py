@@ -1,5 +1,6 @@
 """One metric's totals in every test: overall, before each adjustment, by segment and by day."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,7 +8,9 @@ import numpy as np
 
 from liftwise import formats
 from liftwise.checks import Check
+from liftwise.data import metric_checks
 from liftwise.data.cells import Cells, View
+from liftwise.data.findings import counted
 from liftwise.data.metrics import Metric, Ratio, Revenue
 from liftwise.data.query import KEPT
 from liftwise.data.series import Series
@@ -29,6 +32,8 @@ class _Batch:
     extremes: Floats | None
     segments: dict[str, Totals]
     timeline: Totals | None
+    segment_units: dict[str, Floats]
+    daily_units: Floats | None
 
 
 class Measured:
@@ -42,7 +47,7 @@ class Measured:
         enrolled = cells.overall.total(cells.counts("enrolled")) * self._sound
         self._stratified = (enrolled[0].any(axis=-1).sum(axis=-1) > 1).tolist()
         self._units = self._sample(self.stages[0], cells.overall).units[0].sum(axis=-2)
-        self._left_out = (enrolled[0].sum(axis=(-1, -2)) - self._units.sum(axis=-1)).tolist()
+        self._left_out = np.maximum(enrolled[0].sum(axis=-2) - self._units, 0)
         self._refunded = np.zeros(len(sound), dtype=bool)
         if self.stages[0].kind == "revenue":
             # In any cell, not only the current ones: the timeline has the same model throughout.
@@ -71,32 +76,27 @@ class Measured:
             message = self._cap_message(test) if series.stage == "cap" else self._cuped_message(test)
             adjustments.append(Adjustment(series.stage, message, before[at]))
         stands_out = batch.extremes is not None and not np.isnan(batch.extremes[at]).all()
+        segments = {by: (slice(len(names[test])), test, arms) for by, (names, _) in cells.segments.items()}
+        days = slice(len(cells.days[test])), test, arms
         return MetricTally(
             totals=batch.stages[-1][at],
             units=self._units[test, arms],
             adjustments=tuple(adjustments),
             without_extremes=batch.without_extremes[at] if stands_out and batch.without_extremes else None,
-            segments={
-                by: batch.segments[by][: len(names[test]), test, arms]
-                for by, (names, _) in cells.segments.items()
-            },
-            timeline=batch.timeline[: len(cells.days[test]), test, arms]
-            if batch.timeline and cells.days[test]
-            else None,
+            segments={by: batch.segments[by][part] for by, part in segments.items()},
+            segment_units={by: batch.segment_units[by][part] for by, part in segments.items()},
+            timeline=batch.timeline[days] if batch.timeline and cells.days[test] else None,
+            daily_units=None if batch.daily_units is None else batch.daily_units[days],
         )
 
-    def checks(self, test: int) -> list[Check]:
-        checks, name = [], self.metric.name
-        if self._left_out[test] > 0.5:
-            units = f"{formats.count(self._left_out[test])} of the units"
-            why = "are in rows with an empty cell for" if self.study.rows.count else "have no value for"
-            checks.append(
-                Check("empty cells", "warn", f'{units} {why} "{name}", and are left out of that metric.')
-            )
-        if self._refunded[test]:
-            message = f'Some units have a negative "{name}", so it is analysed as numeric, not as revenue.'
-            checks.append(Check("negative revenue", "warn", message))
-        return checks
+    def checks(self) -> Iterator[tuple[int, Check]]:
+        """Each with the number of its test."""
+        name = self.metric.name
+        message = f'Some units have a negative "{name}", so it is analysed as numeric, not as revenue.'
+        for test in np.flatnonzero(self._refunded).tolist():
+            yield test, Check("negative revenue", "warn", message)
+        yield from metric_checks.empty_cells(self.metric, self.cells, self._units, self._left_out)
+        yield from metric_checks.doubts(self.metric, self.cells)
 
     def _batch(self, test: int) -> _Batch:
         model = bool(self._refunded[test]), self._stratified[test]
@@ -116,13 +116,17 @@ class Measured:
             least = -cells.overall.greatest(-cells.floats(f"{final.name}_min0"))
             most = cells.overall.greatest(cells.floats(f"{final.name}_max0"))
             trimmed, extremes = samples[-1].without_extremes(least, most)
+        segments = {by: self._sample(final, view) for by, (_, view) in cells.segments.items()}
+        timeline = self._sample(final, cells.timeline) if cells.timeline else None
         return _Batch(
             self._totals(self.stages[0], samples[0].unstratified(), refunded=refunded),
             [totals(series, sample) for series, sample in zip(self.stages, samples, strict=True)],
             totals(final, trimmed) if trimmed else None,
             extremes,
-            {by: totals(final, self._sample(final, view)) for by, (_, view) in cells.segments.items()},
-            totals(final, self._sample(final, cells.timeline)) if cells.timeline else None,
+            {by: totals(final, sample) for by, sample in segments.items()},
+            totals(final, timeline) if timeline else None,
+            {by: sample.units.sum(axis=-2) for by, sample in segments.items()},
+            timeline.units.sum(axis=-2) if timeline else None,
         )
 
     def _sample(self, series: Series, view: View) -> Sample:
@@ -140,29 +144,27 @@ class Measured:
         return Sample(everyone.count, everyone)
 
     def _totals(self, series: Series, sample: Sample, *, refunded: bool) -> Totals:
-        metric, counted = self.metric, bool(self.study.rows.count)
+        metric, of_totals = self.metric, bool(self.study.rows.count)
         if series.kind == "binary":
             return sample.to_binary()
         if series.kind == "revenue" and not refunded:
             assert isinstance(metric, Revenue)
-            if counted and not isinstance(metric.cv, str):
+            if of_totals and not isinstance(metric.cv, str):
                 return sample.to_revenue(metric.cv)
-            return sample.to_revenue(sample.spend_cv(guarded=not counted))
+            return sample.to_revenue(sample.spend_cv(guarded=not of_totals))
         moments = sample.moments().cuped(series.outcomes) if series.stage == "cuped" else sample.moments()
         if series.kind != "ratio":
             return moments.to_numeric()
         return moments.to_ratio(
-            correlated=not (counted and isinstance(metric, Ratio) and metric.correlation is None)
+            correlated=not (of_totals and isinstance(metric, Ratio) and metric.correlation is None)
         )
 
     @cached_property
     def _caps(self) -> tuple[list[Floats], Floats]:
         """For each test, each side's cap, and how many units are above one."""
         cells, caps = self.cells, self.cells.plan.caps[self.metric.name]
-        limits = [
-            np.fmax.reduce(cells.overall.greatest(cells.floats(cap.name)), axis=(0, 2, 3)) for cap in caps
-        ]
-        return limits, cells.overall.total(cells.counts(f"{caps[0].name}_touched")).sum(axis=(0, 2, 3))
+        limits = [cells.greatest(cap.name) for cap in caps]
+        return limits, cells.by_test(f"{caps[0].name}_touched", KEPT)
 
     def _cap_message(self, test: int) -> str:
         limits, touched = self._caps
@@ -170,7 +172,7 @@ class Measured:
         values = " over ".join(formats.number(limit[test], digits=6) for limit in limits)
         return (
             f"Capped at {values}, which {formats.level(self.metric.cap)} of the non-zero values "
-            f"do not exceed. That lowered {formats.count(touched[test])} of the units."
+            f"do not exceed. That lowered {counted(touched[test], 'unit')}."
         )
 
     @cached_property

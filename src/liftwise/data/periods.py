@@ -1,12 +1,21 @@
-"""Lengths of time as people type them."""
+"""Times and lengths of time as people type them."""
 
 import re
-from datetime import timedelta
+from contextlib import suppress
+from datetime import date, datetime, timedelta
 
 from liftwise.errors import InputError
 
 _PERIOD = re.compile(r"(\d{1,6}(?:\.\d+)?) ?(min|minutes?|h|hours?|d|days?|w|weeks?)")
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+def as_time(value: object) -> object:
+    """ISO text as a date or, with a time of day, a datetime. Anything else is for the caller to judge."""
+    if isinstance(value, str):
+        with suppress(ValueError):
+            return (datetime if len(value) > len("2026-03-01") else date).fromisoformat(value)
+    return value
 
 
 def parse_period(text: str) -> timedelta:

@@ -1,16 +1,13 @@
 """Small side queries, which refuse hopeless input before the scan or explain a suspicious result after it."""
 
-from collections.abc import Collection, Iterator
-from difflib import get_close_matches
+from collections.abc import Collection
 
 import numpy as np
 from sqlglot import exp, select
 
-from liftwise.checks import Check
 from liftwise.data.cells import MAX_ARMS, MAX_SEGMENTS, Cells, require_few
 from liftwise.data.findings import TOTAL, TOTAL_CURE
 from liftwise.data.reading import Reader
-from liftwise.errors import InputError
 
 GLANCE = 2_000  # rows
 MOST_ROWS = 10_000  # to look through for a subtotal
@@ -79,12 +76,11 @@ def _rows_of(reader: Reader, column: str, arms: Collection[Arm]) -> dict[Arm, li
         test = reader.test(table, rows).get("test_name", exp.null())
         labels = [test, *map(table.label, (rows.arm, *table.columns))]
         wanted: list[exp.Expr] = [table.label(rows.arm).isin(*{arm for _, arm in arms})]
-        wanted += [table.number(column) > 0]
+        size = reader.readable(table.number(column), table)
+        wanted += [size > 0]
         wanted += [test.isin(*{name for name, _ in arms})] if rows.test else []
         wanted += [reader.condition(table, rows.where)] if rows.where else []
-        query = select(
-            *(label.as_(f"c{i}") for i, label in enumerate(labels)), table.number(column).as_("size")
-        )
+        query = select(*(label.as_(f"c{i}") for i, label in enumerate(labels)), size.as_("size"))
         return query.from_(table.relation).where(*wanted).order_by("size DESC").limit(MOST_ROWS)
 
     found: dict[Arm, list[list[str]]] = {}
@@ -92,58 +88,3 @@ def _rows_of(reader: Reader, column: str, arms: Collection[Arm]) -> dict[Arm, li
         if (key := (name if rows.test else None, arm)) in arms:
             found.setdefault(key, []).append([label or "" for label in labels])
     return found
-
-
-def date_checks(reader: Reader) -> Iterator[Check]:
-    """What was assumed where a column holds dates, and a time of day was needed."""
-    study = reader.plan.study
-    if reader.by_date and study.events:
-        message = (
-            f'"{study.events.time}" has no time of day, so every event on the day of a first exposure '
-            "counts, though some may have come before it."
-        )
-        yield Check("event dates", "warn", message)
-    if reader.splits_a_day:
-        message = (
-            f'"{study.rows.time}" has no time of day, so a day that the start or the end falls within is '
-            "left out, and one that a phase starts within counts in the phase before. "
-            "Make changes at midnight, or log times."
-        )
-        yield Check("part days", "warn", message)
-
-
-def event_checks(reader: Reader, cells: Cells) -> list[Check]:
-    """Where a metric found nothing at all, whether its event's name or the join is why."""
-    study, table = reader.plan.study, reader.events
-    events = study.events
-    if events is None or not cells.overall.total(cells.counts("enrolled")).any():
-        return []
-    idle = set()
-    for metric in study.metrics:
-        series = reader.plan.series[metric.name][0]
-        for i, side in enumerate(metric.sides):
-            most = f"{series.name}_n" if series.kind == "binary" else f"{series.name}_max{i}"
-            if not cells.counts(most).any():
-                idle.add(side.event or "")
-    named = sorted(idle - {""})
-    names: list[str] = []
-    if named and (column := events.name):
-        found = reader.engine.run(
-            lambda: select(table.label(column).as_("name")).from_(table.relation).distinct().limit(10_000)
-        )
-        names = sorted(filter(None, found["name"]))
-    checks = []
-    absent = [event for event in named if event not in names]
-    for event in absent:
-        spellings = {name.casefold(): name for name in names}
-        if near := get_close_matches(event.casefold(), spellings, 1, 0.85):
-            raise InputError(f'{table.name} has no event "{event}". Did you mean "{spellings[near[0]]}"?')
-        others = " It has " + ", ".join(f'"{name}"' for name in names[:8]) + "." if names else ""
-        checks.append(Check("events", "warn", f'{table.name} has no event "{event}".{others}'))
-    if idle and not absent and not cells.counts("active").any():
-        message = (
-            f'No event follows a unit\'s first exposure. Do "{study.rows.unit}" and "{events.unit}" '
-            "hold the same ids, and do the two logs cover the same days?"
-        )
-        checks.append(Check("events", "warn", message))
-    return checks

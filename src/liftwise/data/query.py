@@ -63,6 +63,12 @@ class _Steps:
         ]
         # Within a window a unit is counted only once it is complete, so its values never change.
         self.changing = self.plan.joined and self.plan.timeline and not scope.window
+        # What checks need to know of a unit's events: how a unit sums it, and then how a cell does.
+        self.notes: dict[str, tuple[str, str]] = {}
+        if self.plan.event_names:
+            self.notes["misspelt"] = "COUNT(CASE WHEN misspelt THEN 1 END)", "SUM(misspelt)"
+        if scope.window:
+            self.notes["last_event"] = "MAX(happened_at)", "MAX(last_event)"
 
     def add(self, name: str, step: exp.Query) -> str:
         # Prefixed, so as not to hide a user's table of the same name.
@@ -81,9 +87,18 @@ class _Steps:
         # In a fixed order, since the last digit of a merge depends on it.
         order = [*self.test, "arm", *self.segments, *self.places, *(["till"] if self.changing else [])]
         query = _select(self.add("cells", cells), "*").order_by(*order).limit(MAX_CELLS + 1)
+        if self.study.events:
+            query.join(self._unplaced(), join_type="cross", copy=False)
         for name, step in self.steps.items():
             query.with_(name, step, copy=False)
         return query
+
+    def _unplaced(self) -> str:
+        """One row, which every cell repeats: the events that no join can place."""
+        since = self.study.scope.since
+        no_id = "unit_id IS NULL" + (f" AND happened_at >= {microseconds(since)}" if since else "")
+        count = f"COUNT(CASE WHEN happened_at IS NULL OR {no_id} THEN 1 END) AS unplaced"
+        return self.add("unplaced", _select("lw_activity", count))
 
     def _branches(self, centred: bool) -> list[tuple[str, Sums]]:
         """The steps that are grouped into cells, and what is summed of each."""
@@ -102,6 +117,7 @@ class _Steps:
             arm = ", ".join([*self.test, "arm", *({"status"} & {*self.places})])
             valued = self.extend("centred", valued, sums.centres(plan, arm))
         measures = {"active": units} | sums.measures(plan, centred=centred)
+        measures |= {name: of_cell for name, (_, of_cell) in self.notes.items()}
         measures |= sums.faults(plan) if rows.count else {"till": "till"} if self.changing else {}
         branches = [(valued, measures), (placed, roster)] if plan.joined else [(valued, roster | measures)]
         if visitors:
@@ -181,7 +197,8 @@ class _Steps:
             return placed
         keys = [*self.unit, "arm", *self.segments, *self.plan.covariates.values(), *self.places]
         matched = self._rank_sessions(self._matched(placed, keys), "happened_at")
-        summed = self.add("summed", _select(matched, *keys, *_named(self._read_sums())).group_by(*keys))
+        totals = self._read_sums() | {name: of_unit for name, (of_unit, _) in self.notes.items()}
+        summed = self.add("summed", _select(matched, *keys, *_named(totals)).group_by(*keys))
         if not self.changing:
             return summed
         unit = f"PARTITION BY {', '.join(self.unit)} ORDER BY since"
@@ -189,7 +206,7 @@ class _Steps:
         # Only a unit's last state is needed by segment; the others would multiply the cells.
         kept = {key: f"CASE WHEN {till} IS NULL THEN {key} ELSE '' END" for key in self.segments}
         running = {x: f"SUM({x}) OVER ({unit} ROWS UNBOUNDED PRECEDING)" for x in self._read_sums()}
-        columns = {key: key for key in keys} | kept | {"till": till} | running
+        columns = {key: key for key in (*keys, *self.notes)} | kept | {"till": till} | running
         return self.add("states", _select(summed, *_named(columns)))
 
     def _matched(self, placed: str, keys: list[str]) -> str:
@@ -207,6 +224,8 @@ class _Steps:
             if read.before:
                 period = exp.and_(exp.not_(after), f"happened_at >= seen_at - {microseconds(read.before)}")
             columns[alias] = exp.case().when(period, alias) if back else exp.column(alias)
+        if self.plan.event_names:
+            columns["misspelt"] = after.and_("misspelt")
 
         on = ["u.unit_key = a.unit_id", f"happened_at >= seen_at - {back}" if back else after]
         if window := self.study.scope.window:

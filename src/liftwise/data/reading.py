@@ -3,7 +3,7 @@
 Only here do users' column names and values enter SQL, and always as expression trees, never as text.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from typing import Self
 
@@ -12,6 +12,8 @@ from sqlglot import exp, select
 from liftwise.data.series import Plan, Read
 from liftwise.data.sources import Source
 from liftwise.data.sources.engine import Engine
+from liftwise.data.sources.failures import Role
+from liftwise.data.sources.fragments import replaced
 from liftwise.data.sources.table import Table
 from liftwise.data.study import Rows, Study
 
@@ -41,6 +43,9 @@ class Reader:
     visitors: Table | None
     by_date: bool  # events have only a date, though exposures have a time of day
     splits_a_day: bool  # rows have only a date, though the start, the end or a phase has a time of day
+    unreadable: dict[str | None, str] = field(
+        default_factory=dict
+    )  # tests whose numbers are skipped, and why
 
     @classmethod
     def open(cls, plan: Plan, engine: Engine) -> Self:
@@ -76,9 +81,12 @@ class Reader:
         """The rows in scope: their keys and covariates, and their numbers unless a join supplies those."""
         plan, scope = self.plan, self.plan.study.scope
         columns = self._keys(self.rows, plan.study.rows)
-        columns |= {alias: self.rows.number(column) for column, alias in plan.covariates.items()}
+        columns |= {
+            alias: self.readable(self.rows.number(column), self.rows)
+            for column, alias in plan.covariates.items()
+        }
         if not plan.joined:
-            columns |= {alias: self._value(read) for read, alias in plan.reads.items()}
+            columns |= self._values()
         return self._select(self.rows, plan.study.rows, columns, scope.since, scope.until)
 
     def with_previous(self) -> exp.Select:
@@ -106,24 +114,25 @@ class Reader:
         return self._select(self.visitors, counts, columns, study.scope.since, study.scope.until)
 
     def activity(self) -> exp.Query:
-        """The events that some metric counts, with their numbers."""
+        """The events that some metric counts or, were they spelt its way, would count; with their numbers."""
         plan, study = self.plan, self.plan.study
         log = study.events or study.rows
         columns = {
-            "unit_id": self._id(self.events, log.unit),
+            "unit_id": self.id(self.events, log.unit),
             "happened_at": self.time(self.events, log.time),
         }
         conditions = [self.condition(self.events, log.where)] if log.where else []
         if study.scope.until:
-            conditions.append(columns["happened_at"].copy() < microseconds(study.scope.until))
+            conditions.append(_during(columns["happened_at"].copy(), None, study.scope.until))
         if study.events is None:
             columns |= self.test(self.rows, study.rows)
             columns["has_arm"] = self.rows.label(study.rows.arm).is_(exp.null()).not_()
         elif all(read.event or read.where for read in plan.reads):
-            conditions.append(
-                exp.or_(*dict.fromkeys(exp.and_(*self._conditions(read)) for read in plan.reads))
-            )
-        columns |= {alias: self._value(read) for read, alias in plan.reads.items()}
+            wanted = (exp.and_(*self._conditions(read, loosely=True)) for read in plan.reads)
+            conditions.append(exp.or_(*dict.fromkeys(wanted)))
+        if plan.event_names:
+            columns["misspelt"] = self.misspelt()
+        columns |= self._values()
         events = _select(self.events, columns).where(*conditions)
         if study.events and (plan.covariates or any(read.per for read in plan.reads)):
             # Units with no events still have covariates and sessions, so an exposure is an event of no value.
@@ -147,20 +156,33 @@ class Reader:
 
     def _exposures_as_events(self) -> exp.Select:
         rows, scope = self.plan.study.rows, self.plan.study.scope
-        columns = {"unit_id": self._id(self.rows, rows.unit), "happened_at": self.time(self.rows, rows.time)}
+        columns = {"unit_id": self.id(self.rows, rows.unit), "happened_at": self.time(self.rows, rows.time)}
+        complete = [value.is_(exp.null()).not_() for value in columns.values()]
+        columns |= {"misspelt": exp.false()} if self.plan.event_names else {}
         for read, alias in self.plan.reads.items():
             is_visit = read.how == "visit" and read.per and self.rows.has(read.per)
-            columns[alias] = self._id(self.rows, read.per) if is_visit else exp.null()
-        return self._select(self.rows, rows, columns, None, scope.until)
+            columns[alias] = self.id(self.rows, read.per) if is_visit else exp.null()
+        return self._select(self.rows, rows, columns, None, scope.until).where(*complete)
+
+    def misspelt(self) -> exp.Expr:
+        """Whether an event's name is one that a metric counts but for case, spaces and underscores."""
+        name, names = self.event_name(), self.plan.event_names
+        return name.isin(*names).not_().and_(_plain(name).isin(*(_plain(exp.convert(it)) for it in names)))
+
+    def event_name(self) -> exp.Expr:
+        events = self.plan.study.events
+        assert events
+        assert events.name
+        return self.events.label(events.name)
 
     def _keys(self, table: Table, rows: Rows) -> Columns:
         columns = self.test(table, rows) | {"arm": table.label(rows.arm)}
         for number, column in enumerate(self.plan.study.by):
             columns[f"by{number}"] = _or_empty(table.label(column))
         if rows.unit:
-            columns["unit_id"] = self._id(table, rows.unit)
+            columns["unit_id"] = self.id(table, rows.unit)
         if rows.count:
-            columns["weight"] = table.number(rows.count)
+            columns["weight"] = self.readable(table.number(rows.count, whole=True), table)
         if rows.time:
             columns["seen_at"] = self.time(table, rows.time)
         return columns
@@ -168,7 +190,7 @@ class Reader:
     def test(self, table: Table, rows: Rows) -> Columns:
         return {"test_name": _or_empty(table.label(rows.test))} if rows.test else {}
 
-    def _id(self, table: Table, column: str | None) -> exp.Expr:
+    def id(self, table: Table, column: str | None) -> exp.Expr:
         """An id, in a type that it has in both logs."""
         study = self.plan.study
         assert column
@@ -179,19 +201,42 @@ class Reader:
         twin = other_unit if column == unit else column
         return table.id(column, match=(other, twin)) if other.has(twin) else table.id(column)
 
-    def _conditions(self, read: Read) -> list[exp.Expr]:
+    def _conditions(self, read: Read, *, loosely: bool = False) -> list[exp.Expr]:
         conditions = [self.condition(self.events, read.where)] if read.where else []
-        events = self.plan.study.events
-        if read.event and events and events.name:
-            conditions.append(self.events.label(events.name).eq(exp.Literal.string(read.event)))
+        if read.event:
+            name, event = self.event_name(), exp.convert(read.event)
+            conditions.append(_plain(name).eq(_plain(event)) if loosely else name.eq(event))
         return conditions
+
+    def _values(self) -> Columns:
+        return {
+            alias: self.readable(self._value(read), self.events) for read, alias in self.plan.reads.items()
+        }
+
+    def readable(self, value: exp.Expr, table: Table) -> exp.Expr:
+        if not self.unreadable or table is not self.rows:
+            return value
+        test = self.test(table, self.plan.study.rows)["test_name"]
+        return exp.case().when(test.isin(*self.unreadable).not_(), value)
+
+    def refused(self, column: str, role: Role) -> exp.Select:
+        """For each test that has one in scope, a cell of this column that cannot be read."""
+        rows, scope = self.plan.study.rows, self.plan.study.scope
+        columns = self.test(self.rows, rows) | {"cell": self.rows.refused(column, role)}
+        cells = self._select(self.rows, rows, columns, scope.since, scope.until).subquery("cells")
+        return (
+            select("test_name", "MIN(cell) AS cell")
+            .from_(cells)
+            .where("cell IS NOT NULL")
+            .group_by("test_name")
+        )
 
     def _value(self, read: Read) -> exp.Expr:
         table, conditions = self.events, self._conditions(read)
         value: exp.Expr
         if read.per:
             conditions += [table.flag(read.column).eq(1)] if read.column else []
-            value = self._id(table, read.per)
+            value = self.id(table, read.per)
             return exp.case().when(exp.and_(*conditions), value) if conditions else value
         if read.column is None:
             value = exp.cast(exp.convert(1), "double")
@@ -200,7 +245,7 @@ class Reader:
         elif read.how == "filled":
             value = exp.case().when(table.number(read.column).is_(exp.null()), "0").else_("1")
         else:
-            value = table.number(read.column)
+            value = table.number(read.column, whole=read.how == "count")
         return exp.case().when(exp.and_(*conditions), value).else_("0") if conditions else value
 
     def _select(
@@ -208,19 +253,23 @@ class Reader:
     ) -> exp.Select:
         conditions = [self.condition(table, rows.where)] if rows.where else []
         if since or until:
-            first, last = (
-                (microseconds(since) if since else -_FOREVER),
-                (microseconds(until) - 1 if until else _FOREVER),
-            )
-            # A row with no time is kept for now, so that it is counted among those left out.
-            time = exp.Coalesce(this=self.time(table, rows.time), expressions=[exp.convert(first)])
-            conditions.append(time.between(first, last))
+            conditions.append(_during(self.time(table, rows.time), since, until))
         return _select(table, columns).where(*conditions, copy=False)
 
 
 def _select(table: Table, columns: Columns) -> exp.Select:
     aliased = (exp.alias_(value, alias, copy=False) for alias, value in columns.items())
     return select(*aliased, copy=False).from_(table.relation, copy=False)
+
+
+def _during(time: exp.Expr, since: datetime | None, until: datetime | None) -> exp.Expr:
+    """A row with no time is kept for now, so that it is counted among those left out."""
+    first, last = microseconds(since) if since else -_FOREVER, microseconds(until) - 1 if until else _FOREVER
+    return exp.Coalesce(this=time, expressions=[exp.convert(first)]).between(first, last)
+
+
+def _plain(name: exp.Expr) -> exp.Expr:
+    return replaced(exp.Lower(this=name), [(" ", ""), ("_", "")])
 
 
 def _or_empty(label: exp.Expr) -> exp.Expr:

@@ -1,24 +1,26 @@
 """From a study to the totals of each test in it. The rows stay in their engine."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 from sqlglot import Dialect
 
 from liftwise.checks import Check
-from liftwise.data import findings, probes
+from liftwise.data import findings, log_checks, probes
 from liftwise.data.cells import Cells
 from liftwise.data.measuring import Measured
 from liftwise.data.query import carry_over_query, cells_query
 from liftwise.data.reading import Reader, sources
 from liftwise.data.series import Plan
-from liftwise.data.sources.engine import connect
+from liftwise.data.sources.engine import Progress, connect
+from liftwise.data.sources.failures import StrayCellError
+from liftwise.data.sources.parts import shown
+from liftwise.data.sources.table import WHY
 from liftwise.data.study import Study
 from liftwise.data.tally import Tally
 from liftwise.errors import InputError
-
-Progress = Callable[[float | None], None]
 
 
 def scan(study: Study, *, progress: Progress | None = None) -> list[Tally]:
@@ -28,19 +30,23 @@ def scan(study: Study, *, progress: Progress | None = None) -> list[Tally]:
         with _open(study, progress) as reader:
             run = reader.engine.run
             probes.refuse_ids(reader)
-            cells = Cells(reader.plan, run(lambda: cells_query(reader)))
+            reader, cells = _read(reader)
             if not cells.tests:
                 raise InputError(f"{reader.rows.name} has no rows, or the filter, start and end leave none.")
             problems = probes.hidden_subtotals(reader, cells) | findings.problems(cells)
+            problems |= {
+                at: why for at, name in enumerate(cells.tests) if (why := reader.unreadable.get(name))
+            }
             if cells.lost_digits():
                 cells = Cells(reader.plan, run(lambda: cells_query(reader, centred=True)))
             checks = findings.checks(cells)
-            shared = [*probes.date_checks(reader), *probes.event_checks(reader, cells)]
+            shared = [*log_checks.shared(reader, cells)]
+            misspelt = log_checks.misspelt(reader, cells)
             carried = {}
             if study.scope.previous and study.rows.unit and (start := study.scope.since):
                 carried = findings.carry_over(run(lambda: carry_over_query(reader, start)))
             for test, name in enumerate(cells.tests):
-                checks[test] += [*shared, *filter(None, [carried.get(name)])]
+                checks[test] += [*shared, *filter(None, [misspelt.get(test), carried.get(name)])]
 
         metrics = _measure(cells, problems)
         if impossible := {
@@ -52,6 +58,9 @@ def scan(study: Study, *, progress: Progress | None = None) -> list[Tally]:
             raise InputError(f"{reader.rows.name}: {problems[0]}")
         for test, why in problems.items():
             checks[test].insert(0, Check("data", "fail", why[0].upper() + why[1:]))
+        for metric in metrics:
+            for test, check in metric.checks():
+                checks[test].append(check)
         return list(_tallies(cells, metrics, checks))
 
 
@@ -73,6 +82,25 @@ def _open(study: Study, progress: Progress | None) -> Iterator[Reader]:
         yield Reader.open(Plan(study), engine)
 
 
+def _read(reader: Reader) -> tuple[Reader, Cells]:
+    """Among many tests, those with a number that cannot be read are set aside, a column at a time."""
+    run = reader.engine.run
+    try:
+        return reader, Cells(reader.plan, run(lambda: cells_query(reader)))
+    except StrayCellError as error:
+        column, role = error.column, error.role
+        if not (reader.plan.study.rows.test and role in ("number", "flag") and reader.rows.has(column)):
+            raise
+        found = run(lambda: reader.refused(column, role))
+        unreadable = {
+            test: f"column {column!r} has {shown(cell)}, {WHY[role]}."
+            for test, cell in zip(found["test_name"], found["cell"], strict=True)
+        }
+        if unreadable.keys() <= reader.unreadable.keys():
+            raise  # it was met in a filter, or in another table
+    return _read(replace(reader, unreadable=unreadable | reader.unreadable))
+
+
 def _measure(cells: Cells, problems: dict[int, str]) -> list[Measured]:
     sound = ~np.isin(np.arange(len(cells.tests)), list(problems))
     return [Measured(metric, cells, sound) for metric in cells.plan.study.metrics]
@@ -89,7 +117,7 @@ def _tallies(cells: Cells, metrics: list[Measured], checks: list[list[Check]]) -
             arms=arms,
             units=units[test, : len(arms)],
             metrics={metric.metric.name: metric.tally(test) for metric in metrics},
-            checks=(*checks[test], *(check for metric in metrics for check in metric.checks(test))),
+            checks=tuple(checks[test]),
             segments={column: names[test] for column, (names, _) in cells.segments.items()},
             days=days,
             arrivals=arrivals[: len(days), test, : len(arms)] if arrivals is not None and days else None,

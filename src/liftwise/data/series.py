@@ -17,8 +17,8 @@ class Read:
     """One number from each row, to be summed over a unit's rows."""
 
     # "filled" is 1 for a cell with a number in it, and "visit" is 1 for any row of either log.
-    # A row that is not the event, or fails the condition, gives 0.
-    how: Literal["flag", "number", "filled", "visit"]
+    # A "count" is a number known to be whole. A row that is not the event, or fails the condition, gives 0.
+    how: Literal["flag", "number", "count", "filled", "visit"]
     column: str | None = None  # without one, every row gives 1
     event: str | None = None
     where: str | None = None
@@ -80,6 +80,7 @@ class Plan:
         self.covariates: dict[str, str] = {}  # aliases by column
         self.series: dict[str, list[Series]] = {}  # by metric, each stage in turn
         self.caps: dict[str, list[Cap]] = {}  # by metric
+        self.blanks: dict[str, str] = {}  # by ratio: SQL for a unit with a denominator but no numerator
         self.faults: list[Fault] = []
         if study.rows.count or study.visitors:
             self.faults.append(Fault("weight < 0", "weight", "has {value} units. Give a count of 0 or more."))
@@ -90,6 +91,10 @@ class Plan:
     @property
     def all_series(self) -> list[Series]:
         return [series for stages in self.series.values() for series in stages]
+
+    @property
+    def event_names(self) -> list[str]:
+        return sorted({read.event for read in self.reads if read.event})
 
     @property
     def timeline(self) -> bool:
@@ -108,7 +113,7 @@ class Plan:
     def _from_units(self, name: str, metric: Metric) -> list[Series]:
         values = self._values(metric)
         kind = "ratio" if len(values) == 2 else metric.kind
-        is_mean = any(isinstance(side, Numeric) and side.mean for side in metric.sides)
+        is_mean = any(map(_is_mean, metric.sides))
 
         def measured(values: list[str]) -> tuple[str, ...]:
             return (f"NULLIF({values[0]}, 0)",) if kind == "revenue" else tuple(values)
@@ -139,10 +144,17 @@ class Plan:
             values = [self._value(side, before) for side in metric.sides]
             if len(values) == 1 and not metric.covariate:
                 return values  # only those who converted are summed, so an empty cell needs no filling
-            return [
+            values = [
                 value if side.kind == "numeric" else f"CAST(COALESCE({value}, 0) AS DOUBLE)"
                 for side, value in zip(metric.sides, values, strict=True)
             ]
+            if len(values) == 1 or any(map(_is_mean, metric.sides)):
+                return values
+            # One sum over another: an empty numerator adds nothing, as a LEFT JOIN leaves for non-buyers.
+            top, bottom = values
+            if before is None:
+                self.blanks[metric.name] = f"{top} IS NULL AND {bottom} <> 0"
+            return [f"COALESCE({top}, 0)", f"COALESCE({bottom}, CASE WHEN {top} <> 0 THEN NULL ELSE 0 END)"]
         sessions = self._read(Read("visit", per=side.per, before=before))
         if side.kind == "binary":
             top = self._read(Read("flag", side.column, side.event, side.where, side.per, before))
@@ -158,7 +170,7 @@ class Plan:
         if side.kind == "binary":
             return f"CASE WHEN {read('flag')} > 0 THEN 1e0 ELSE 0e0 END" if study.rows.unit else read("flag")
         total = read("number")
-        if isinstance(side, Numeric) and side.mean:
+        if _is_mean(side):
             return f"({total} / NULLIF({read('filled')}, 0))"
         if side.kind == "revenue" and study.rows.unit:
             # Orders and their refund can cancel to a rounding error, which is neither a sale nor a loss.
@@ -201,7 +213,7 @@ class Plan:
 
     def _count_of(self, column: str | None, noun: str) -> str:
         """A column that counts some of a row's units."""
-        count = self._read(Read("number", column))
+        count = self._read(Read("count", column))
         self.faults += [
             Fault(f"{count} < 0", count, f"has {{value}} {noun}. Give a count of 0 or more."),
             Fault(
@@ -218,3 +230,7 @@ class Plan:
         spread = self._read(Read("number", column))
         self.faults.append(Fault(f"{spread} < 0", spread, f"has {noun} of {{value}}. Give 0 or more."))
         return f"CASE WHEN {count} > 1 THEN {spread} ELSE 0 END"
+
+
+def _is_mean(side: Measure) -> bool:
+    return isinstance(side, Numeric) and side.mean

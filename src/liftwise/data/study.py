@@ -8,6 +8,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from liftwise.data.metrics import Measure, Metric, Numeric, Ratio, Revenue, require_period
+from liftwise.data.periods import as_time, parse_period
 from liftwise.errors import InputError
 
 MAX_METRICS = 100
@@ -64,7 +65,10 @@ class Visitors:
 
 @dataclass(frozen=True, kw_only=True)
 class Scope:
-    """The stretch of the test to analyse. Nothing before `start` counts, so a version starts afresh."""
+    """The stretch of the test to analyse. Nothing before `start` counts, so a version starts afresh.
+
+    Times and the window may also be given as text, such as "2026-03-01" and "3 days".
+    """
 
     start: datetime | date | None = None
     end: datetime | date | None = None  # up to but not including a time; to the end of a date
@@ -81,6 +85,11 @@ class Scope:
             raise InputError(
                 f"there is no time zone {self.time_zone!r}. Give a name such as UTC or Europe/London."
             ) from None
+        for name in ("start", "end", "previous"):
+            object.__setattr__(self, name, as_time(getattr(self, name)))
+        object.__setattr__(self, "phases", tuple(map(as_time, self.phases)))
+        if isinstance(self.window, str):
+            object.__setattr__(self, "window", parse_period(self.window))
         if self.window is not None:
             require_period("the conversion window", self.window)
         if len(self.phases) >= MAX_PHASES:
@@ -98,7 +107,9 @@ class Scope:
     def instant(self, mark: datetime | date) -> datetime:
         """A time, or the start of a date, in UTC."""
         if not isinstance(mark, date):
-            raise InputError(f"give a date or a datetime, such as date(2026, 3, 1); got {mark!r}.")
+            raise InputError(
+                f"give a date or a datetime, such as 2026-03-01 or 2026-03-01T09:30; got {mark!r}."
+            )
         moment = mark if isinstance(mark, datetime) else datetime.combine(mark, time())
         if not 1 < moment.year < 9999:
             raise InputError(f"{mark.isoformat()} is out of range. For no limit, leave it out.")
@@ -222,9 +233,9 @@ class Study:
         )
         yield (
             isinstance(side, Numeric) and not side.sd,
-            "is numeric, so rows of totals need its mean and a column of standard deviations (`sd`).",
+            "is numeric, so rows of totals need its mean and standard deviations (`sd`, --sd COL).",
         )
         yield (
             isinstance(side, Revenue) and not side.buyers,
-            "is revenue, so rows of totals need a column that counts the `buyers`.",
+            "is revenue, so rows of totals need a column that counts the `buyers` (--buyers COL).",
         )

@@ -41,6 +41,8 @@ def measures(plan: Plan, *, centred: bool) -> Sums:
     sums: Sums = {}
     for series in plan.all_series:
         sums |= {f"{series.name}_{name}": sql for name, sql in _moments(series, centred).items()}
+    for metric, blank in plan.blanks.items():
+        sums[f"{plan.series[metric][0].name}_blank"] = f"COUNT(CASE WHEN {blank} THEN 1 END)"
     for caps in plan.caps.values():
         sums |= {cap.name: f"MIN({cap.name})" for cap in caps}
         touched = " OR ".join(f"{cap.value} > {cap.name}" for cap in caps)
@@ -64,7 +66,7 @@ def _moments(series: Series, centred: bool) -> Sums:
     if series.units:
         sums["units"] = f"SUM({series.units})"
     if series.kind == "binary":
-        return sums
+        return sums | ({"most": f"MAX({series.weight})"} if series.weight else {})
     weight = f"{series.weight} * " if series.weight else ""
     gaps = [f"({value} - {series.name}_c{i})" if centred else value for i, value in enumerate(columns)]
     for i, (value, gap) in enumerate(zip(columns, gaps, strict=True)):

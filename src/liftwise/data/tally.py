@@ -29,6 +29,8 @@ class MetricTally:
     without_extremes: Totals | None = None  # `totals` less each arm's most extreme units
     segments: dict[str, Totals] = field(default_factory=dict)  # by column: (segments, arms)
     timeline: Totals | None = None  # (days, arms): what was known at the end of each day
+    segment_units: dict[str, Floats] = field(default_factory=dict)  # as `units`, for each segment
+    daily_units: Floats | None = None  # likewise, for each day of the timeline
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,7 +4,6 @@ import glob
 import os
 import re
 import tomllib
-from contextlib import suppress
 from dataclasses import replace
 from datetime import date, datetime
 from functools import partial
@@ -12,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from liftwise.data.metrics import Binary, Metric, Numeric, Ratio, Revenue
-from liftwise.data.periods import parse_period
+from liftwise.data.periods import as_time, parse_period
 from liftwise.data.sources import Database, File
 from liftwise.data.study import Events, Exposures, Rows, Scope, Study, Visitors
 from liftwise.decisions.rule import Rule, Stakes
@@ -145,10 +144,7 @@ def _readers(folder: Path, connection: Connection | None) -> dict[str, Reader]:
 
 def parse_time(value: Any) -> datetime | date:
     """A TOML date or time, or the same as text."""
-    if isinstance(value, str):
-        with suppress(ValueError):
-            value = (datetime if len(value) > len("2026-03-01") else date).fromisoformat(value)
-    return checked_time(value)
+    return checked_time(as_time(value))
 
 
 def _table(kind: type, table: Any, key: str, *, folder: Path, connection: Connection | None) -> Any:

@@ -16,10 +16,10 @@ from sqlglot import TokenType, exp, tokenize
 from sqlglot.errors import SqlglotError
 
 from liftwise.data.sources.descriptions import Database, Source, leaves, library
-from liftwise.data.sources.failures import QueryError, RefusedCellError, UntidyFileError
+from liftwise.data.sources.failures import QueryError, RefusedCellError, Role, UntidyFileError
 from liftwise.data.sources.fragments import Relation, day_number, sql
 from liftwise.data.sources.parts import Column, Part
-from liftwise.data.sources.table import Role, Table
+from liftwise.data.sources.table import Table
 from liftwise.errors import InputError
 
 Columns = dict[str, NDArray[Any]]

@@ -1,6 +1,10 @@
 """The ways in which reading fails, some of which a slower reading can cure."""
 
+from typing import Literal
+
 from liftwise.errors import InputError
+
+Role = Literal["id", "number", "flag", "time"]  # what a column is read as
 
 
 class QueryError(InputError):
@@ -13,6 +17,14 @@ class UntidyFileError(InputError):
     def __init__(self, message: str, report: str = "") -> None:
         super().__init__(message)
         self.report = report  # all that the engine said, which names the file
+
+
+class StrayCellError(InputError):
+    """A cell cannot be read, though it is known how the rest of its column is written."""
+
+    def __init__(self, message: str, column: str = "", role: Role = "number") -> None:
+        super().__init__(message)
+        self.column, self.role = column, role
 
 
 class RefusedCellError(Exception):

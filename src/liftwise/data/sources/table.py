@@ -4,13 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from sqlglot import exp
 
 from liftwise.data.sources import cells, spellings
 from liftwise.data.sources.cells import Cell
-from liftwise.data.sources.failures import QueryError, UnreadableError
+from liftwise.data.sources.failures import QueryError, Role, StrayCellError, UnreadableError
 from liftwise.data.sources.filters import resolve_filter
 from liftwise.data.sources.fragments import MICROS_A_DAY, Relation, day_number, matches, replaced, sql
 from liftwise.data.sources.parts import Column, Part, fold, shown
@@ -21,10 +21,8 @@ from liftwise.errors import InputError
 if TYPE_CHECKING:
     from liftwise.data.sources.engine import Engine
 
-Role = Literal["id", "number", "flag", "time"]
-
 _MOST_SHAPES = 20_000  # a column of dates or numbers has far fewer; one of prose fails on any of them
-_WHY: dict[Role, str] = {
+WHY: dict[Role, str] = {
     "id": "which is an id that has been rounded, so that units can no longer be told apart. "
     "Export the ids again, as text or integers",
     "number": spellings.NOT_A_NUMBER,
@@ -149,6 +147,7 @@ class Table:
 
     def settle(self, column: str, role: Role) -> None:
         """After a cell was refused: work out how its column is written, or say what is wrong with it."""
+        is_settled = False
         try:
             if role == "number" and column not in self._numbers and self.cell(column).kind == "text":
                 self._numbers[column] = spellings.settle_number(
@@ -158,11 +157,20 @@ class Table:
                 examples = self._examples(column, prefix=8)  # enough to show every day and month
                 self._times[column] = spellings.settle_time(examples, self._option("day_first"))
             else:
-                raise UnreadableError(self._first_refused(column, role), _WHY[role])
+                is_settled = True
+                raise UnreadableError(self._first_refused(column, role), WHY[role])
         except UnreadableError as error:
             repeated_header = fold(error.value) == fold(column)
             if not (repeated_header and self.tidy()):
-                raise self._explain(column, error) from None
+                message = self._explain(column, error)
+                raise (StrayCellError(message, column, role) if is_settled else InputError(message)) from None
+
+    def refused(self, column: str, role: Role) -> exp.Expr:
+        """The text of a cell that cannot be read; NULL for any other."""
+        cell, reading = self.cell(column), self._reading(column, role)
+        return sql(
+            "CASE WHEN filled AND x IS NULL THEN raw END", filled=cell.filled, x=reading, raw=cell.text
+        )
 
     def _lacking(self, column: str) -> Part | None:
         others = (part for part in self._parts if part is not self._whole and not part.sparse)
@@ -247,20 +255,23 @@ class Table:
         return sorted(value for value in {*found["low"], *found["high"]} if any(map(str.isdigit, value)))
 
     def _first_refused(self, column: str, role: Role) -> str:
-        cell = self.cell(column)
-        refused = sql("filled AND x IS NULL", filled=cell.filled, x=self._reading(column, role))
-        return "".join(self._first(self._select(cell.text.as_("refused")).where(refused)))
+        text = self.refused(column, role)
+        return "".join(self._first(self._select(text.as_("refused")).where(sql("x IS NOT NULL", x=text))))
 
-    def _explain(self, column: str, error: UnreadableError) -> InputError:
+    def _explain(self, column: str, error: UnreadableError) -> str:
         """With the file and row where the value first appears. Rows of a database have no order."""
         place, why = self.name, error.why
+        if why == spellings.NOT_A_TIME and re.fullmatch("[0-9]{1,3}", error.value):
+            why += ". A column that numbers the days or weeks can give segments instead (`by`, --by)"
+        if why == spellings.NOT_A_NUMBER and column in self._counts and cells.is_flag(error.value.strip()):
+            why = "but must hold a number: how many of the row's units converted, not whether they did"
         for part in self._parts if self._engine.dialect == "duckdb" else ():
             if (found := part.find(column)) and (row := self._row_with(part, found, error.value)):
                 place = f"{part.name}, row {row[0]}"
                 if any(re.fullmatch(r"(.+ |sub-?)?totals?:?", fold(text)) for text in row[1]):
                     why = "in a row of totals. Delete such rows, or leave them out with a filter (`where`)"
                 break
-        return InputError(f"{place}: column {column!r} has {shown(error.value)}, {why}.")
+        return f"{place}: column {column!r} has {shown(error.value)}, {why}."
 
     def _row_with(self, part: Part, column: Column, value: str) -> tuple[int, list[str]] | None:
         if part.rows:

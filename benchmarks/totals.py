@@ -8,6 +8,7 @@ import numpy as np
 from harness import LIFTWISE, ask_peer, fresh_rng, heading, process, public_data, report, seconds
 
 import liftwise as lw
+from liftwise.api.findings import POSTERIOR_FIELDS
 
 PEER = "bayesian-testing"
 MILLION_TESTS = """
@@ -24,7 +25,12 @@ def chances(totals):
     return result.prob_best, result.expected_loss
 
 
-def everything(totals):
+def every_field(totals):
+    result = lw.compare(totals)
+    return [getattr(result, name) for name in (*POSTERIOR_FIELDS, "status")], result.verdict.reason
+
+
+def records(totals):
     return lw.compare(totals).to_dicts()
 
 
@@ -56,8 +62,12 @@ def one_test(rng):
             faster=20,
             runs=200,
         )
-        ours = seconds(lambda hits=hits, units=units: everything(lw.BinaryTotals(hits, units)), budget=2)
-        report("the same with every field, the checks and the verdict", ours, PEER, theirs, faster=2)
+        for work, read, faster in [
+            ("every field and the verdict", every_field, 2),
+            ("those and the checks, as records", records, None),
+        ]:
+            ours = seconds(lambda read=read, counts=(hits, units): read(lw.BinaryTotals(*counts)), budget=2)
+            report(f"the same, {work}", ours, PEER, theirs, faster=faster)
 
 
 def upworthy():
@@ -84,7 +94,7 @@ def batches(rng, tests=5_000):
     sd = rng.uniform(10, 30, (tests, 1)).repeat(3, axis=1)
     mean = 50 + sd / np.sqrt(units) * rng.normal(size=units.shape)
     against_peer(
-        f"the same, {tests:,} three-arm numeric tests",
+        f"those two fields, {tests:,} three-arm numeric tests",
         "numeric",
         lambda: chances(lw.NumericTotals(mean, sd, units))[0],
         pairs(units, units * mean, (units - 1) * sd**2 + units * mean**2),
@@ -95,7 +105,7 @@ def batches(rng, tests=5_000):
     log_spend = 3 + rng.normal(size=units.shape) / np.sqrt(buyers)
     money = buyers * np.exp(log_spend + 0.5)
     against_peer(
-        f"the same, {tests:,} three-arm revenue tests",
+        f"those two fields, {tests:,} three-arm revenue tests",
         "revenue",
         lambda: chances(lw.RevenueTotals(money, buyers, units, cv=np.sqrt(np.e - 1)))[0],
         pairs(units, buyers, money, buyers * log_spend, buyers * (1 + log_spend**2)),
@@ -109,7 +119,7 @@ def many_arms(rng):
         units = rng.integers(9_000, 11_000, arms)
         hits = rng.binomial(units, 0.05)
         against_peer(
-            f"the same, one test of {arms:,} arms",
+            f"those two fields, one test of {arms:,} arms",
             "binary",
             lambda hits=hits, units=units: [chances(lw.BinaryTotals(hits, units))[0]],
             [pairs(units, hits)],

@@ -83,10 +83,12 @@ def around(edges: Floats, peaks: Floats, scale: float) -> Floats:
     Gives (edges, columns, cases), or (edges, columns, 1) where one finer rule can cheaply serve every
     case: whatever does not depend on the case is then evaluated once.
     """
-    widths = np.diff(edges, axis=0).max(axis=1)
-    counts = np.ceil(widths / (4 * scale))
+    widths = np.diff(edges, axis=0)
+    # A peak's tail is smooth over any stretch as long as its distance from the peak.
+    distance = np.maximum(peaks.min() - edges[1:], edges[:-1] - peaks.max())
+    counts = np.ceil(widths / np.maximum(distance, 4 * scale)).max(axis=1)
     steps = int(np.arcsinh(widths.max() / (3.6 * scale))) + 1
-    if counts.sum() <= 3 * (len(counts) + 2 * steps * len(peaks)):
+    if counts.sum() <= 5 * (len(counts) + 2 * steps * len(peaks)):
         return subdivide(edges, counts)[..., None]
     marks = np.add.outer(2.4 * scale * np.sinh(np.arange(-steps, steps + 1)), peaks)
     marks = marks.reshape(-1, *peaks.shape[1:]).clip(edges[0, :, None], edges[-1, :, None])

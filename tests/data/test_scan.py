@@ -141,6 +141,13 @@ def test_a_version_with_no_rows_yet_has_empty_totals(csv):
     assert (found.days, found.metrics["y"].timeline) == ((), None)
 
 
+@pytest.mark.parametrize("rows", ["bad,a,x,2 bad,b,9,1", "bad,,9,2"])
+def test_a_test_with_no_usable_row_is_invalid_alone(csv, rows):
+    path = csv(f"test,arm,n,y good,a,10,1 good,b,10,2 {rows}")
+    found = lw.analyze_many(path, test="test", arm="arm", count="n", metrics=[lw.Binary("y")])
+    assert [test["verdict"]["action"] for test in found.records()] == ["invalid", "continue"]
+
+
 def test_a_bad_test_fails_alone(csv):
     path = csv(
         "test,arm,n,y good,a,10,1 good,b,10,2 lone,a,10,1 over,a,8,10 over,b,9,1 part,a,9,1.5 part,b,9,1"

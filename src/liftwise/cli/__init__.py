@@ -1,9 +1,12 @@
 """The command line. Each command is imported only when it is run."""
 
+import atexit
+import gc
 import io
 import os
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -53,6 +56,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show is no reason to fail
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
+        if command and arguments is None:  # the process is ours, not a caller's
+            _load(command)
         if words == ["--version"]:
             from importlib.metadata import version
 
@@ -71,6 +76,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return PIPE_CLOSED
     return 0
+
+
+def _load(command: str) -> None:
+    """Import a command, without the work that is wasted on objects which live as long as the process."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our matrices are small, and idle threads spin
+    gc.disable()
+    import_module(f"liftwise.cli.{command}")
+    gc.freeze()
+    gc.enable()
+    atexit.register(gc.freeze)  # or Python searches them all for garbage as it exits
 
 
 def _stop(message: str, status: int) -> int:

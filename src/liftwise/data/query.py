@@ -86,7 +86,7 @@ class _Steps:
         cells = exp.union(*grouped, distinct=False, copy=False) if len(grouped) > 1 else grouped[0]
         # In a fixed order, since the last digit of a merge depends on it.
         order = [*self.test, "arm", *self.segments, *self.places, *(["till"] if self.changing else [])]
-        query = _select(self.add("cells", cells), "*").order_by(*order).limit(MAX_CELLS + 1)
+        query = _select(self.add("cells", cells), "*").order_by(*order).limit(MAX_CELLS + 1, copy=False)
         if self.study.events:
             query.join(self._unplaced(), join_type="cross", copy=False)
         for name, step in self.steps.items():
@@ -153,7 +153,9 @@ class _Steps:
         if not self.plan.joined:
             keyed = self._rank_sessions(keyed, "unit_key")
             columns |= self._read_sums()
-        return self.add("units", _select(keyed, *self.unit, *_named(columns), *firsts).group_by(*self.unit))
+        return self.add(
+            "units", _select(keyed, *self.unit, *_named(columns), *firsts).group_by(*self.unit, copy=False)
+        )
 
     def _first(self, column: str) -> exp.Expr:
         """A column's value in a unit's first row; of several at one instant, the least."""
@@ -198,7 +200,7 @@ class _Steps:
         keys = [*self.unit, "arm", *self.segments, *self.plan.covariates.values(), *self.places]
         matched = self._rank_sessions(self._matched(placed, keys), "happened_at")
         totals = self._read_sums() | {name: of_unit for name, (of_unit, _) in self.notes.items()}
-        summed = self.add("summed", _select(matched, *keys, *_named(totals)).group_by(*keys))
+        summed = self.add("summed", _select(matched, *keys, *_named(totals)).group_by(*keys, copy=False))
         if not self.changing:
             return summed
         unit = f"PARTITION BY {', '.join(self.unit)} ORDER BY since"
@@ -263,7 +265,10 @@ class _Steps:
 
 
 def _select(step: str, *columns: str | exp.Expr) -> exp.Select:
-    return select(*columns, copy=False).from_(step, copy=False)
+    """Text is parsed in one go, which is quicker than a column at a time. Expression trees come after it."""
+    texts = ", ".join(column for column in columns if isinstance(column, str))
+    query = parse_one(f"SELECT {texts} FROM {step}", into=exp.Select)
+    return query.select(*(column for column in columns if not isinstance(column, str)), copy=False)
 
 
 def _named(columns: Sums) -> list[str]:

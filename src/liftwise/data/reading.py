@@ -182,7 +182,7 @@ class Reader:
         if rows.unit:
             columns["unit_id"] = self.id(table, rows.unit)
         if rows.count:
-            columns["weight"] = self.readable(table.number(rows.count, whole=True), table)
+            columns["weight"] = self.readable(table.number(rows.count, whole=True), table, "0")
         if rows.time:
             columns["seen_at"] = self.time(table, rows.time)
         return columns
@@ -213,11 +213,12 @@ class Reader:
             alias: self.readable(self._value(read), self.events) for read, alias in self.plan.reads.items()
         }
 
-    def readable(self, value: exp.Expr, table: Table) -> exp.Expr:
+    def readable(self, value: exp.Expr, table: Table, otherwise: str = "NULL") -> exp.Expr:
+        """The value, left unread in the tests that are set aside."""
         if not self.unreadable or table is not self.rows:
             return value
         test = self.test(table, self.plan.study.rows)["test_name"]
-        return exp.case().when(test.isin(*self.unreadable).not_(), value)
+        return exp.case().when(test.isin(*self.unreadable).not_(), value).else_(otherwise)
 
     def refused(self, column: str, role: Role) -> exp.Select:
         """For each test that has one in scope, a cell of this column that cannot be read."""

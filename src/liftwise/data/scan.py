@@ -12,7 +12,7 @@ from liftwise.data import findings, log_checks, probes
 from liftwise.data.cells import Cells
 from liftwise.data.measuring import Measured
 from liftwise.data.query import carry_over_query, cells_query
-from liftwise.data.reading import Reader, sources
+from liftwise.data.reading import EMPTY, Reader, sources
 from liftwise.data.series import Plan
 from liftwise.data.sources.engine import Progress, connect
 from liftwise.data.sources.failures import StrayCellError
@@ -48,6 +48,7 @@ def scan(study: Study, *, progress: Progress | None = None) -> list[Tally]:
             for test, name in enumerate(cells.tests):
                 checks[test] += [*shared, *filter(None, [misspelt.get(test), carried.get(name)])]
 
+        cells.arms = [arms or (EMPTY,) for arms in cells.arms]  # even a test with no usable row gets a tally
         metrics = _measure(cells, problems)
         if impossible := {
             test: why for metric in reversed(metrics) for test, why in metric.problems().items()

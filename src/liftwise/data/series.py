@@ -81,6 +81,7 @@ class Plan:
         self.series: dict[str, list[Series]] = {}  # by metric, each stage in turn
         self.caps: dict[str, list[Cap]] = {}  # by metric
         self.blanks: dict[str, str] = {}  # by ratio: SQL for a unit with a denominator but no numerator
+        self.never_null: set[str] = set()  # values that leave no unit out
         self.faults: list[Fault] = []
         if study.rows.count or study.visitors:
             self.faults.append(Fault("weight < 0", "weight", "has {value} units. Give a count of 0 or more."))
@@ -154,7 +155,8 @@ class Plan:
             top, bottom = values
             if before is None:
                 self.blanks[metric.name] = f"{top} IS NULL AND {bottom} <> 0"
-            return [f"COALESCE({top}, 0)", f"COALESCE({bottom}, CASE WHEN {top} <> 0 THEN NULL ELSE 0 END)"]
+            self.never_null.add(filled := f"COALESCE({top}, 0)")
+            return [filled, f"COALESCE({bottom}, CASE WHEN {top} <> 0 THEN NULL ELSE 0 END)"]
         sessions = self._read(Read("visit", per=side.per, before=before))
         if side.kind == "binary":
             top = self._read(Read("flag", side.column, side.event, side.where, side.per, before))

@@ -9,7 +9,7 @@ def values(plan: Plan) -> Sums:
     """Within a series they are NULL together, so that all its sums cover the same units."""
     columns = {}
     for series in plan.all_series:
-        outcomes = series.values[: series.outcomes]
+        outcomes = [value for value in series.values[: series.outcomes] if value not in plan.never_null]
         for i, own in enumerate(series.values):
             # Adding 0 * x passes x's NULL on, at half the cost of a CASE.
             value = " + ".join([own, *(f"0 * {other}" for other in outcomes if other != own)])

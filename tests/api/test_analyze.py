@@ -99,6 +99,31 @@ def test_a_beta_prior_after_cuped_says_why_it_does_not_fit():
         analyze(frame, [lw.Binary("bought", covariate="before", prior=lw.BetaPrior(2, 20))])
 
 
+def test_each_of_many_tests_has_the_views_that_it_has_alone():
+    rng, rows = np.random.default_rng(0), 3000
+    test = rng.integers(0, 3, rows)
+    frame = pd.DataFrame(
+        {
+            "test": test,
+            "arm": np.where(rng.random(rows) < 0.5, "control", np.array(["a1", "b1", "b2"])[test]),
+            "place": rng.integers(0, 2 + (test == 2)),
+            "day": pd.Timestamp("2026-03-01") + pd.to_timedelta(rng.integers(0, 3, rows), "D"),
+            "spend": rng.gamma(2, 5, rows),
+            "bought": rng.random(rows) < 0.3,
+        }
+    )
+    metrics = [lw.Binary("bought"), lw.Numeric("spend", cap=0.99)]
+    many = lw.analyze_many(frame, test="test", arm="arm", metrics=metrics, by="place", time="day")
+    for together in many.records():
+        (alone,) = many[together["name"]].records()
+        for metric, view in (0, "segments"), (0, "timeline"), (1, "segments"), (1, "adjustments"):
+            found, expected = (
+                pd.json_normalize(record["metrics"][metric][view], "arms") for record in (together, alone)
+            )
+            assert set(found.arm) == set(frame.arm[test == int(together["name"])])
+            pd.testing.assert_frame_equal(found, expected)
+
+
 def test_segments_and_timeline_come_as_flat_records():
     frame = arm_rows(control=(100, 1000), b=(140, 1000))
     frame["country"] = np.tile(["UK", "US"], 1000)

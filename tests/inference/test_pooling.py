@@ -103,6 +103,26 @@ def test_large_segments_keep_their_own_lifts_whatever_their_baselines():
     assert lift == pytest.approx([0.5, 3, 0.2], abs=1e-3)
 
 
+@pytest.mark.parametrize("arm", [[0.5, -0.34], [1.1, -2.0], [-0.5, -0.4]])
+def test_a_large_segment_keeps_its_own_lift_where_the_mean_changes_sign(arm):
+    lift = pooled(lw.NumericTotals(np.column_stack([[1, 1], arm]), 0.3, [1e6, 1e6]))[0, :, 1]
+    assert lift == pytest.approx(np.subtract(arm, 1), abs=1e-3)
+
+
+@pytest.mark.parametrize("kind", ["binary", "revenue", "numeric"])
+def test_each_test_of_a_batch_is_pooled_as_if_alone(kind):
+    rng = np.random.default_rng(3)
+    units = rng.choice([0, 30, 1000, 100_000], (8, 4, 3))
+    buyers = rng.binomial(units, rng.choice([1e-5, 0.1], (8, 1, 3)))
+    totals = {
+        "binary": lw.BinaryTotals(buyers, units),
+        "revenue": lw.RevenueTotals(rng.gamma(buyers, 30), buyers, units),
+        "numeric": lw.NumericTotals(rng.normal(5, 1, units.shape), 3, units),
+    }[kind]
+    alone = np.stack([pooled(totals[test], control=1) for test in range(8)], axis=1)
+    np.testing.assert_allclose(pooled(totals, control=1), alone, rtol=1e-6, atol=1e-8)
+
+
 def test_a_single_segment_keeps_its_own_figures():
     alone = Comparison(lw.BinaryTotals([[3, 0, 9]], [100, 100, 100]), control=2, level=0.8)
     np.testing.assert_array_equal(pooled_lifts(alone), [alone.lift, alone.lift_low, alone.lift_high])

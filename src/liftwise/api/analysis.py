@@ -46,15 +46,15 @@ class Analysis(Exports, Mapping[str, Result]):
 
     def segments(self, metric: str | None = None) -> list[Record]:
         """One flat record for each segment and arm, of the primary metric unless another is named."""
-        return _flat(views.segments(self._batch, self._place, self._metric(metric)))
+        return _flat(views.segments(self._batch, [self._place], self._metric(metric)))
 
     def timeline(self, metric: str | None = None) -> list[Record]:
         """One flat record for each day and arm: what was known at the end of that day."""
-        return _flat(views.timeline(self._batch, self._place, self._metric(metric)))
+        return _flat(views.timeline(self._batch, [self._place], self._metric(metric)))
 
     def records(self, *, charts: bool = False) -> list[Record]:
-        (record,) = self.primary.records(charts=charts, metrics=list(self.values()))
-        return [views.with_views(record, self._batch, self._place)]
+        records = self.primary.records(charts=charts, metrics=list(self.values()))
+        return views.with_views(records, self._batch, [self._place])
 
     def __getitem__(self, metric: str) -> Result:
         return self._results[self._metric(metric)]
@@ -89,8 +89,8 @@ class Analyses(Exports, Mapping[str | None, Analysis]):
             records = batch.results[batch.primary].records(
                 charts=charts, metrics=list(batch.results.values())
             )
-            for place, record in enumerate(records):
-                found[batch.tests[place].tally.name] = views.with_views(record, batch, place)
+            for record in views.with_views(records, batch, range(len(records))):
+                found[record["name"]] = record
         return [found[name] for name in self]
 
     def __getitem__(self, test: str | None) -> Analysis:
@@ -103,9 +103,10 @@ class Analyses(Exports, Mapping[str | None, Analysis]):
         return len(self._analyses)
 
 
-def _flat(entries: list[Record]) -> list[Record]:
+def _flat(view: views.Entries) -> list[Record]:
     return [
         {**{key: value for key, value in entry.items() if key != "arms"}, **arm}
+        for entries in view.values()
         for entry in entries
         for arm in entry["arms"]
     ]

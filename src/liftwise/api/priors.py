@@ -1,7 +1,7 @@
 """`learn_prior`: from past tests to a prior on lift."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,7 +50,7 @@ def learn_prior(tests: Past) -> LearnedPrior:
     `tests` is what `analyze_many` returns, totals of shape (tests, arms), or a list of totals or analyses.
     An analysis gives its primary metric, and is left out if it is `invalid`.
     """
-    alike, invalid = defaultdict[tuple[Any, ...], list[Totals]](list), 0
+    alike, invalid = defaultdict[Hashable, list[Totals]](list), 0
     for number, test in enumerate(_listed(tests)):
         if isinstance(test, Analysis):
             if test.verdict.action == "invalid":
@@ -59,8 +59,7 @@ def learn_prior(tests: Past) -> LearnedPrior:
             totals = test.primary.totals
         else:
             totals = _validated(test, number)
-        # Only totals with the same optional parts can be stacked.
-        alike[totals.kind, totals.shape, *(part is None for part in vars(totals).values())].append(totals)
+        alike[totals.layout].append(totals)
     batches = [Totals.stack(each).reshape(-1, each[0].shape[-1]) for each in alike.values()]
     sound = sum(batch.shape[0] for batch in batches)
     found = fit(batches, invalid)

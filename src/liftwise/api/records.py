@@ -5,7 +5,7 @@ from math import isfinite
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from liftwise.api.exports import Record
 from liftwise.api.findings import BOUND_FIELDS, MONEY_FIELDS, POSTERIOR_FIELDS, RISK_FIELDS, Findings
@@ -26,7 +26,7 @@ METRIC_NAMES = {
 }
 
 
-def figure_records(comparison: Comparison, arms: Sequence[str], **more: Floats) -> list[list[Record]]:
+def figure_records(comparison: Comparison, arms: ArrayLike, **more: Floats) -> list[list[Record]]:
     """For each test in flat order, its arms' posterior figures and any `more`: no verdict, and no checks."""
     columns = {name: getattr(comparison, name) for name in POSTERIOR_FIELDS} | more
     units = np.rint(columns.pop("units", comparison.totals.units)).astype(np.int64)

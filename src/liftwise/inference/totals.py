@@ -4,7 +4,7 @@ Arms lie on the last axis. Any leading axes are tests, days, segments or simulat
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -69,6 +69,11 @@ class Totals(ABC):
     def map(self, change: Callable[[Floats], Floats]) -> Self:
         """The totals with each of their arrays rearranged in the same way."""
         return self._combine([self], lambda arrays: change(arrays[0]))
+
+    @property
+    def layout(self) -> Hashable:
+        """What totals must share to be stacked: their kind, their shape and their optional parts."""
+        return self.kind, self.shape, *(part is None for part in vars(self).values())
 
     @classmethod
     def stack(cls, tests: Sequence[Self]) -> Self:

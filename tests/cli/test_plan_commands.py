@@ -63,6 +63,8 @@ def test_simulate_passes_every_option_on(answer):
     ("command", "message"),
     [
         ("plan --lift 0.05", "--baseline"),
+        ("plan", "give --baseline, such as 0.04"),
+        ("simulate", "give --baseline, such as 0.04"),
         ("plan --baseline 0.04 --lift 0.05 --threshold 95", "0.95 for 95%"),
         ("plan --baseline 0.04 --tolerance -1", "above 0"),
         ("simulate --baseline 0.04", "say how long"),

@@ -132,7 +132,9 @@ def test_several_files_keep_their_own_arm_column(column):
         ({"totals": BINARY, "rule": {"threshold": 95}}, "rule", "0.95 for 95%"),
         ({"totals": BINARY, "rule": {"treshold": 0.9}}, "rule.treshold", "unknown field"),
         ({"totals": BINARY, "prior": {"mean": 1, "sd": -1}}, "prior", "sd must be"),
-        ({"totals": BINARY, "prior": "saved.json"}, "prior", "prior"),
+        ({"totals": BINARY, "prior": "saved.json"}, "prior", "prior must hold the prior's numbers"),
+        ({"totals": BINARY, "rule": "final"}, "rule", "rule must be a JSON object"),
+        ({"totals": BINARY, "prior": 0.05}, "prior", '{"scale": 0.05}'),
         ({"totals": {"conversions": [1] * 201, "units": 9}}, None, "the limit here is 200"),
     ],
 )

@@ -136,6 +136,7 @@ def test_the_report_downloads():
 def test_the_planner_agrees_with_the_command_line_and_hands_its_rule_on():
     plan = json.loads(printed(*"plan --baseline 0.041 --lift 0.05 --split 90/10 --json".split()))
     page = site.get("/plan?baseline=4.1%25&lift=5%25&split=90/10").text
+    assert "--" not in Page(page).text
     assert plan["summary"] in Page(page).text
     calculator = site.get(unescape(re.search(r'class="button" href="([^"]+)"', page)[1]))
     assert messages(calculator) == {}

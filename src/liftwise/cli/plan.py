@@ -12,6 +12,7 @@ from liftwise.cli.options import Count, RuleOptions, StakesOptions
 from liftwise.cli.output import print_blocks
 from liftwise.decisions.planning_inputs import Baseline, Design
 from liftwise.decisions.rule import Stakes
+from liftwise.errors import InputError
 
 Json = Annotated[bool, Parameter(group=Group("Output", sort_key=4), show_default=False)]
 
@@ -19,8 +20,8 @@ Json = Annotated[bool, Parameter(group=Group("Output", sort_key=4), show_default
 @Parameter(name="*", group=Group("Metric", sort_key=0))
 @dataclass(frozen=True, kw_only=True)
 class MetricOptions:
-    baseline: float
-    "The control's rate as a fraction, or its mean, revenue per unit or ratio."
+    baseline: float | None = None
+    "The control's rate as a fraction, or its mean, revenue per unit or ratio. Required."
     sd: float | None = None
     "For a numeric metric, the sd of a unit's value. For a ratio, of its numerator."
     buy_rate: float | None = None
@@ -37,6 +38,8 @@ class MetricOptions:
     "The metric should go down, so a good lift is negative."
 
     def build(self) -> Baseline:
+        if self.baseline is None:
+            raise InputError("give --baseline, such as 0.04 for a conversion rate of 4%.")
         options = dict(vars(self))
         return Baseline(options.pop("baseline"), **options)
 
@@ -95,7 +98,7 @@ class MoneyOptions:
 
 def plan(
     *,
-    metric: MetricOptions,
+    metric: MetricOptions = MetricOptions(),
     effect: LiftOptions = LiftOptions(),
     goal: GoalOptions = GoalOptions(),
     design: DesignOptions = DesignOptions(),

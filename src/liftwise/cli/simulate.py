@@ -27,7 +27,7 @@ class RunOptions:
 
 def simulate(
     *,
-    metric: MetricOptions,
+    metric: MetricOptions = MetricOptions(),
     effect: LiftOptions = LiftOptions(),
     runs: RunOptions = RunOptions(),
     design: DesignOptions = DesignOptions(),

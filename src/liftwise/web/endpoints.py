@@ -22,6 +22,7 @@ _REFUSALS = {
     413: "The request is too large.",
     422: "The input cannot be analysed.",
 }
+_PRIOR_EXAMPLES = 'Send {"a": 10, "b": 90}, {"mean": 5, "sd": 1} or, for a prior on lift, {"scale": 0.05}.'
 # How pydantic names a branch of a union, in the place of a fault.
 _BRANCH = re.compile(r".*\[.*|\w+(Totals|Prior)|Baseline|float|int|str")
 router = APIRouter(
@@ -91,4 +92,8 @@ def _complaint(fault: Mapping[str, Any], field: str) -> str:
         return f"{field} is an unknown field. /openapi.json lists the fields."
     if isinstance(fault["input"], bytes):
         return "send the body with the header Content-Type: application/json."
+    if field.rpartition(".")[2] == "prior" and not isinstance(fault["input"], dict):
+        return f"{field} must hold the prior's numbers, and cannot name a file. {_PRIOR_EXAMPLES}"
+    if fault["type"] in ("dataclass_type", "dict_type", "model_type", "model_attributes_type"):
+        return f"{field} must be a JSON object. /openapi.json lists its fields."
     return f"{field}: {fault['msg']}."

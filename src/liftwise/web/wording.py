@@ -13,6 +13,7 @@ _FLAGS = {
     r"with --control": "under “Control”",
     r"with --value": "under “Value”",
     r"declare them: --split '?(.+?)'? on the command .+ in Python": r"type \1 under “Planned split”",
+    r"Declare the split too, as --split \S+": "Keep the split that the link below fills in,",
     r"use --split any": "type any there",
     r"plan with --final": "tick “Look only once”",
     r"Pass --horizon .+? from": "Judge it by the rule linked below from",

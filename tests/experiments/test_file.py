@@ -18,7 +18,7 @@ def test_format_1_always_opens():
     assert study.rows.source[0] == lw.File(SAMPLE.with_name("exposures.csv"), encoding="cp1252", **options)
     assert (study.rows.unit, experiment.definition.study_of(2).events.unit) == ("user_id", "session_id")
     assert study.scope.window == timedelta(days=7)
-    assert study.scope.phases == [march(8, 11)]
+    assert study.scope.phases == (march(8, 11),)
     assert study.scope.until == datetime(2026, 3, 31, 23, tzinfo=UTC)  # British Summer Time has begun
     assert experiment.history()[1]["end"] == "2026-06-30T23:00:00Z"
     assert experiment.rule == lw.Rule(threshold=0.99, tolerance=0.0005, horizon=50_000)

@@ -102,7 +102,7 @@ def test_the_control_changes_only_when_asked():
 def test_a_new_version_cuts_off_planned_phases():
     running = experiment(lw.Version(EVEN, phases=[lw.Phase(EVEN, start=march(day)) for day in (2, 9)]))
     running.revise({"control": 1, "b": 0}, start=march(5))
-    assert running.study(1).scope.phases == [march(2)]
+    assert running.study(1).scope.phases == (march(2),)
     assert set(running.assign(range(50), march(10))) == {"control"}
 
 

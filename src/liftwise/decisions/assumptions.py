@@ -4,9 +4,7 @@ import numpy as np
 
 from liftwise.checks import Check
 from liftwise.decisions.case import Case
-from liftwise.decisions.evidence import MINIMUM
 from liftwise.decisions.reasons import outcome
-from liftwise.decisions.sequential import Bounds
 from liftwise.decisions.timing import OVERRUN
 from liftwise.decisions.verdict import Decision
 from liftwise.decisions.wording import At, Teller, named, quoted
@@ -79,12 +77,9 @@ def denominator(case: Case) -> Teller | None:
     """A ratio can rise because its denominator fell, as order value does when small orders are lost."""
     if not isinstance(case.measured, RatioTotals):
         return None
-    bounds, control = Bounds(case.measured.denominator, case.rule), case.comparison.control
-    gap = bounds.observed - bounds.observed[..., control, None]
-    moved = (abs(gap) > bounds.radius(control)) & (case.measured.units >= MINIMUM["ratio"].before_end)
 
     def tell(at: At) -> Check | None:
-        if not (arms := named(case.names(at), moved[at])):
+        if not (arms := named(case.names(at), case.denominator_moved[at])):
             return None
         message = (
             f"The denominator per unit of {arms} differs from the control's, so a better ratio need not "

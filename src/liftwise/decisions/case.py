@@ -7,7 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from liftwise.checks import Check
+from liftwise.decisions.evidence import MINIMUM
 from liftwise.decisions.rule import Rule, Stakes
+from liftwise.decisions.sequential import Bounds
 from liftwise.decisions.split import SplitTest
 from liftwise.decisions.wording import At
 from liftwise.errors import InputError
@@ -100,6 +102,15 @@ class Case:
             return np.ones((*self.shape, 1))
         everyone = self.context.units.reshape(*self.shape, -1).sum(axis=-1, keepdims=True)
         return np.fmin(divide(self.measured.units.sum(axis=-1, keepdims=True), everyone), 1)
+
+    @cached_property
+    def denominator_moved(self) -> Bools:
+        """Arms whose ratio is over clearly more or less a unit than the control's."""
+        if not isinstance(self.measured, RatioTotals):
+            return np.zeros(self.totals.shape, dtype=bool)
+        bounds, control = Bounds(self.measured.denominator, self.rule), self.comparison.control
+        gap = bounds.observed - bounds.observed[..., control, None]
+        return (abs(gap) > bounds.radius(control)) & (self.measured.units >= MINIMUM["ratio"].before_end)
 
     @cached_property
     def tolerance(self) -> Floats | None:

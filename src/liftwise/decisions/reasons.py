@@ -161,6 +161,11 @@ def money_sentence(case: Case, decision: Decision, at: At) -> str | None:
     if not np.isfinite(gain[arm]):
         return None
     name, baseline, size = case.names(at)[arm], case.names(at)[control], money(abs(gain[arm]), currency)
+    if case.denominator_moved[at][arm]:
+        return (
+            f"What {name} is worth cannot be told from this ratio: its denominator per unit differs from that "
+            f"of {baseline}, so the total may have moved the other way. Judge the numerator per unit."
+        )
     shipping, holding = money(cost[arm], currency), money(cost[control], currency)
     if case.context.has_control:
         against, keep, risks = "", "Keep", f"Shipping risks {shipping}; holding back risks {holding}."

@@ -163,8 +163,8 @@ def money_sentence(case: Case, decision: Decision, at: At) -> str | None:
     name, baseline, size = case.names(at)[arm], case.names(at)[control], money(abs(gain[arm]), currency)
     if case.denominator_moved[at][arm]:
         return (
-            f"What {name} is worth cannot be told from this ratio: its denominator per unit differs from that "
-            f"of {baseline}, so the total may have moved the other way. Judge the numerator per unit."
+            f"What {name} is worth cannot be told from this ratio: its denominator per unit differs from "
+            f"that of {baseline}, so the total may have moved the other way. Judge the numerator per unit."
         )
     shipping, holding = money(cost[arm], currency), money(cost[control], currency)
     if case.context.has_control:

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 USERS, DAYS = 20_000, 14
-START = np.datetime64("2026-03-01T00:00:00")
+START, SECOND = np.datetime64("2026-03-01T00:00:00"), np.timedelta64(1, "s")
 
 EXPERIMENT = """\
 format = 1
@@ -60,7 +60,7 @@ def generate(folder):
     treated = rng.rand(USERS) < 0.5
     variant = np.where(treated, "b", "control")
     country = rng.choice(["DE", "FR", "UK", "US"], USERS, p=[0.2, 0.15, 0.25, 0.4])
-    seen_at = START + np.sort(rng.randint(0, DAYS * 86_400 - 7_200, USERS))
+    seen_at = START + np.sort(rng.randint(0, DAYS * 86_400 - 7_200, USERS)) * SECOND
     keenness = rng.gamma(1.0, 1.0, USERS)
     purchased = rng.rand(USERS) < keenness * np.where(treated, 0.12, 0.10)
     orders = purchased * (1 + rng.poisson(0.2 * keenness))
@@ -87,7 +87,7 @@ def generate(folder):
     write_csv(
         folder / "events.csv",
         user_id=ids[actor],
-        at=seen_at[actor] + rng.randint(1, 7_200, len(actor)),
+        at=seen_at[actor] + rng.randint(1, 7_200, len(actor)) * SECOND,
         event=["page_view"] * len(viewer) + ["purchase"] * len(buyer),
         amount=[""] * len(viewer) + amount.tolist(),
     )

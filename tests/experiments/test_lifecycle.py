@@ -204,7 +204,7 @@ def test_many_ramps_over_a_falling_baseline():
 
 
 def test_assigned_units_pass_every_check_through_a_mid_day_ramp_in_another_zone():
-    seen = np.datetime64("2026-03-01T00:00:00") + np.arange(20_000) * 40
+    seen = np.datetime64("2026-03-01T00:00:00") + np.arange(20_000) * np.timedelta64(40, "s")
     phases = [lw.Phase(EVEN, start=datetime(2026, 3, 4, 21)), lw.Phase(OPENING, start=date(2026, 3, 7))]
     terms = {"scope": lw.Scope(time_zone="America/Los_Angeles")}
     version = lw.Version(OPENING, start=date(2026, 3, 1), phases=phases)

@@ -46,7 +46,7 @@ def traffic(rng, splits, rates, daily):
         {
             "id": np.arange(day.size),
             "arm": np.array(arms)[arm],
-            "seen": np.datetime64("2026-03-01T00:00:00") + seconds,
+            "seen": np.datetime64("2026-03-01T00:00:00") + seconds.astype("timedelta64[s]"),
             "bought": rng.random(day.size) < np.broadcast_to(rates, shares.shape)[day, arm],
         }
     )

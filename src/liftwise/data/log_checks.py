@@ -80,9 +80,9 @@ def _early_stop(reader: Reader, cells: Cells) -> Iterator[Check]:
 
     last = reader.engine.run(build)["ends"][0]
     if last < closes - DAY:
-        stops, runs = (np.datetime64(int(time) // DAY, "D") for time in (last, closes))
+        stops, gap, runs = (np.datetime64(int(time) // DAY, "D") for time in (last, last + DAY, closes))
         message = (
-            f"{reader.events.name} has nothing from {stops + 1} to {runs}, yet conversion windows that run "
+            f"{reader.events.name} has nothing from {gap} to {runs}, yet conversion windows that run "
             f"to then count as complete. If the log is cut short, renew it, or give {stops} as the end."
         )
         yield Check("end of the log", "warn", message)

@@ -1,19 +1,17 @@
 """`analyze` and `analyze_many`: from rows to results."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import fields, replace
 from typing import Any, TypedDict, Unpack
 
 from liftwise.api.analysis import Analyses, Analysis
 from liftwise.api.batches import Terms, arrange, batches
 from liftwise.data.metrics import Metric
-from liftwise.data.sources import Source
+from liftwise.data.sources import Progress, Source
 from liftwise.data.study import Events, Rows, Scope, Study, Visitors
 from liftwise.decisions.rule import Rule, Stakes
 from liftwise.decisions.shares import Split
 from liftwise.errors import InputError
-
-Progress = Callable[[float | None], None]
 
 
 class Options(TypedDict, total=False):

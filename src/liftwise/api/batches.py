@@ -84,12 +84,7 @@ class Test:
     def shape(self) -> Hashable:
         """What the tests of one batch have in common."""
         metrics = tuple(
-            (
-                m.totals.kind,
-                getattr(m.totals, "cv", 0) is None,
-                len(m.adjustments),
-                m.without_extremes is None,
-            )
+            (m.totals.layout, len(m.adjustments), m.without_extremes is None)
             for m in self.tally.metrics.values()
         )
         shares = None if self.shares is None else self.shares.tobytes()

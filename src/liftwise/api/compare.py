@@ -15,9 +15,8 @@ from liftwise.decisions.wording import listed, quoted
 from liftwise.errors import InputError
 from liftwise.inference.joint_comparison import comparison_of
 from liftwise.inference.priors import ArmPrior, LiftPrior, Prior
-from liftwise.inference.totals import Totals
+from liftwise.inference.totals import MAX_ARMS, Totals
 
-MAX_ARMS = 1000
 CONTROL_NAMES = ("control", "ctrl", "original", "baseline", "a")
 
 Priors = ArmPrior | LiftPrior | Mapping[str, ArmPrior | None] | Sequence[ArmPrior | None] | None

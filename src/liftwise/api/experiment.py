@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from liftwise.data.sources import Progress
 from liftwise.data.study import Study
 from liftwise.decisions.rule import Rule, Stakes
 from liftwise.errors import InputError
@@ -18,8 +19,6 @@ from liftwise.experiments.versions import Phase, Stickiness, Version, live_arms
 if TYPE_CHECKING:
     from liftwise.api.analysis import Analysis
     from liftwise.experiments.allocation import Allocation
-
-Progress = Callable[[float | None], None]
 
 
 class Experiment(Assigner):

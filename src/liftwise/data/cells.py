@@ -15,8 +15,8 @@ from liftwise.data.series import Plan, Series
 from liftwise.errors import InputError
 from liftwise.inference.arrays import Bools, Floats, Ints
 from liftwise.inference.moments import Moments, share
+from liftwise.inference.totals import MAX_ARMS
 
-MAX_ARMS = 1_000
 MAX_SEGMENTS = 1_000
 MAX_TESTS = 200_000
 MAX_DAYS = 3_660

@@ -5,9 +5,10 @@ from collections.abc import Collection
 import numpy as np
 from sqlglot import exp, select
 
-from liftwise.data.cells import MAX_ARMS, MAX_SEGMENTS, Cells, require_few
+from liftwise.data.cells import MAX_SEGMENTS, Cells, require_few
 from liftwise.data.findings import TOTAL, TOTAL_CURE
 from liftwise.data.reading import Reader
+from liftwise.inference.totals import MAX_ARMS
 
 GLANCE = 2_000  # rows
 MOST_ROWS = 10_000  # to look through for a subtotal

@@ -14,7 +14,8 @@ from liftwise.data.measuring import Measured
 from liftwise.data.query import carry_over_query, cells_query
 from liftwise.data.reading import EMPTY, Reader, sources
 from liftwise.data.series import Plan
-from liftwise.data.sources.engine import Progress, connect
+from liftwise.data.sources.descriptions import Progress
+from liftwise.data.sources.engine import connect
 from liftwise.data.sources.failures import StrayCellError
 from liftwise.data.sources.parts import shown
 from liftwise.data.sources.table import WHY

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from liftwise.inference.arrays import Bools, Floats, divide
+from liftwise.inference.arrays import Bools, Floats, divide, over_arms
 from liftwise.inference.totals import BinaryTotals, RatioTotals, RevenueTotals, Totals
 
 
@@ -28,17 +28,17 @@ def evidence(measured: Totals, units: Floats) -> Floats:
     Events are those expected at the rate of all arms together, so that an arm whose outage left it
     with none still counts. A rate near 100% is as hard to measure as one near 0.
     """
-    everyone = _over_arms(measured.units)
+    everyone = over_arms(measured.units)
     if isinstance(measured, BinaryTotals):
-        conversions = _over_arms(measured.conversions)
+        conversions = over_arms(measured.conversions)
         events = np.minimum(conversions, everyone - conversions)
     elif isinstance(measured, RevenueTotals):
-        events = _over_arms(measured.buyers) * (_over_arms(measured.revenue) > 0)
+        events = over_arms(measured.buyers) * (over_arms(measured.revenue) > 0)
     elif isinstance(measured, RatioTotals):
         # Kish's effective count, (Σx)² / Σx²: revenue per order is measured on those who ordered.
         mean, sd = np.nan_to_num([measured.denominator.mean, measured.denominator.sd])
-        squares = _over_arms(measured.units * (mean**2 + sd**2))
-        events = np.nan_to_num(divide(_over_arms(measured.units * mean) ** 2, squares)).round(6)
+        squares = over_arms(measured.units * (mean**2 + sd**2))
+        events = np.nan_to_num(divide(over_arms(measured.units * mean) ** 2, squares)).round(6)
     else:
         return units
     return np.asarray(units * events / np.maximum(everyone, 1))
@@ -56,7 +56,3 @@ def has_enough(totals: Totals, measured: Totals, at_end: Bools) -> Bools:
     observed = totals.observed
     varies = ((variance > 0) | (observed != observed[..., :1])).any(axis=-1)
     return np.asarray(enough & (varies | at_end)[..., None])
-
-
-def _over_arms(values: Floats) -> Floats:
-    return np.asarray(values.sum(axis=-1, keepdims=True))

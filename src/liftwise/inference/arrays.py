@@ -26,3 +26,8 @@ def as_floats(name: str, values: ArrayLike) -> Floats:
 def divide(top: Floats | float, bottom: Floats) -> Floats:
     """`top / bottom`, and NaN where `bottom` is zero."""
     return top / np.where(bottom == 0, np.nan, bottom)
+
+
+def over_arms(values: Floats) -> Floats:
+    """The sum over each test's arms, as (..., 1)."""
+    return np.asarray(values.sum(axis=-1, keepdims=True))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from liftwise.inference.arrays import Floats
+from liftwise.inference.arrays import Floats, over_arms
 from liftwise.inference.moments import Moments, share
 
 # An arm with less than this share of the runner-up's units is too thin to set a phase's weight.
@@ -25,14 +25,14 @@ class Strata:
         # Among arms that overlap alike, the larger is the better anchor.
         overlap = _over_phases(np.minimum(units, runner_up) + 1e-6 * units * (runner_up > 0))
         self._anchor = np.arange(units.shape[-1]) == overlap.argmax(axis=-1, keepdims=True)
-        anchor_units = _over_arms(units * self._anchor)
+        anchor_units = over_arms(units * self._anchor)
         used = (runner_up > 0) & (anchor_units > 0)  # a phase says nothing without the anchor and a rival
         units = units * used
         thin = used & (units < THIN * runner_up) & ~self._anchor
         self._bridged = bridged = thin.any(axis=-2, keepdims=True)
 
         rarity = share(np.ones(1), units)
-        self._common = _normalised(share(_over_arms(1.0 * ~thin), _over_arms(rarity * ~thin)))
+        self._common = _normalised(share(over_arms(1.0 * ~thin), over_arms(rarity * ~thin)))
         paired = _normalised(share(units * anchor_units, units + anchor_units))
         self._own = np.where(bridged, paired, self._common)
         self._per_unit = self._own * rarity
@@ -42,14 +42,14 @@ class Strata:
         against_anchor = _over_phases(share(self._own**2 - self._common**2, anchor_units))
         against_others = _over_phases(share((self._own - self._common) ** 2, anchor_units))
         ran = units.any(axis=-2, keepdims=True)
-        several = _over_arms(1.0 * (bridged & ran)) > 1
+        several = over_arms(1.0 * (bridged & ran)) > 1
         bridge = np.maximum(against_anchor, (1 + several) * against_others)
         # The size of the plain sample that would be as precise.
         self.units = share(np.where(ran, 1.0, 0.0), _over_phases(self._own * self._per_unit) + bridge)
 
     def mean(self, means: Floats) -> Floats:
         """The stratified mean of each arm, from its mean in each phase."""
-        anchor = _over_arms(means * self._anchor)
+        anchor = over_arms(means * self._anchor)
         bridged = _over_phases(self._common * anchor) + _over_phases(self._own * (means - anchor))
         # The same for an ordinary arm, but by a route that leaves a mean of zero exactly zero.
         return np.where(self._bridged, bridged, _over_phases(self._common * means)) * (self.units > 0)
@@ -69,10 +69,6 @@ class Strata:
 
 def _over_phases(values: Floats) -> Floats:
     return np.asarray(values.sum(axis=-2, keepdims=True))
-
-
-def _over_arms(values: Floats) -> Floats:
-    return np.asarray(values.sum(axis=-1, keepdims=True))
 
 
 def _normalised(weights: Floats) -> Floats:

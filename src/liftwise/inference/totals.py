@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from liftwise.errors import InputError
 from liftwise.inference.arrays import Bools, Floats, Index, as_floats, divide
 
+MAX_ARMS = 1_000
 MAX_UNITS = 1e13
 MAX_MAGNITUDE = 1e100  # squares and products of values must stay finite
 MIN_UNITS_FOR_SPREAD = 3  # with fewer, the Student-t posterior has no mean

@@ -10,9 +10,9 @@ from typing import Any
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import StreamingResponse
 
-from liftwise.api.analyze import Progress
 from liftwise.api.experiment import Experiment
 from liftwise.api.exports import Record
+from liftwise.data.sources import Progress
 from liftwise.data.sources.descriptions import File, leaves
 from liftwise.data.study import Study
 from liftwise.errors import InputError, LiftwiseError

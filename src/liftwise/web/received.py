@@ -14,9 +14,9 @@ from starlette.datastructures import UploadFile
 from starlette.requests import ClientDisconnect, Request
 
 from liftwise.api.analysis import Analyses
-from liftwise.api.analyze import Progress, run
+from liftwise.api.analyze import run
 from liftwise.data.metrics import Metric
-from liftwise.data.sources import File
+from liftwise.data.sources import File, Progress
 from liftwise.data.sources.parts import fold
 from liftwise.data.sources.preview import Preview, preview
 from liftwise.data.study import Rows, Study

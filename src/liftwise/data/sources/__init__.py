@@ -1,5 +1,5 @@
 """Where rows live, and the engines that query them there. Importing this loads no engine."""
 
-from liftwise.data.sources.descriptions import Database, File, Source
+from liftwise.data.sources.descriptions import Database, File, Progress, Source
 
-__all__ = ["Database", "File", "Source"]
+__all__ = ["Database", "File", "Progress", "Source"]

@@ -2,13 +2,14 @@
 
 import codecs
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal, Protocol, TypeAlias, get_args
 
 from liftwise.errors import InputError
 
 Format = Literal["csv", "json", "parquet", "xlsx"]
+Progress = Callable[[float | None], None]  # the share done of the running query, where it is known
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlglot import exp
 
-from liftwise.data.sources.descriptions import File
-from liftwise.data.sources.engine import Columns, Engine, Progress
+from liftwise.data.sources.descriptions import File, Progress
+from liftwise.data.sources.engine import Columns, Engine
 from liftwise.data.sources.failures import QueryError, UntidyFileError
 from liftwise.data.sources.files import open_files
 from liftwise.data.sources.frames import scannable

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from sqlglot import TokenType, exp, tokenize
 from sqlglot.errors import SqlglotError
 
-from liftwise.data.sources.descriptions import Database, Source, leaves, library
+from liftwise.data.sources.descriptions import Database, Progress, Source, leaves, library
 from liftwise.data.sources.failures import QueryError, RefusedCellError, Role, UntidyFileError
 from liftwise.data.sources.fragments import Relation, day_number, sql
 from liftwise.data.sources.parts import Column, Part
@@ -23,7 +23,6 @@ from liftwise.data.sources.table import Table
 from liftwise.errors import InputError
 
 Columns = dict[str, NDArray[Any]]
-Progress = Callable[[float | None], None]  # the share done of the running query, where it is known
 T = TypeVar("T")
 
 _REFUSAL = "unreadable cell, check "

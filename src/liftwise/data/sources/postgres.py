@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from typing import Any
 
-from liftwise.data.sources.engine import Columns, Engine, Progress, to_columns
+from liftwise.data.sources.descriptions import Progress
+from liftwise.data.sources.engine import Columns, Engine, to_columns
 from liftwise.data.sources.parts import Column, Part
 from liftwise.errors import InputError
 

@@ -8,8 +8,8 @@ from uuid import uuid4
 from pyspark.sql.types import BooleanType, NumericType
 from sqlglot import exp
 
-from liftwise.data.sources.descriptions import Database
-from liftwise.data.sources.engine import Columns, Engine, Progress, to_columns
+from liftwise.data.sources.descriptions import Database, Progress
+from liftwise.data.sources.engine import Columns, Engine, to_columns
 from liftwise.data.sources.parts import Column, Part
 
 

@@ -14,8 +14,8 @@ import duckdb
 from harness import LIFTWISE, fresh_rng, heading, peer_python, process, report, seconds
 
 import liftwise as lw
-from liftwise.data.scan import scan
-from liftwise.data.study import Rows, Study
+from liftwise.scan.scan import scan
+from liftwise.scan.study import Rows, Study
 
 METRICS = [
     lw.Binary("purchased"),

@@ -11,8 +11,8 @@ import pytest
 from support.logs import Reference, generate
 
 import liftwise as lw
-from liftwise.data.scan import scan
-from liftwise.data.study import Rows, Study
+from liftwise.scan.scan import scan
+from liftwise.scan.study import Rows, Study
 
 EXPOSURES, EVENTS = generate(seed=7)
 DAYS = timedelta(days=2)

@@ -14,9 +14,9 @@ from sqlglot import exp
 from support.reading import read
 
 import liftwise as lw
-from liftwise.data.sources.engine import connect
-from liftwise.data.sources.failures import UnreadableError
-from liftwise.data.sources.spellings import settle_number, settle_time
+from liftwise.sources.backends.engine import connect
+from liftwise.sources.failures import UnreadableError
+from liftwise.sources.spellings import settle_number, settle_time
 
 
 @pytest.fixture(scope="module")

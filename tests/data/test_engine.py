@@ -14,9 +14,9 @@ from sqlglot import exp, parse_one
 from support.reading import read
 
 import liftwise as lw
-from liftwise.data.sources import files
-from liftwise.data.sources.engine import connect
-from liftwise.data.sources.preview import preview
+from liftwise.sources.backends.engine import connect
+from liftwise.sources.files import paths as files
+from liftwise.sources.preview import preview
 
 FRAME = pa.table({"x": [1]})
 ENDLESS = parse_one("SELECT MAX(HASH(i)) FROM RANGE(1000000000000) AS t(i)", dialect="duckdb")

@@ -16,7 +16,8 @@ import pytest
 from support.reading import read
 
 import liftwise as lw
-from liftwise.data.sources import files, sheet_survey
+from liftwise.sources.files import paths as files
+from liftwise.sources.files import sheet_survey
 
 CLEAN = "id,arm,spend\n1,a,0\n2,b,12.5\n3,b,\n"
 EXPECTED = [["1", "2", "3"], ["a", "b", "b"], [0, 12.5, None]]

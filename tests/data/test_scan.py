@@ -10,8 +10,8 @@ import sqlglot
 from support.scans import check, tally, totals
 
 import liftwise as lw
-from liftwise.data.scan import scan, show_sql
-from liftwise.data.study import Rows, Study
+from liftwise.scan.scan import scan, show_sql
+from liftwise.scan.study import Rows, Study
 
 NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
 

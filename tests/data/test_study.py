@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime, timedelta
 import pytest
 
 import liftwise as lw
-from liftwise.data.study import Rows, Study
+from liftwise.scan.study import Rows, Study
 
 ROWS, TOTALS = Rows("f", arm="arm"), Rows("f", arm="arm", count="n")
 EVENTS = lw.Events("e", unit="id", time="t")

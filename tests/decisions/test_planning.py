@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import liftwise as lw
-from liftwise.decisions.planning_final import best_of
+from liftwise.planning.ending import best_of
 
 FINAL = lw.Rule(final=True)
 NUMERIC = lw.Baseline(50, sd=30)

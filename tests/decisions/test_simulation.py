@@ -9,9 +9,9 @@ import pytest
 from scipy import stats
 
 import liftwise as lw
-from liftwise.decisions.planning_inputs import Scenario
-from liftwise.decisions.simulation import near_a_verdict
-from liftwise.decisions.simulation_data import draw_totals, draw_units
+from liftwise.planning.draws import draw_totals, draw_units
+from liftwise.planning.scenario import Scenario
+from liftwise.planning.simulation import near_a_verdict
 
 FEW = lw.Runs(count=300, looks=20)
 SIZE = lw.Design(units=20_000)

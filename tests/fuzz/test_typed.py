@@ -11,7 +11,7 @@ from support.fuzzing import AMOUNTS, COUNTS, LOCALES, PLAIN, fuzz, garbled
 
 import liftwise as lw
 from liftwise.api.typed import parse_priors, parse_split, parse_totals
-from liftwise.data.periods import parse_period
+from liftwise.core.periods import parse_period
 
 NAMES = st.sampled_from(
     ["control", "b", "1", "007", "new page", "a=b", "x:y", "50/50", "red, large", "1,000 points", "日本"]

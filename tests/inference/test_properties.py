@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import liftwise as lw
-from liftwise.api.findings import POSTERIOR_FIELDS
+from liftwise.results.findings import POSTERIOR_FIELDS
 
 UNITLESS = ("prob_best", "chance_to_beat", "lift", "lift_low", "lift_high", "lift_mean")
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from liftwise import formats
+from liftwise.core import formats
 
 
 def parsed(text):

@@ -2,7 +2,7 @@
 
 from sqlglot import exp
 
-from liftwise.data.sources.engine import connect
+from liftwise.sources.backends.engine import connect
 
 
 def read(source, **roles):

@@ -3,8 +3,8 @@
 import pytest
 
 import liftwise as lw
-from liftwise.data.scan import scan
-from liftwise.data.study import Rows, Study
+from liftwise.scan.scan import scan
+from liftwise.scan.study import Rows, Study
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import pytest
 from support.pages import Page
 from support.web import client, figures, messages, percents, users_csv
 
-from liftwise.data.sources.preview import preview
+from liftwise.sources.preview import preview
 from liftwise.web.guesses import guess
 
 site = client()

@@ -1,1 +1,1 @@
-"""The verbs and their result objects, which tie the layers together."""
+"""The verbs, which tie the layers together."""

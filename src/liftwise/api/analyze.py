@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import fields, replace
 from typing import Any, TypedDict, Unpack
 
-from liftwise.api.analysis import Analyses, Analysis
 from liftwise.api.batches import Terms, arrange, batches
-from liftwise.data.metrics import Metric
-from liftwise.data.sources import Progress, Source
-from liftwise.data.study import Events, Rows, Scope, Study, Visitors
+from liftwise.core.errors import InputError
 from liftwise.decisions.rule import Rule, Stakes
 from liftwise.decisions.shares import Split
-from liftwise.errors import InputError
+from liftwise.metrics.metric import Metric
+from liftwise.results.analysis import Analyses, Analysis
+from liftwise.scan.study import Events, Rows, Scope, Study, Visitors
+from liftwise.sources import Progress, Source
 
 
 class Options(TypedDict, total=False):
@@ -78,7 +78,7 @@ def _analyze(source: Source, metrics: Sequence[Metric], given: Options, **column
 
 def run(study: Study, *, name: str | None = None, progress: Progress | None = None, **terms: Any) -> Analyses:
     """Scan a study, and judge each test in it on the given `Terms`. `name` is for a study of one test."""
-    from liftwise.data.scan import scan
+    from liftwise.scan.scan import scan
 
     judging = Terms(**terms)
     judging.deciding(study.metrics)  # refused now, not after a long scan

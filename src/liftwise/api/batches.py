@@ -3,29 +3,29 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from liftwise.api.compare import check_level, check_terms, find_control, prior_by_arm
-from liftwise.api.exports import Record
-from liftwise.api.result import Result
-from liftwise.checks import Check
-from liftwise.data.metrics import Metric
-from liftwise.data.study import Study
-from liftwise.data.tally import MetricTally, Tally
+from liftwise.core.checks import Check
+from liftwise.core.errors import InputError
+from liftwise.core.lazy import lazy
+from liftwise.core.wording import listed, quoted
 from liftwise.decisions.case import Case, Context
 from liftwise.decisions.drift import check_drift
 from liftwise.decisions.rule import Rule, Stakes
 from liftwise.decisions.shares import Split, planned_shares
-from liftwise.decisions.wording import listed, quoted
-from liftwise.errors import InputError
 from liftwise.inference.arrays import Floats
 from liftwise.inference.joint_comparison import comparison_of
 from liftwise.inference.priors import Prior
 from liftwise.inference.totals import Totals
+from liftwise.metrics.metric import Metric
+from liftwise.results.exports import Record
+from liftwise.results.result import Result
+from liftwise.scan.study import Study
+from liftwise.scan.tally import MetricTally, Tally
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,7 +68,7 @@ class Test:
     priors: Mapping[str, Prior] = field(default_factory=dict)
     checks: tuple[Check, ...] = ()
 
-    @cached_property
+    @lazy
     def arms(self) -> tuple[str, ...]:
         return tuple(self.tally.arms[arm] for arm in self.order)
 

@@ -7,15 +7,15 @@ from types import UnionType
 
 import numpy as np
 
-from liftwise.api.result import Result
+from liftwise.core.errors import InputError
+from liftwise.core.wording import listed, quoted
 from liftwise.decisions.case import Case, Context
 from liftwise.decisions.rule import Rule, Stakes, require_probability
 from liftwise.decisions.shares import Split, planned_shares
-from liftwise.decisions.wording import listed, quoted
-from liftwise.errors import InputError
 from liftwise.inference.joint_comparison import comparison_of
 from liftwise.inference.priors import ArmPrior, LiftPrior, Prior
 from liftwise.inference.totals import MAX_ARMS, Totals
+from liftwise.results.result import Result
 
 CONTROL_NAMES = ("control", "ctrl", "original", "baseline", "a")
 

@@ -6,19 +6,18 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from liftwise.data.sources import Progress
-from liftwise.data.study import Study
+from liftwise.core.errors import InputError, under
 from liftwise.decisions.rule import Rule, Stakes
-from liftwise.errors import InputError
 from liftwise.experiments import editing, file, storage
 from liftwise.experiments.assignment import Assigner, Time
 from liftwise.experiments.definition import Definition
-from liftwise.experiments.keys import under
 from liftwise.experiments.versions import Phase, Stickiness, Version, live_arms
+from liftwise.scan.study import Study
+from liftwise.sources import Progress
 
 if TYPE_CHECKING:
-    from liftwise.api.analysis import Analysis
     from liftwise.experiments.allocation import Allocation
+    from liftwise.results.analysis import Analysis
 
 
 class Experiment(Assigner):

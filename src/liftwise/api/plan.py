@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from liftwise.api.compare import check_terms, expect, find_control
-from liftwise.decisions import planning, planning_wording
-from liftwise.decisions.planning import Sizing
-from liftwise.decisions.planning_inputs import Baseline, Design, Scenario
+from liftwise.core.errors import InputError
 from liftwise.decisions.rule import Rule, Stakes, require_probability
-from liftwise.errors import InputError
+from liftwise.planning import sizing as planning
+from liftwise.planning.scenario import Baseline, Design, Scenario
+from liftwise.planning.sizing import Sizing
 from liftwise.reporting import export, terminal
+from liftwise.reporting import plans as planning_wording
 from liftwise.reporting.blocks import Banner, Block, Text
 
 if TYPE_CHECKING:

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from liftwise.api.analysis import Analysis
-from liftwise.errors import InputError
-from liftwise.formats import count
+from liftwise.core.errors import InputError
+from liftwise.core.formats import count
 from liftwise.inference.learning import Fit, fit
 from liftwise.inference.totals import Totals
+from liftwise.results.analysis import Analysis
 
 Past = Totals | Iterable[Totals | Analysis] | Mapping[Any, Totals | Analysis]
 

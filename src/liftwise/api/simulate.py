@@ -7,12 +7,12 @@ from typing import Any
 
 from liftwise.api.compare import Priors, default_name, expect, prior_by_arm
 from liftwise.api.plan import Forecast, describe, plan, scenario_of
-from liftwise.decisions import planning_wording
-from liftwise.decisions.planning_inputs import Baseline, Design
+from liftwise.core.errors import InputError
+from liftwise.core.formats import amount, count, money, number, percent
 from liftwise.decisions.rule import Rule, Stakes
-from liftwise.decisions.simulation import Performance, Runs, Simulator
-from liftwise.errors import InputError
-from liftwise.formats import amount, count, money, number, percent
+from liftwise.planning.scenario import Baseline, Design
+from liftwise.planning.simulation import Performance, Runs, Simulator
+from liftwise.reporting import plans as planning_wording
 from liftwise.reporting.blocks import Banner, Block, Column, Table, Text
 
 Row = tuple[str, str, Callable[[float], str]]  # a label, the figure's name, and how to write it

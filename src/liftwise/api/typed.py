@@ -9,9 +9,9 @@ control=numerator:4.1,numerator_sd:21,denominator:0.09,denominator_sd:0.35,units
 import re
 from collections.abc import Mapping, Sequence
 
+from liftwise.core.errors import InputError
+from liftwise.core.wording import joined, quoted
 from liftwise.decisions.shares import Split
-from liftwise.decisions.wording import joined, quoted
-from liftwise.errors import InputError
 from liftwise.inference.priors import ArmPrior, BetaPrior, LiftPrior, NormalPrior
 from liftwise.inference.totals import BinaryTotals, NumericTotals, RatioTotals, RevenueTotals, Totals
 

@@ -10,7 +10,7 @@ from importlib import import_module
 
 from cyclopts import App, CycloptsError, Parameter
 
-from liftwise.errors import LiftwiseError
+from liftwise.core.errors import LiftwiseError
 from liftwise.reporting.blocks import visible
 
 BAD_INPUT = 2

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from liftwise.api.experiment import Experiment
 from liftwise.cli.output import print_blocks, progress_bar
+from liftwise.core.formats import percent, probability
 from liftwise.experiments.file import parse_time
-from liftwise.formats import percent, probability
 from liftwise.reporting import export
 from liftwise.reporting.blocks import Column, Table, Text
 

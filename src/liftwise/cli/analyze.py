@@ -11,8 +11,8 @@ from liftwise.api.batches import Terms
 from liftwise.cli.data_options import ColumnOptions, EventOptions, MetricOptions, ReadingOptions, study_of
 from liftwise.cli.options import ArmOptions, RuleOptions, StakesOptions
 from liftwise.cli.output import Output, progress_bar
-from liftwise.data.study import Study
-from liftwise.errors import InputError
+from liftwise.core.errors import InputError
+from liftwise.scan.study import Study
 
 
 @Parameter(name="*", group=Group("Other", sort_key=5))
@@ -26,7 +26,7 @@ class OtherOptions:
     "For --show-sql, such as bigquery or snowflake."
 
     def print_sql(self, study: Study) -> None:
-        from liftwise.data.scan import show_sql
+        from liftwise.scan.scan import show_sql
 
         print(show_sql(study, self.dialect))
 

@@ -8,12 +8,12 @@ from typing import Annotated, Any, Literal
 from cyclopts import Group, Parameter, Token
 
 from liftwise.api.typed import parse_number
-from liftwise.data.metrics import Binary, Measure, Metric, Numeric, Ratio, Revenue
-from liftwise.data.periods import as_time, parse_period
-from liftwise.data.sources import Database, File, Source
-from liftwise.data.study import Events, Rows, Scope, Study, Visitors
-from liftwise.decisions.wording import listed, quoted
-from liftwise.errors import InputError
+from liftwise.core.errors import InputError
+from liftwise.core.periods import as_time, parse_period
+from liftwise.core.wording import listed, quoted
+from liftwise.metrics.metric import Binary, Measure, Metric, Numeric, Ratio, Revenue
+from liftwise.scan.study import Events, Rows, Scope, Study, Visitors
+from liftwise.sources import Database, File, Source
 
 KINDS = {"--binary": Binary, "--numeric": Numeric, "--revenue": Revenue}
 Column = Annotated[str | None, Parameter(metavar="COL")]

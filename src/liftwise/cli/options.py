@@ -9,9 +9,9 @@ from cyclopts import Group, Parameter, Token
 
 from liftwise.api.compare import Priors
 from liftwise.api.typed import parse_number, parse_priors, parse_split
+from liftwise.core.errors import InputError
 from liftwise.decisions.rule import Rule, Stakes
 from liftwise.decisions.shares import Split
-from liftwise.errors import InputError
 from liftwise.experiments.prior_file import load_prior
 
 

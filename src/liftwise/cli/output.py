@@ -10,10 +10,10 @@ from pathlib import Path
 
 from cyclopts import Group, Parameter
 
-from liftwise.api.exports import Record, report, save
-from liftwise.errors import InputError
+from liftwise.core.errors import InputError
 from liftwise.reporting import export, markdown, outline, terminal
 from liftwise.reporting.blocks import Block
+from liftwise.results.exports import Record, report, save
 
 WIDTH_WHEN_PIPED = 100
 

@@ -10,9 +10,9 @@ from liftwise.api.plan import plan as plan_test
 from liftwise.api.typed import parse_split
 from liftwise.cli.options import Count, RuleOptions, StakesOptions
 from liftwise.cli.output import print_blocks
-from liftwise.decisions.planning_inputs import Baseline, Design
+from liftwise.core.errors import InputError
 from liftwise.decisions.rule import Stakes
-from liftwise.errors import InputError
+from liftwise.planning.scenario import Baseline, Design
 
 Json = Annotated[bool, Parameter(group=Group("Output", sort_key=4), show_default=False)]
 

@@ -11,7 +11,7 @@ from liftwise.api.priors import learn_prior
 from liftwise.api.typed import parse_split
 from liftwise.cli.data_options import ColumnOptions, EventOptions, MetricOptions, ReadingOptions, study_of
 from liftwise.cli.output import print_blocks, progress_bar
-from liftwise.errors import InputError
+from liftwise.core.errors import InputError
 from liftwise.experiments.prior_file import save_prior
 from liftwise.reporting.blocks import Text
 from liftwise.reporting.export import dumps

@@ -8,7 +8,7 @@ from cyclopts import Parameter
 from liftwise.api.experiment import Experiment
 from liftwise.api.typed import parse_split
 from liftwise.cli.output import print_blocks
-from liftwise.errors import InputError
+from liftwise.core.errors import InputError
 from liftwise.experiments.file import parse_time
 from liftwise.experiments.versions import Stickiness
 from liftwise.reporting import tables

@@ -4,7 +4,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from liftwise.errors import InputError
+from liftwise.core.errors import InputError
 
 
 def serve(folder: Path | None = None, /, *, port: int = 8000, host: str = "127.0.0.1") -> None:

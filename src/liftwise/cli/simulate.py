@@ -9,7 +9,7 @@ from liftwise.api.simulate import simulate as simulate_tests
 from liftwise.cli.options import ArmOptions, RuleOptions
 from liftwise.cli.output import progress_bar
 from liftwise.cli.plan import DesignOptions, Json, LiftOptions, MetricOptions, MoneyOptions, show
-from liftwise.decisions.simulation import Runs
+from liftwise.planning.simulation import Runs
 
 
 @Parameter(name="*", group=Group("Simulation", sort_key=0.2))

@@ -1,1 +1,1 @@
-"""Rules, money, health checks, planning and simulation."""
+"""The rule, the verdict, guardrails, checks and money."""

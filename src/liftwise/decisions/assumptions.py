@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from liftwise.checks import Check
+from liftwise.core.checks import Check
+from liftwise.core.formats import count, number, percent
+from liftwise.core.wording import At, Teller, named, quoted
 from liftwise.decisions.case import Case
-from liftwise.decisions.reasons import outcome
 from liftwise.decisions.timing import OVERRUN
 from liftwise.decisions.verdict import Decision
-from liftwise.decisions.wording import At, Teller, named, quoted
-from liftwise.formats import count, number, percent
 from liftwise.inference.arrays import Floats
 from liftwise.inference.totals import ASSUMED_CV, RatioTotals, RevenueTotals
+from liftwise.reporting.reasons import outcome
 
 CV_RANGE = (0.125, 32.0)  # from nearly one price for all, to far beyond any shop's spread
 NEARLY_ALL = 0.995

@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 
-from liftwise.checks import Check
+from liftwise.core.checks import Check
+from liftwise.core.errors import InputError
+from liftwise.core.lazy import lazy
+from liftwise.core.wording import At
 from liftwise.decisions.evidence import MINIMUM
 from liftwise.decisions.rule import Rule, Stakes
 from liftwise.decisions.sequential import Bounds
 from liftwise.decisions.split import SplitTest
-from liftwise.decisions.wording import At
-from liftwise.errors import InputError
 from liftwise.inference.arrays import Bools, Floats, divide
 from liftwise.inference.comparison import Comparison
 from liftwise.inference.joint_comparison import comparison_of
@@ -75,7 +75,7 @@ class Case:
     def kind(self) -> str:
         return self.measured.kind
 
-    @cached_property
+    @lazy
     def shape(self) -> tuple[int, ...]:
         """The shape of the batch, without the arms."""
         return self.totals.shape[:-1]
@@ -85,7 +85,7 @@ class Case:
         """What turns a difference into a gain."""
         return -1 if self.comparison.lower_is_better else 1
 
-    @cached_property
+    @lazy
     def yearly_value(self) -> Floats:
         """Money a year for one unit of the metric, (..., 1). NaN without stakes."""
         if self.stakes is None:
@@ -95,7 +95,7 @@ class Case:
             value *= abs(pooled_mean(self.measured.denominator))
         return np.asarray(value * self.coverage)
 
-    @cached_property
+    @lazy
     def coverage(self) -> Floats:
         """The share of the traffic that has this metric, (..., 1): order value applies only to buyers."""
         if self.context.units is None or self.kind not in ("numeric", "ratio"):
@@ -103,7 +103,7 @@ class Case:
         everyone = self.context.units.reshape(*self.shape, -1).sum(axis=-1, keepdims=True)
         return np.fmin(divide(self.measured.units.sum(axis=-1, keepdims=True), everyone), 1)
 
-    @cached_property
+    @lazy
     def denominator_moved(self) -> Bools:
         """Arms whose ratio is over clearly more or less a unit than the control's."""
         if not isinstance(self.measured, RatioTotals):
@@ -112,19 +112,19 @@ class Case:
         gap = bounds.observed - bounds.observed[..., control, None]
         return (abs(gap) > bounds.radius(control)) & (self.measured.units >= MINIMUM["ratio"].before_end)
 
-    @cached_property
+    @lazy
     def tolerance(self) -> Floats | None:
         """The rule's tolerance in the metric's units, (..., 1)."""
         if self.rule.money_tolerance is not None:
             return divide(self.rule.money_tolerance, self.yearly_value)
         return None if self.rule.tolerance is None else np.full((*self.shape, 1), float(self.rule.tolerance))
 
-    @cached_property
+    @lazy
     def split_test(self) -> SplitTest | None:
         units = self.measured.units if self.context.units is None else self.context.units
         return None if self.shares is None else SplitTest(units, self.shares)
 
-    @cached_property
+    @lazy
     def failed(self) -> Bools:
         """Which tests failed a check."""
         failed = np.zeros(self.shape, dtype=bool) if self.split_test is None else self.split_test.failed

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtr, xlogy
 
-from liftwise.checks import Check
+from liftwise.core.checks import Check
 from liftwise.inference.arrays import Floats, Ints
 
 FALSE_ALARM = 1e-3  # at one look, shared among every arm and span of days that is tried

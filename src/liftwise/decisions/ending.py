@@ -1,10 +1,10 @@
 """The posterior figures that decide a test at its planned end."""
 
 from collections.abc import Iterator
-from functools import cached_property
 
 import numpy as np
 
+from liftwise.core.lazy import lazy
 from liftwise.decisions.case import recompare
 from liftwise.inference.arrays import Bools, Floats, Ints
 from liftwise.inference.comparison import Comparison
@@ -26,15 +26,15 @@ class Contest:
         self.comparison = comparison
         self.entrants = entrants & (entrants.sum(axis=-1, keepdims=True) > 1)
 
-    @cached_property
+    @lazy
     def mean(self) -> Floats:
         return self._figure("mean", self._heats)
 
-    @cached_property
+    @lazy
     def prob_best(self) -> Floats:
         return self._figure("prob_best", self._heats)
 
-    @cached_property
+    @lazy
     def expected_loss(self) -> Floats:
         return self._figure("expected_loss", self._heats)
 
@@ -55,7 +55,7 @@ class Contest:
             return np.where(among & ~is_arm(rival, among), self.prob_best, np.nan)
         return self._figure("chance_to_beat", list(self._group(among, rival)))
 
-    @cached_property
+    @lazy
     def _heats(self) -> list[tuple[Bools, Comparison]]:
         control = self.comparison.control
         return list(self._group(self.entrants, np.where(self.entrants[..., control], control, -1)))

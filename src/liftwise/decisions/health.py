@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from liftwise.checks import Check
+from liftwise.core.checks import Check
+from liftwise.core.formats import amount, number
+from liftwise.core.wording import At, Teller, named, quoted
 from liftwise.decisions import assumptions, robustness
 from liftwise.decisions.case import Case
 from liftwise.decisions.evidence import MINIMUM, evidence
 from liftwise.decisions.verdict import Decision
-from liftwise.decisions.wording import At, Teller, named, quoted
-from liftwise.formats import amount, number
 from liftwise.inference.totals import BinaryTotals
 
 SKIPPED_SPLIT = Check(

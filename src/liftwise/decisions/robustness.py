@@ -3,17 +3,17 @@
 import numpy as np
 from scipy.special import betainc, ndtr, stdtr
 
-from liftwise.checks import Check
+from liftwise.core.checks import Check
+from liftwise.core.formats import number, percent
+from liftwise.core.wording import At, Teller, named, quoted
 from liftwise.decisions.case import Case, pooled_mean
 from liftwise.decisions.evidence import MINIMUM, evidence
-from liftwise.decisions.reasons import outcome
 from liftwise.decisions.verdict import Decision
-from liftwise.decisions.wording import At, Teller, named, quoted
-from liftwise.formats import number, percent
 from liftwise.inference.arrays import Bools, Floats, divide
 from liftwise.inference.joint_comparison import JointComparison
 from liftwise.inference.priors import ArmPrior, BetaPrior, LiftPrior, NormalPrior, Prior
 from liftwise.inference.totals import BinaryTotals, NumericTotals, RevenueTotals, Totals
+from liftwise.reporting.reasons import outcome
 
 FEW_EVENTS = 5
 CONFLICT = 0.005  # the prior's probability of reaching within two standard errors of the data

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from liftwise.errors import InputError
+from liftwise.core.errors import InputError
 from liftwise.inference.totals import MAX_MAGNITUDE, MAX_UNITS
 
 

@@ -4,10 +4,11 @@ It reads the observed means and variances alone. No prior enters, so none can br
 """
 
 import math
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 
+from liftwise.core.lazy import lazy
 from liftwise.decisions.rule import Rule
 from liftwise.inference.arrays import Bools, Floats, divide
 from liftwise.inference.totals import BinaryTotals, Totals
@@ -88,7 +89,7 @@ class Bounds:
             pooled += gap**2 * weight * their_weight / (weight + their_weight)
         return np.maximum(unpooled, pooled)
 
-    @cached_property
+    @lazy
     def _boundary(self) -> Floats:
         units = self.totals.units
         return boundary(units.mean(axis=-1, keepdims=True), units.shape[-1], self.rule)

@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+from liftwise.core.errors import InputError
+from liftwise.core.wording import listed, quoted
 from liftwise.decisions.rule import require
-from liftwise.decisions.wording import listed, quoted
-from liftwise.errors import InputError
 from liftwise.inference.arrays import Floats
 
 Shares = Mapping[str, float] | Sequence[float]

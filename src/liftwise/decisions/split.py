@@ -2,14 +2,14 @@
 
 import shlex
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 from scipy.special import gammaln, xlog1py, xlogy
 
-from liftwise.checks import Check
-from liftwise.decisions.wording import At, quoted
-from liftwise.formats import count, percent
+from liftwise.core.checks import Check
+from liftwise.core.formats import count, percent
+from liftwise.core.lazy import lazy
+from liftwise.core.wording import At, quoted
 from liftwise.inference.arrays import Bools, Floats
 
 CONCENTRATION = 1000.0
@@ -35,14 +35,14 @@ class SplitTest:
         self.units = units if shares.ndim > 1 else units[..., None, :]
         self.shares = np.atleast_2d(shares)
 
-    @cached_property
+    @lazy
     def _evidence(self) -> Floats:
         """ln E of each phase. E is slow to notice an arm with no units at all, so that is tested apart."""
         empty_by_chance = xlog1py(self.units.sum(axis=-1, keepdims=True), -self.shares)
         starved = (self.units == 0) & (empty_by_chance < np.log(EMPTY_BY_CHANCE / self.shares.size))
         return np.where(starved.any(axis=-1), np.inf, log_evidence(self.units, self.shares))
 
-    @cached_property
+    @lazy
     def failed(self) -> Bools:
         phases = len(self.shares)
         if phases == 1:

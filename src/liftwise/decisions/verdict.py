@@ -1,11 +1,11 @@
 """The verdict as arrays: what to do about each test, and where each arm stands."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from liftwise.core.lazy import lazy
 from liftwise.decisions.case import Case, recompare
 from liftwise.decisions.ending import Contest, is_arm
 from liftwise.decisions.evidence import has_enough
@@ -39,32 +39,32 @@ class Decision:
     at_end: Bools
     failed: Bools
 
-    @cached_property
+    @lazy
     def choice(self) -> Ints:
         """The arm to go with; -1 where there is none."""
         return np.where((self.ready & is_arm(self.leader, self.ready)).any(axis=-1), self.leader, -1)
 
-    @cached_property
+    @lazy
     def leader(self) -> Ints:
         return np.where(self.failed, -1, self.standings.leader)
 
-    @cached_property
+    @lazy
     def ready(self) -> Bools:
         """Acceptable arms, less those that must wait for a guardrail to clear them."""
         return self.standings.acceptable & (self.at_end[..., None] | ~self.unclear)
 
-    @cached_property
+    @lazy
     def action(self) -> Words:
         keep = (self.choice == self.case.comparison.control) & self.case.context.has_control
         return np.asarray(ACTIONS[np.where(self.failed, 4, np.where(self.choice < 0, self.at_end, 2 + keep))])
 
-    @cached_property
+    @lazy
     def status(self) -> Words:
         standings = self.standings
         rank = np.where(standings.acceptable, 2 + standings.winner, self._beaten | self.harmful)
         return np.asarray(STATUSES[rank * ~self.failed[..., None]])
 
-    @cached_property
+    @lazy
     def behind_at_most(self) -> Floats:
         """How far each arm can be behind its best rival, at every look at once. Below 0 it is ahead."""
         (least, most), bounded = self._loss, self._bounded
@@ -74,11 +74,11 @@ class Decision:
             bounded = bounded & (settled | (most < 0).any(axis=-1, keepdims=True))
         return np.where(bounded, most, np.nan)
 
-    @cached_property
+    @lazy
     def loss_bound(self) -> Floats:
         return np.maximum(self.behind_at_most, 0)
 
-    @cached_property
+    @lazy
     def safe_interval(self) -> tuple[Floats, Floats]:
         """The always-valid interval of each arm's difference from the control."""
         case, control = self.case, self.case.comparison.control
@@ -88,34 +88,34 @@ class Decision:
         radius = self._bounds.radius(control)
         return diff - radius, diff + radius
 
-    @cached_property
+    @lazy
     def enough(self) -> Bools:
         """Which arms have the data that their test's rule needs."""
         if not self.at_end.any():
             return self._enough_to_peek
         return has_enough(self.case.totals, self.case.measured, self.at_end)
 
-    @cached_property
+    @lazy
     def guardrails(self) -> list[Guardrail]:
         return [inspect(metric, self.case.rule, self.at_end) for metric in self.case.context.guardrails]
 
-    @cached_property
+    @lazy
     def harmful(self) -> Bools:
         """Arms that a guardrail rules out. The others are judged among themselves."""
         return sum((each.harmful for each in self.guardrails), np.zeros(self.case.totals.shape, dtype=bool))
 
-    @cached_property
+    @lazy
     def unclear(self) -> Bools:
         return sum((each.unclear for each in self.guardrails), np.zeros(self.case.totals.shape, dtype=bool))
 
-    @cached_property
+    @lazy
     def contest(self) -> Contest:
         entrants = self.at_end[..., None] & self.enough & ~self.harmful
         if self.case.context.has_control:  # nothing replaces a control that it was not set against
             entrants &= self.enough[..., self.case.comparison.control, None]
         return Contest(self.case.comparison, entrants)
 
-    @cached_property
+    @lazy
     def standings(self) -> Standings:
         if self.at_end.all():
             standings = self._standings_at_end()
@@ -166,7 +166,7 @@ class Decision:
         """How sure one arm must be to beat one other, when it was picked from several."""
         return 1 - self.case.rule.alpha / max(len(self.case.arms) - 1, 1)
 
-    @cached_property
+    @lazy
     def _beaten(self) -> Bools:
         """Arms shown to be worse than another."""
         beaten = np.zeros(self.case.totals.shape, dtype=bool)
@@ -178,19 +178,19 @@ class Decision:
             beaten |= (entrants & won) | self.contest.beaten_by(leader, entrants & ~won, self._pair_threshold)
         return beaten
 
-    @cached_property
+    @lazy
     def _bounds(self) -> Bounds:
         return Bounds(self.case.totals, self.case.rule)
 
-    @cached_property
+    @lazy
     def _loss(self) -> tuple[Floats, Floats]:
         return self._bounds.loss(self.case.sign, rivals=~self.harmful)
 
-    @cached_property
+    @lazy
     def _enough_to_peek(self) -> Bools:
         return has_enough(self.case.totals, self.case.measured, np.array(False))
 
-    @cached_property
+    @lazy
     def _bounded(self) -> Bools:
         """(..., 1): the bounds hold only once every arm still in the running has enough data."""
         return np.asarray((self._enough_to_peek | self.harmful).all(axis=-1, keepdims=True))

@@ -1,17 +1,17 @@
 """Is waiting worth it? What more data would gain, what it would cost, and how long a verdict is away."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from liftwise.core.formats import money
+from liftwise.core.lazy import lazy
+from liftwise.core.wording import At, quoted
 from liftwise.decisions.case import Case, pooled_mean, recompare
 from liftwise.decisions.evidence import MINIMUM, evidence, has_enough
 from liftwise.decisions.rule import Stakes
 from liftwise.decisions.sequential import Bounds
 from liftwise.decisions.verdict import Decision
-from liftwise.decisions.wording import At, quoted
-from liftwise.formats import money
 from liftwise.inference.arrays import Bools, Floats, divide
 from liftwise.inference.totals import NumericTotals
 
@@ -83,7 +83,7 @@ class Outlook:
         bet = f"But early leads often shrink, so choosing {name} now is a bet, not a proven win."
         return False, f"On these figures, waiting costs more than it gains: {sums}. {bet}"
 
-    @cached_property
+    @lazy
     def _open(self) -> Bools:
         """Tests that wait for their deciding metric, and have the data to say anything about it."""
         case, decision = self.case, self.decision
@@ -91,7 +91,7 @@ class Outlook:
         undecided = (decision.action == "continue") & ~decision.standings.acceptable.any(axis=-1)
         return np.asarray(undecided & judged.all(axis=-1))
 
-    @cached_property
+    @lazy
     def _daily_units(self) -> Floats | None:
         """Each arm's new units a day: as given, else as on the timeline so far, else from all the traffic."""
         stakes, timeline, units = self.case.stakes, self.case.context.timeline, self.case.totals.units
@@ -102,12 +102,12 @@ class Outlook:
             return divide(units, (timeline.units.sum(axis=-1, keepdims=True) > 0).sum(axis=0))
         return shares * stakes.traffic / YEAR if stakes else None
 
-    @cached_property
+    @lazy
     def _score(self) -> Floats:
         running = self._open[..., None] & ~self.decision.harmful
         return np.where(running, self.case.sign * self.case.comparison.mean, np.nan)
 
-    @cached_property
+    @lazy
     def _trifle(self) -> Floats:
         """An expected loss too small to test on for, in the metric's units."""
         if self.case.tolerance is not None:
@@ -115,7 +115,7 @@ class Outlook:
         has_cost = self.case.stakes is not None and self.case.stakes.weekly_cost > 0
         return abs(pooled_mean(self.case.totals)) * (0 if has_cost else TRIFLE)
 
-    @cached_property
+    @lazy
     def _value_and_cost(self) -> tuple[Floats, Floats]:
         case, stakes, daily = self.case, self.case.stakes, self._daily_units
         assert stakes is not None
@@ -145,7 +145,7 @@ class Outlook:
         later = NumericTotals(comparison.mean, move * np.sqrt(_AS_NORMAL), units)
         return np.asarray(np.fmin.reduce(recompare(comparison, later, None).expected_loss, axis=-1))
 
-    @cached_property
+    @lazy
     def _days(self) -> Floats:
         """Days until the rule decides or the horizon comes, if means and variances stay as they are."""
         case, totals, daily = self.case, self.case.totals, self._daily_units

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from liftwise.core.formats import level
+from liftwise.core.wording import listed
 from liftwise.decisions.case import Case
 from liftwise.decisions.ending import Contest
 from liftwise.decisions.evidence import has_enough
 from liftwise.decisions.rule import require
 from liftwise.decisions.timing import decide
-from liftwise.decisions.wording import listed
-from liftwise.formats import level
 from liftwise.inference.arrays import Bools, Floats
 
 DEFAULT_FLOOR = 0.05

@@ -20,7 +20,7 @@ from uuid import UUID
 import numpy as np
 from numpy.typing import NDArray
 
-from liftwise.errors import InputError
+from liftwise.core.errors import InputError
 from liftwise.experiments.definition import Definition
 
 Id = str | int | UUID

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import unquote
 
-from liftwise.errors import InputError
+from liftwise.core.errors import InputError
 
 NO_PASSWORDS = (
     "a password does not belong in this file. Put it in PGPASSWORD or ~/.pgpass, "

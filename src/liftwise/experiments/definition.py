@@ -3,14 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from datetime import datetime
-from functools import cached_property
 from typing import Any, get_args
 
-from liftwise.data.metrics import Metric
-from liftwise.data.study import Study
+from liftwise.core.errors import InputError
+from liftwise.core.lazy import lazy
 from liftwise.decisions.rule import Rule, Stakes, require_probability
-from liftwise.errors import InputError
 from liftwise.experiments.versions import EARLIEST, Stickiness, Version, settle, version_record
+from liftwise.metrics.metric import Metric
+from liftwise.scan.study import Study
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ class Definition:
         events = study.events and replace(study.events, unit=self.ids[stickiness])
         return replace(study, rows=replace(study.rows, unit=self.ids[stickiness]), events=events)
 
-    @cached_property
+    @lazy
     def _arms(self) -> set[str]:
         return {arm for version in self.versions for arm in version.arms}
 

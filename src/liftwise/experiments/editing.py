@@ -8,8 +8,8 @@ from typing import Any
 
 import tomlkit
 
-from liftwise.decisions.wording import listed, quoted
-from liftwise.errors import InputError
+from liftwise.core.errors import InputError
+from liftwise.core.wording import listed, quoted
 from liftwise.experiments.definition import Definition
 from liftwise.experiments.file import parse_toml
 from liftwise.experiments.versions import Phase, Version, stamp

@@ -10,12 +10,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from liftwise.data.metrics import Binary, Metric, Numeric, Ratio, Revenue
-from liftwise.data.periods import as_time, parse_period
-from liftwise.data.sources import Database, File
-from liftwise.data.study import Events, Exposures, Rows, Scope, Study, Visitors
+from liftwise.core.errors import InputError, under
+from liftwise.core.periods import as_time, parse_period
 from liftwise.decisions.rule import Rule, Stakes
-from liftwise.errors import InputError
 from liftwise.experiments.connection import NO_PASSWORDS, Connection
 from liftwise.experiments.definition import Definition
 from liftwise.experiments.keys import (
@@ -27,11 +24,13 @@ from liftwise.experiments.keys import (
     parsed,
     read_table,
     typed,
-    under,
 )
 from liftwise.experiments.prior_file import load_prior
 from liftwise.experiments.versions import Phase, Stickiness, Version, checked_time
 from liftwise.inference.priors import BetaPrior, LiftPrior, NormalPrior
+from liftwise.metrics.metric import Binary, Metric, Numeric, Ratio, Revenue
+from liftwise.scan.study import Events, Exposures, Rows, Scope, Study, Visitors
+from liftwise.sources import Database, File
 
 FORMAT = 1
 _KINDS: dict[str, type[Metric]] = {kind.kind: kind for kind in (Binary, Numeric, Revenue, Ratio)}

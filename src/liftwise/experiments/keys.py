@@ -5,15 +5,14 @@ and in lax mode it reads `start = 20260301` as a day in 1970 and `covariate = 7`
 """
 
 import dataclasses
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Mapping
 from difflib import get_close_matches
 from functools import cache
 from typing import Any, TypeVar, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 
-from liftwise.errors import InputError
+from liftwise.core.errors import InputError, under
 
 Reader = Callable[[Any, str], Any]  # a value as TOML gave it, and its key
 Built = TypeVar("Built")
@@ -25,15 +24,6 @@ class UnknownKeyError(InputError):
         near = get_close_matches(key.rpartition(".")[2].lower(), known, 1)
         cure = f"Did you mean {near[0]}?" if near else f"The keys here are {', '.join(known)}."
         super().__init__(f"{key:.200} is an unknown key. {cure}")
-
-
-@contextmanager
-def under(key: object) -> Iterator[None]:
-    """Put `key` before the message of any `InputError`."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{key}: {error}") from None
 
 
 @cache

@@ -4,7 +4,7 @@ import json
 import os
 from pathlib import Path
 
-from liftwise.errors import InputError
+from liftwise.core.errors import InputError
 from liftwise.experiments import storage
 from liftwise.inference.priors import LiftPrior
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from liftwise.errors import InputError
+from liftwise.core.errors import InputError
 
 MAX_BYTES = 5_000_000
 

@@ -5,10 +5,10 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from datetime import date, datetime
 from typing import Any, Literal, get_args
 
-from liftwise.data.study import MAX_PHASES, Scope
+from liftwise.core.errors import InputError
+from liftwise.core.wording import listed
 from liftwise.decisions.shares import planned_shares
-from liftwise.decisions.wording import listed
-from liftwise.errors import InputError
+from liftwise.scan.study import MAX_PHASES, Scope
 
 Stickiness = Literal["user", "session", "page_view"]
 MAX_VERSIONS = 1_000

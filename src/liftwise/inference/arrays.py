@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from liftwise.errors import InputError
+from liftwise.core.errors import InputError
 
 Floats = NDArray[np.float64]
 Bools = NDArray[np.bool_]

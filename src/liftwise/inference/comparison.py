@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from liftwise.errors import InputError
+from liftwise.core.errors import InputError
+from liftwise.core.lazy import lazy
 from liftwise.inference import contrasts
 from liftwise.inference.arrays import Bools, Floats, Ints
 from liftwise.inference.best import race
@@ -35,19 +35,19 @@ class Comparison:
     level: float = 0.9
     lower_is_better: bool = False
 
-    @cached_property
+    @lazy
     def posterior(self) -> Posterior:
         return posterior_of(self.totals, self._arm_priors)
 
-    @cached_property
+    @lazy
     def known(self) -> Bools:
         return self.posterior.known
 
-    @cached_property
+    @lazy
     def mean(self) -> Floats:
         return self._by_arm(lambda arms: arms.mean)
 
-    @cached_property
+    @lazy
     def sd(self) -> Floats:
         return self._by_arm(lambda arms: arms.sd)
 
@@ -67,13 +67,13 @@ class Comparison:
     def expected_loss(self) -> Floats:
         return self._race[1]
 
-    @cached_property
+    @lazy
     def chance_to_beat(self) -> Floats:
         if self.totals.shape[-1] == 2:
             return np.where(self._paired, self.prob_best, np.nan)
         return self._by_pair(lambda pairs: race(pairs, self._direction)[0][1])
 
-    @cached_property
+    @lazy
     def diff(self) -> Floats:
         return np.where(self._paired, self.mean - self._of_control(self.mean), np.nan)
 
@@ -97,13 +97,13 @@ class Comparison:
     def lift_high(self) -> Floats:
         return self._intervals[4, ...]
 
-    @cached_property
+    @lazy
     def lift_mean(self) -> Floats:
         """E[arm]·E[1/control] − 1, arranged so that nothing cancels."""
         excess = self._by_pair(lambda pairs: pairs[0].inverse_excess)
         return (self.diff + self.mean * excess) / self._lift_base
 
-    @cached_property
+    @lazy
     def lift_withheld(self) -> Bools:
         """For each test, whether the control is too near zero to divide by."""
         near_zero = abs(self.mean) <= LIFT_DISTANCE * self.sd
@@ -156,7 +156,7 @@ class Comparison:
     def _tail(self) -> float:
         return (1 - self.level) / 2
 
-    @cached_property
+    @lazy
     def _race(self) -> tuple[Floats, Floats]:
         shape = self.totals.shape
         posterior = self.posterior.map(lambda parameter: parameter.reshape(-1, shape[-1]).T)
@@ -173,21 +173,21 @@ class Comparison:
             loss = np.where(certain & ~np.isnan(loss), shortfall, loss)
         return prob_best.T.reshape(shape), loss.T.reshape(shape)
 
-    @cached_property
+    @lazy
     def _mean_interval(self) -> Floats:
         return self._by_arm(lambda arms: arms.quantile(np.array([[self._tail], [1 - self._tail]])))
 
-    @cached_property
+    @lazy
     def _paired(self) -> Bools:
         paired = self.known & self.known[..., self.control, None]
         paired[..., self.control] = False
         return paired
 
-    @cached_property
+    @lazy
     def _lift_base(self) -> Floats:
         return np.where(self.lift_withheld[..., None], np.nan, abs(self._of_control(self.mean)))
 
-    @cached_property
+    @lazy
     def _intervals(self) -> Floats:
         lift = self.diff / self._lift_base
         with_lift = ~np.isnan(lift[self._paired])
@@ -204,7 +204,7 @@ class Comparison:
     def _by_pair(self, figure: Callable[[Posterior], Floats]) -> Floats:
         return _scatter(figure(self._pairs), self._paired)
 
-    @cached_property
+    @lazy
     def _pairs(self) -> Posterior:
         """The control and each arm that can be set against it, with parameters of shape (2, pairs)."""
         (arm,) = np.nonzero(self._paired.ravel())

@@ -10,10 +10,10 @@ Arrays here are (nodes, panels, arms, values of c).
 """
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
 
 import numpy as np
 
+from liftwise.core.lazy import lazy
 from liftwise.inference import panels
 from liftwise.inference.arrays import Floats, Index, Ints
 from liftwise.inference.likelihoods import Likelihood
@@ -93,7 +93,7 @@ class Joint:
         low, high = np.where(matters, cells.start, np.inf), np.where(matters, cells.stop, -np.inf)
         return cells.each(low.min(axis=0), high.max(axis=0))
 
-    @cached_property
+    @lazy
     def first_centre_edges(self) -> Floats:
         """Panels for c that grow with the distance from the nearest arm."""
         width = 2 * np.hypot(self.likelihood.width, self.scale)
@@ -129,11 +129,11 @@ class Joint:
         ]
         return np.asarray(np.concatenate(parts, axis=1) / self.evidence)
 
-    @cached_property
+    @lazy
     def _excess_given_centre(self) -> Floats:
         return self.expect(np.expm1)
 
-    @cached_property
+    @lazy
     def _excess(self) -> Floats:
         """Each mean over its anchor, less 1."""
         return np.asarray(self._excess_given_centre @ self.weights)
@@ -142,7 +142,7 @@ class Joint:
     def mean(self) -> Floats:
         return self.likelihood.anchor * (1 + self._excess)
 
-    @cached_property
+    @lazy
     def sd(self) -> Floats:
         variance = self.expect(lambda u: (np.expm1(u) - self._excess[:, None]) ** 2) @ self.weights
         return np.asarray(self.likelihood.anchor * np.sqrt(variance))

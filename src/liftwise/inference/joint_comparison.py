@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
+from liftwise.core.lazy import lazy
 from liftwise.inference import joint_spread
 from liftwise.inference.arrays import Bools, Floats, Ints
 from liftwise.inference.comparison import Comparison
@@ -40,7 +40,7 @@ class _Test:
     control: int | None  # among `arms`
     joint: Joint
 
-    @cached_property
+    @lazy
     def marginals(self) -> list[joint_spread.Marginal]:
         return [joint_spread.Marginal(self.joint, arm) for arm in range(len(self.arms))]
 
@@ -64,15 +64,15 @@ class JointComparison(Comparison):
         """For each test, whether the prior on lift was used."""
         return self._likelihood[1].reshape(self.totals.shape[:-1])
 
-    @cached_property
+    @lazy
     def mean(self) -> Floats:
         return self._gather(lambda test: test.joint.mean, lambda rest: rest.mean)
 
-    @cached_property
+    @lazy
     def sd(self) -> Floats:
         return self._gather(lambda test: test.joint.sd, lambda rest: rest.sd)
 
-    @cached_property
+    @lazy
     def chance_to_beat(self) -> Floats:
         if self.totals.shape[-1] == 2:
             return np.where(self._paired, self.prob_best, np.nan)
@@ -81,14 +81,14 @@ class JointComparison(Comparison):
         chance[~self.applies] = self._rest.chance_to_beat
         return chance
 
-    @cached_property
+    @lazy
     def lift_mean(self) -> Floats:
         return self._gather(
             lambda test: test.against_control(lambda control, arms: test.joint.lift_mean(control)[arms]),
             lambda rest: rest.lift_mean,
         )
 
-    @cached_property
+    @lazy
     def lift_withheld(self) -> Bools:
         withheld = np.zeros(self.applies.shape, bool)
         withheld[~self.applies] = self._rest.lift_withheld
@@ -135,14 +135,14 @@ class JointComparison(Comparison):
             return super().priors()
         return [self.prior.to_dict() for _ in range(self.totals.shape[-1])]
 
-    @cached_property
+    @lazy
     def _race(self) -> tuple[Floats, Floats]:
         prob_best, loss = self._gather(
             lambda test: test.joint.race(self._direction), lambda rest: rest._race, (2,)
         )
         return prob_best, loss
 
-    @cached_property
+    @lazy
     def _mean_interval(self) -> Floats:
         scores = ndtri(self._tail) * np.array([1, -1])
         return self._gather(
@@ -151,7 +151,7 @@ class JointComparison(Comparison):
             (2,),
         )
 
-    @cached_property
+    @lazy
     def _intervals(self) -> Floats:
         score = -float(ndtri(self._tail))
         return self._gather(
@@ -162,15 +162,15 @@ class JointComparison(Comparison):
             (5,),
         )
 
-    @cached_property
+    @lazy
     def _flat(self) -> Totals:
         return self.totals.reshape(-1, self.totals.shape[-1])
 
-    @cached_property
+    @lazy
     def _likelihood(self) -> tuple[Likelihood, Bools]:
         return likelihood_of(self._flat)
 
-    @cached_property
+    @lazy
     def _tests(self) -> list[_Test]:
         likelihood, applies = self._likelihood
         known, tests = self.known.reshape(self._flat.shape), []
@@ -180,7 +180,7 @@ class JointComparison(Comparison):
             tests.append(_Test(number, arms, control, Joint(likelihood[number, arms], self.prior)))
         return tests
 
-    @cached_property
+    @lazy
     def _rest(self) -> Comparison:
         totals = self._flat[~self.applies.ravel()]
         return Comparison(

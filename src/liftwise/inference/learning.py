@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from liftwise.errors import InputError
+from liftwise.core.errors import InputError
 from liftwise.inference import panels
 from liftwise.inference.arrays import Floats
 from liftwise.inference.likelihoods import Counted, likelihood_of

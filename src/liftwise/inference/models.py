@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from liftwise.errors import InputError
+from liftwise.core.errors import InputError
 from liftwise.inference.arrays import Bools, Floats, divide
 from liftwise.inference.beta import beta
 from liftwise.inference.posteriors import Posterior

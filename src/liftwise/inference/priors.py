@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from liftwise.errors import InputError
+from liftwise.core.errors import InputError
 
 MIN_LIFT_SCALE, MAX_LIFT_SCALE = 1e-5, 3.0
 

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from liftwise.errors import InputError
+from liftwise.core.errors import InputError
 from liftwise.inference.arrays import Bools, Floats, Index, as_floats, divide
 
 MAX_ARMS = 1_000

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from liftwise import formats
+from liftwise.core import formats
 from liftwise.reporting.blocks import Column, Record
 from liftwise.reporting.records import MEAN_LABELS, baseline, effect
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from liftwise import formats
+from liftwise.core import formats
 from liftwise.reporting.blocks import Record
 from liftwise.reporting.records import primary
 

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from liftwise import formats
+from liftwise.core import formats
 from liftwise.reporting import tables
 from liftwise.reporting.blocks import Banner, Block, Checks, Heading, Record, Text, Tone
 from liftwise.reporting.records import measured, name_of, segment_groups, view

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from liftwise import formats
+from liftwise.core import formats
 from liftwise.reporting.blocks import Column, Record, Table
 from liftwise.reporting.columns import Columns, chance_best, estimate
 from liftwise.reporting.records import challengers, focus, label, name_of, named, primary

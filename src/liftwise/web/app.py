@@ -14,7 +14,7 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.requests import ClientDisconnect
 
-from liftwise.errors import InputError, LiftwiseError
+from liftwise.core.errors import InputError, LiftwiseError
 from liftwise.reporting.html import stylesheet
 from liftwise.web import calculator, endpoints, folder, limits, planner, upload
 from liftwise.web.guard import Guard

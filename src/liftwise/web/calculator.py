@@ -7,9 +7,9 @@ from fastapi import APIRouter, Request, Response
 from starlette.datastructures import QueryParams
 
 from liftwise.api.compare import compare, default_name
-from liftwise.api.exports import Record
 from liftwise.api.typed import COUNTS, FIELDS, OPTIONAL_FIELD, PRIOR_FORMS, parse_priors, totals_from
 from liftwise.reporting import html
+from liftwise.results.exports import Record
 from liftwise.web import limits, options
 from liftwise.web.forms import Field, Form, Group
 from liftwise.web.pages import download, page

@@ -10,7 +10,7 @@ from fastapi.exceptions import RequestValidationError
 
 from liftwise.api import compare as comparing
 from liftwise.api import plan as planning
-from liftwise.errors import InputError
+from liftwise.core.errors import InputError
 from liftwise.reporting.export import to_json
 from liftwise.web import limits, responses
 from liftwise.web.pages import json_text

@@ -11,13 +11,13 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import StreamingResponse
 
 from liftwise.api.experiment import Experiment
-from liftwise.api.exports import Record
-from liftwise.data.sources import Progress
-from liftwise.data.sources.descriptions import File, leaves
-from liftwise.data.study import Study
-from liftwise.errors import InputError, LiftwiseError
+from liftwise.core.errors import InputError, LiftwiseError
 from liftwise.reporting import html, outline, tables
 from liftwise.reporting.blocks import Banner, Table, visible
+from liftwise.results.exports import Record
+from liftwise.scan.study import Study
+from liftwise.sources import Progress
+from liftwise.sources.descriptions import File, leaves
 from liftwise.web.pages import BAD_INPUT, download, page, pieces
 from liftwise.web.received import while_wanted
 from liftwise.web.wording import reworded, without_folders

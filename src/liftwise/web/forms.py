@@ -10,7 +10,7 @@ from typing import Any, Literal
 from starlette.exceptions import HTTPException
 
 from liftwise.api.typed import parse_number
-from liftwise.errors import InputError
+from liftwise.core.errors import InputError
 from liftwise.web.wording import for_forms
 
 _USERS_TEXT = re.compile(r""""[^"]*"|(?<!\w)'[^']*'|(?<!\S)\S+\.[a-z]+""")  # quoted, or a file's name

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from liftwise.api.compare import CONTROL_NAMES
-from liftwise.data.sources.preview import ColumnPreview, Preview
+from liftwise.sources.preview import ColumnPreview, Preview
 
 MOST_ARMS = 30
 MOST_METRICS = 5

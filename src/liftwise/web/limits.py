@@ -1,6 +1,6 @@
 """What one server takes on. Past any of these, a request is refused at once and told the limit."""
 
-from liftwise.errors import InputError
+from liftwise.core.errors import InputError
 
 MAX_ARMS = 200  # typed or posted; a file may hold as many as the library takes
 MAX_REQUEST_BYTES = 1_000_000

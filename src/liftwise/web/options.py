@@ -3,8 +3,8 @@
 from typing import Any
 
 from liftwise.api.typed import parse_split
+from liftwise.core.errors import InputError
 from liftwise.decisions.rule import Rule, Stakes
-from liftwise.errors import InputError
 from liftwise.web.forms import Field, Form, Group
 
 KINDS = {"binary": "Conversion", "numeric": "Average", "revenue": "Revenue", "ratio": "Ratio"}

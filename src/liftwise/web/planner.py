@@ -10,8 +10,8 @@ from markupsafe import Markup
 from liftwise.api.compare import default_name
 from liftwise.api.plan import Plan, plan
 from liftwise.api.typed import parse_split
-from liftwise.decisions.planning_inputs import Baseline, Design
 from liftwise.decisions.rule import Rule
+from liftwise.planning.scenario import Baseline, Design
 from liftwise.reporting import html
 from liftwise.reporting.blocks import Text
 from liftwise.reporting.charts import lines

@@ -13,14 +13,14 @@ from anyio import from_thread
 from starlette.datastructures import UploadFile
 from starlette.requests import ClientDisconnect, Request
 
-from liftwise.api.analysis import Analyses
 from liftwise.api.analyze import run
-from liftwise.data.metrics import Metric
-from liftwise.data.sources import File, Progress
-from liftwise.data.sources.parts import fold
-from liftwise.data.sources.preview import Preview, preview
-from liftwise.data.study import Rows, Study
-from liftwise.errors import InputError
+from liftwise.core.errors import InputError
+from liftwise.metrics.metric import Metric
+from liftwise.results.analysis import Analyses
+from liftwise.scan.study import Rows, Study
+from liftwise.sources import File, Progress
+from liftwise.sources.parts import fold
+from liftwise.sources.preview import Preview, preview
 from liftwise.web import limits
 from liftwise.web.wording import without_folders
 

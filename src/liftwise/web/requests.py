@@ -5,12 +5,12 @@ from typing import Annotated, Any, Literal
 from fastapi import UploadFile
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, Json, StrictFloat
 
-from liftwise.data import metrics
-from liftwise.data.sources.descriptions import Format
-from liftwise.decisions.planning_inputs import Baseline, Design
 from liftwise.decisions.rule import Rule, Stakes
 from liftwise.inference import totals
 from liftwise.inference.priors import BetaPrior, LiftPrior, NormalPrior
+from liftwise.metrics import metric as metrics
+from liftwise.planning.scenario import Baseline, Design
+from liftwise.sources.descriptions import Format
 from liftwise.web.limits import MAX_ARMS
 
 ByArm = Annotated[

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from liftwise.decisions.planning_inputs import Baseline
+from liftwise.planning.scenario import Baseline
 
 Action = Literal["ship", "keep_control", "continue", "inconclusive", "invalid"]
 Kind = Literal["binary", "numeric", "revenue", "ratio"]

@@ -9,11 +9,11 @@ from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import FormData, UploadFile
 
-from liftwise.api.exports import Record
-from liftwise.data.metrics import Binary, Metric, Numeric, Ratio, Revenue
-from liftwise.data.sources.preview import ColumnPreview, Preview
-from liftwise.errors import InputError
+from liftwise.core.errors import InputError
+from liftwise.metrics.metric import Binary, Metric, Numeric, Ratio, Revenue
 from liftwise.reporting import html
+from liftwise.results.exports import Record
+from liftwise.sources.preview import ColumnPreview, Preview
 from liftwise.web import limits, options
 from liftwise.web.forms import Field, Form, Group
 from liftwise.web.guesses import Guess, guess

@@ -4,8 +4,8 @@ import os
 import re
 from collections.abc import Callable, Sequence
 
-from liftwise.api.exports import Record
 from liftwise.reporting.blocks import visible
+from liftwise.results.exports import Record
 
 _FLAGS = {
     r"say so with --final \(final=True in Python\)|use --final": "tick “The test has ended”",

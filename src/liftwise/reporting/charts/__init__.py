@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from matplotlib.figure import Figure
 
-from liftwise.errors import InputError
+from liftwise.core.errors import InputError
 from liftwise.reporting.blocks import Record
 from liftwise.reporting.charts import lines, rows
 from liftwise.reporting.charts.canvas import Chart, figure

@@ -8,7 +8,7 @@ from itertools import groupby
 import numpy as np
 from matplotlib.axes import Axes
 
-from liftwise import formats
+from liftwise.core import formats
 from liftwise.inference.arrays import Floats
 from liftwise.reporting.blocks import Record
 from liftwise.reporting.charts.canvas import (

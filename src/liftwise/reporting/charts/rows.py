@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.transforms import blended_transform_factory, offset_copy
 from rich.cells import cell_len
 
-from liftwise import formats
+from liftwise.core import formats
 from liftwise.reporting.blocks import Record, visible
 from liftwise.reporting.charts.canvas import (
     LINE,

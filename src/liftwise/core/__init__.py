@@ -1,0 +1,1 @@
+"""What every layer says and checks things with."""

@@ -1,1 +1,0 @@
-"""Metric definitions, sources and the one SQL builder. Gives totals, nothing more."""

@@ -1,5 +1,0 @@
-"""Where rows live, and the engines that query them there. Importing this loads no engine."""
-
-from liftwise.data.sources.descriptions import Database, File, Progress, Source
-
-__all__ = ["Database", "File", "Progress", "Source"]

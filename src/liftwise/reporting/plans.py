@@ -1,0 +1,160 @@
+"""A plan in sentences, and its curve with labels."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from liftwise.core.formats import amount, count, level, number, percent, probability
+from liftwise.decisions.evidence import MINIMUM
+from liftwise.decisions.health import EVIDENCE_WORDS
+from liftwise.decisions.rule import Rule
+from liftwise.inference.totals import ASSUMED_CV
+from liftwise.planning.scenario import Scenario
+from liftwise.planning.sizing import Sizing
+
+
+def size(scenario: Scenario, units: int) -> str:
+    """As in "5,000 units an arm (10,000 in all) over 10 days"."""
+    total, days = count(units * scenario.arms), scenario.whole_days(units)
+    text = f"{count(units)} units an arm ({total} in all)"
+    if not scenario.even:
+        text = f"{total} units in all (a mean of {count(units)} an arm)"
+    return text if days is None else f"{text} over {_days(days)}"
+
+
+def _metric(scenario: Scenario) -> str:
+    baseline = scenario.baseline
+    return percent(baseline.mean) if baseline.kind == "binary" else number(baseline.mean, digits=6)
+
+
+def headline(scenario: Scenario, plan: Sizing) -> str:
+    """The figure that was asked for."""
+    if plan.solved_for == "lift":
+        return f"You can detect a lift of {percent(plan.lift, signed=True)}"
+    if plan.solved_for == "power":
+        early = "" if plan.rule.final else " before the horizon"
+        in_all = f", {probability(plan.power_at_horizon)} in all" if plan.power_at_horizon else ""
+        return f"The power is {probability(plan.power)}{early}{in_all}"
+    if plan.solved_for == "loss":
+        return f"The expected loss is at most {amount(plan.loss, scenario.baseline.kind)}"
+    days = scenario.whole_days(plan.units_per_arm)
+    units = (
+        f"{count(plan.units_per_arm)} units an arm"
+        if scenario.even
+        else f"{count(plan.units_per_arm * scenario.arms)} units"
+    )
+    return f"Plan for {'' if plan.rule.final else 'up to '}{units}{f': {_days(days)}' if days else ''}"
+
+
+def _days(days: int) -> str:
+    return f"{count(days)} day{'s' * (days > 1)}"
+
+
+def summary(scenario: Scenario, plan: Sizing) -> str:
+    kind, span = scenario.baseline.kind, size(scenario, plan.units_per_arm)
+    if plan.goal == "profit":
+        return (
+            f"Test on {span}, then give the rest the best-looking arm. That should total "
+            f"{number(plan.expected_total, digits=5)}, which is {number(plan.expected_gain)} better than "
+            f"choosing without a test and {number(plan.regret)} from knowing the best arm already."
+        )
+    opening = f"With {'' if scenario.rule.final else 'up to '}{span}"
+    if plan.goal == "tolerance":
+        tolerance = amount(scenario.tolerance, kind)
+        if plan.power is None:
+            return (
+                f"{opening}, the expected loss is at most {amount(plan.loss, kind)} even if the arms "
+                f"tie. The tolerance is {tolerance}."
+            )
+        return (
+            f"{opening}, it is {probability(plan.power)} likely, even if the arms are equal, that one is "
+            f"shown to lose less than {tolerance} before the horizon."
+        )
+    unsure = f" ± {percent(plan.lift_sd)}" if plan.lift_sd else ""
+    lift = f"a lift of {percent(plan.lift, signed=True)}{unsure} on {_metric(scenario)}"
+    early = "" if scenario.rule.final else " before the horizon"
+    return f"{opening}, {lift} is {probability(plan.power)} likely to be shipped{early}."
+
+
+def notes(scenario: Scenario, plan: Sizing) -> Iterator[str]:
+    """How to run the test, and what the figures rest on."""
+    rule = plan.rule
+    yield from _instructions(scenario, plan)
+    if not scenario.even:
+        shares = ",".join(f"{100 * share:.4g}" for share in scenario.design.shares)
+        yield f"Declare the split too, as --split {shares}, or the split check will fail."
+    if plan.chance_wrong is not None:
+        yield f"The chance of rolling out the worse arm is {probability(plan.chance_wrong)}."
+    if plan.short_of_data:
+        kind, minimum = scenario.baseline.kind, MINIMUM[scenario.baseline.kind]
+        events = EVIDENCE_WORDS.get(kind, "units")
+        needed = minimum.at_end if rule.final else minimum.before_end
+        yield f"The rule waits for {needed} {events} in every arm, and that limits this test."
+    if (days := scenario.days(plan.units_per_arm)) is not None and days <= 6:
+        yield "That is under a week. Weekdays differ, so a whole week would speak for more of your units."
+    yield from assumptions(scenario, plan.lift)
+
+
+def _instructions(scenario: Scenario, plan: Sizing) -> Iterator[str]:
+    rule = plan.rule
+    if plan.goal == "profit":
+        yield "Look once, at the end, with --final, and take the arm with the least expected loss."
+        return
+    flags = "--final" if rule.final else f"--horizon {plan.units_per_arm}"
+    if rule.threshold != Rule.threshold:
+        flags += f" --threshold {rule.threshold:.10g}"
+    if scenario.tolerance is not None:
+        flags += f" --tolerance {scenario.tolerance:.10g}"
+    if plan.average_units_per_arm is None:
+        yield f"Look once, at the end, with {flags}. Stopping earlier on a good result gives false winners."
+        return
+    days = scenario.whole_days(plan.average_units_per_arm)
+    yield (
+        f"Pass {flags} from the first look, and look as often as you like. On average the test stops at "
+        f"{count(plan.average_units_per_arm)} units an arm{f', on day {days:,}' if days else ''}."
+    )
+    ending = "A test that reaches the horizon is judged as final"
+    if plan.power_at_horizon is not None:
+        ending += f", which raises the chance to {probability(plan.power_at_horizon)}"
+    if scenario.tolerance is None:
+        ending += (
+            f". That verdict is less strict: of two equal arms, each wins {level(rule.alpha)} of the time"
+        )
+    yield f"{ending}. To look only once, with fewer units, plan with --final."
+
+
+def assumptions(scenario: Scenario, lift: float | None) -> Iterator[str]:
+    baseline = scenario.baseline
+    if lift is not None and abs(lift) >= 1:
+        yield f"A lift is a fraction: {lift:.3g} is {percent(lift, signed=True)}."
+    if lift is not None and scenario.arms > 2:
+        which = "One variant" if scenario.even else "The smallest variant"
+        yield f"{which} has the lift, and the others equal the control."
+    if baseline.kind == "revenue" and baseline.cv is None:
+        yield f"The sd of a buyer's spend is taken as {ASSUMED_CV:g} times its mean. Give your own cv."
+    if baseline.kind == "ratio" and baseline.correlation is None:
+        yield "Numerator and denominator are taken as independent. Give their correlation."
+
+
+def curve(scenario: Scenario, plan: Sizing) -> dict[str, Any]:
+    label, style = plan.goal.capitalize(), "probability"
+    if plan.goal == "profit":
+        label, style = "Gain over not testing", "number"
+    elif plan.power is None:
+        label, style = "Expected loss in a tie", "number"
+    elif plan.goal == "tolerance":
+        label = "Chance of an early verdict"
+    figures, days = dict(plan.curve), scenario.whole_days(plan.units_per_arm)
+    step = scenario.days(1) or 1
+    return {
+        "title": f"{label} by test size",
+        "x_label": "Units an arm" if days is None else "Days",
+        "y_label": label,
+        "x": [units * step for units in figures],
+        "y": list(figures.values()),
+        "y_format": style,
+        "mark": {
+            "x": plan.units_per_arm * step,
+            "y": figures[plan.units_per_arm],
+            "label": f"{count(plan.units_per_arm)} an arm" if days is None else f"day {days:,}",
+        },
+    }

@@ -1,0 +1,183 @@
+"""One test's verdict in plain words."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from liftwise.core.formats import amount, count, level, money, probability
+from liftwise.core.wording import At, listed, named, quoted
+from liftwise.decisions.case import Case
+from liftwise.decisions.verdict import Decision
+
+ANY_LOOK = "however often the test was checked"
+
+
+def reason(decision: Decision, at: At) -> str:
+    """One sentence: why this action."""
+    if decision.failed[at]:
+        return _failure(decision.case, at)
+    if (~decision.harmful[at]).sum() == 1:
+        clauses = list(_harms(decision, at))
+    else:
+        finding = _at_end(decision, at) if decision.at_end[at] else _so_far(decision, at)
+        if decision.at_end[at] and decision.case.rule.horizon and not decision.case.rule.final:
+            finding = f"at the horizon, {finding}"
+        clauses = [finding, *_others(decision, at), *_harms(decision, at)]
+    sentence = "; ".join(clauses)
+    return f"{sentence[0].upper()}{sentence[1:]}."
+
+
+def outcome(decision: Decision, at: At) -> str:
+    """What the verdict is, to follow "would be"."""
+    action, arm = str(decision.action[at]), quoted(decision.case.names(at)[decision.choice[at]])
+    phrases = {"ship": f"to ship {arm}", "keep_control": f"to keep {arm}", "continue": "to keep testing"}
+    return phrases.get(action, action)
+
+
+def _failure(case: Case, at: At) -> str:
+    checks = [
+        *case.scan_checks(at),
+        *([case.split_test.check(at, case.names(at))] if case.split_test else []),
+    ]
+    check = next(check for check in checks if check.status == "fail")
+    cause = check.message.partition(". ")[0].rstrip(".")
+    return f"The {check.name} check failed: {cause[:1].lower()}{cause[1:]}."
+
+
+def _so_far(decision: Decision, at: At) -> str:
+    case, standings = decision.case, decision.standings
+    leader = decision.leader[at]
+    if leader < 0:
+        thin = named(case.names(at), ~decision.enough[at] & ~decision.harmful[at])
+        why = f"with so little data for {thin}" if thin else "since the metric has yet to vary in every arm"
+        return f"it is too early to tell, {why}"
+    name, behind = quoted(case.names(at)[leader]), decision.behind_at_most[at][leader]
+    size = amount(abs(behind), case.kind)
+    if standings.winner[at][leader]:
+        return f"{name} is better than {_rivals(decision, at)} by at least {size}, {ANY_LOOK}"
+    if standings.acceptable[at][leader]:
+        return f"choosing {name} loses at most {size}, within {_tolerance(case, at)}, {ANY_LOOK}"
+    beyond = "" if case.tolerance is None else f", more than {_tolerance(case, at)}"
+    return f"no arm is shown to be the best yet, and choosing {name} now could lose up to {size}{beyond}"
+
+
+def _at_end(decision: Decision, at: At) -> str:
+    case, contest, standings = decision.case, decision.contest, decision.standings
+    leader = decision.leader[at]
+    if leader < 0:
+        thin = named(case.names(at), ~decision.enough[at])
+        return f"the test ended with too little data for {thin or 'a verdict'}"
+    name, threshold = quoted(case.names(at)[leader]), level(case.rule.threshold)
+    chosen = standings.acceptable[at][leader]
+    if case.tolerance is not None:
+        loss = f"{name} has the least expected loss, {_loss(decision, at)}"
+        return f"{loss}, {'within' if chosen else 'but that is more than'} {_tolerance(case, at)}"
+    chance = probability(contest.prob_best[at][leader])
+    if standings.winner[at][leader]:
+        return f"{name} is the best arm with probability {chance}, which meets the threshold of {threshold}"
+    if chosen:
+        control = quoted(case.names(at)[case.comparison.control])
+        beats = probability(case.comparison.chance_to_beat[at][leader])
+        return f"{name} beats {control} with probability {beats}, but is not clearly the best ({chance})"
+    return (
+        f"no arm reaches {threshold} to be the best: the safest choice is {name}, at {chance}, "
+        f"with an expected loss of {_loss(decision, at)}"
+    )
+
+
+def _others(decision: Decision, at: At) -> Iterator[str]:
+    arms, leader = decision.case.names(at), decision.leader[at]
+    if leader < 0:
+        return
+    if also := named(arms, decision.standings.acceptable[at] & (np.arange(len(arms)) != leader)):
+        yield f"{also} would be acceptable too"
+    if thin := named(arms, ~decision.enough[at] & ~decision.harmful[at]):
+        yield f"that leaves out {thin}, with too little data to judge"
+
+
+def _harms(decision: Decision, at: At) -> Iterator[str]:
+    for guardrail in decision.guardrails:
+        if harmful := named(decision.case.names(at), guardrail.harmful[at]):
+            yield f"harm to the guardrail {quoted(guardrail.name)} rules out {harmful}"
+    leader = decision.leader[at]
+    if leader >= 0 and decision.standings.acceptable[at][leader]:
+        unclear = [guardrail.name for guardrail in decision.guardrails if guardrail.unclear[at][leader]]
+        if unclear:
+            yield f"but harm to the guardrail{'s' * (len(unclear) > 1)} {listed(unclear)} is not ruled out"
+
+
+def _rivals(decision: Decision, at: At) -> str:
+    rivals = ~decision.harmful[at] & (np.arange(len(decision.case.arms)) != decision.leader[at])
+    return named(decision.case.names(at), rivals)
+
+
+def _tolerance(case: Case, at: At) -> str:
+    assert case.tolerance is not None
+    size = amount(case.tolerance[at][0], case.kind)
+    if case.stakes and case.rule.money_tolerance:
+        size += f" ({money(case.rule.money_tolerance, case.stakes.currency)} a year)"
+    return f"the tolerance of {size}"
+
+
+def _loss(decision: Decision, at: At) -> str:
+    case, loss = decision.case, decision.contest.expected_loss[at][decision.leader[at]]
+    size = amount(loss, case.kind)
+    return (
+        f"{size} ({money(loss * case.yearly_value[at][0], case.stakes.currency)} a year)"
+        if case.stakes
+        else size
+    )
+
+
+def advice(decision: Decision, at: At, *, waiting_pays: bool) -> str | None:
+    """One line on how to get a verdict, where there is none."""
+    rule, action = decision.case.rule, decision.action[at]
+    if action == "inconclusive" and decision.case.tolerance is None and decision.leader[at] >= 0:
+        return "If a small loss would not matter, say how small with --tolerance (tolerance= in Python)."
+    if action != "continue":
+        return None
+    final = "say so with --final (final=True in Python)"
+    if not waiting_pays:
+        return f"More data is unlikely to repay its cost. If you end the test here, {final}."
+    if rule.horizon and (units := decision.case.measured.units[at].mean()) < rule.horizon:
+        progress = f"The test has {count(units)} of its {count(rule.horizon)} units an arm."
+        return f"{progress} If it ends here, {final}."
+    return f"If the test has reached its planned end, {final}."
+
+
+def money_sentence(case: Case, decision: Decision, at: At) -> str | None:
+    """The cost of shipping beside the cost of holding back, among the arms that can be judged."""
+    comparison, control = case.comparison, case.comparison.control
+    if case.stakes is None or decision.leader[at] < 0:
+        return None
+    value, currency = case.yearly_value[at][0], case.stakes.currency
+    loss = comparison.expected_loss[at]
+    if decision.case is case and not decision.enough[at].all():  # a thin arm's prior would swamp every risk
+        loss = np.where(np.isnan(among := decision.contest.expected_loss[at]), loss, among)
+    cost, gain = value * loss, value * case.sign * comparison.diff[at]
+    arm = decision.leader[at]
+    if arm == control:  # the variant that came nearest
+        arm = np.argmax(np.where(decision.enough[at], np.fmax(gain, -np.inf), -np.inf))
+    if not np.isfinite(gain[arm]):
+        return None
+    name, baseline, size = case.names(at)[arm], case.names(at)[control], money(abs(gain[arm]), currency)
+    if case.denominator_moved[at][arm]:
+        return (
+            f"What {name} is worth cannot be told from this ratio: its denominator per unit differs from "
+            f"that of {baseline}, so the total may have moved the other way. Judge the numerator per unit."
+        )
+    shipping, holding = money(cost[arm], currency), money(cost[control], currency)
+    if case.context.has_control:
+        against, keep, risks = "", "Keep", f"Shipping risks {shipping}; holding back risks {holding}."
+    else:
+        against, keep = f" against {baseline}", "Ship"
+        risks = f"Shipping {name} risks {shipping}; shipping {baseline} risks {holding}."
+    effect = f"{'is worth' if gain[arm] >= 0 else 'would lose'} about {size} a year{against}"
+    if decision.harmful[at][arm]:
+        effect += f", {'but' if gain[arm] >= 0 else 'and'} harms a guardrail"
+    if decision.case is not case and (decision.choice[at] == arm) != (gain[arm] >= 0):
+        return f"With the data since the horizon, {name} {effect}. {risks}"
+    if decision.choice[at] == arm:
+        return f"Ship {name}: it {effect}. {risks}"
+    lead_in = f"{keep} {baseline}:" if decision.choice[at] == control else "On the data so far,"
+    return f"{lead_in} {name} {effect}. {risks}"

@@ -1,0 +1,1 @@
+"""From a study to one query, its cells, and their totals."""

@@ -1,0 +1,179 @@
+"""What the cells say about the data itself: problems that spoil a test, and checks on what was left out."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from liftwise.core import formats
+from liftwise.core.checks import Check
+from liftwise.scan.cells import Cells, Column
+from liftwise.scan.query import CONFLICTED, INCOMPLETE, KEPT, OPEN
+from liftwise.sources.parts import fold
+
+MAX_CONFLICTED = 0.01
+TOTAL = re.compile(
+    r"(?:(?:(?:grand|sub)[ -]?)?totals?|average|gesamt|summe|totaal|totale):?"
+    r"|(?P<of>.+) (?:sub)?total|(?P<vague>all|sum|overall)",
+    re.I,
+)
+TOTAL_CURE = "Delete such rows, or leave them out with a filter (`where`)."
+
+
+def problems(cells: Cells) -> dict[int, str]:
+    """For each test that cannot be analysed, the first reason why."""
+    found: dict[int, str] = {}
+    for find in (_faults, _twin_arms, _subtotal_arms, _too_few_visitors, _too_few_arms):
+        for test, why in find(cells):
+            found.setdefault(int(test), why)
+    return found
+
+
+def _faults(cells: Cells) -> Iterator[tuple[int, str]]:
+    for number, fault in enumerate(cells.plan.faults):
+        value, units = cells.floats(f"fault{number}"), cells.floats(f"fault{number}_units")
+        for at in np.flatnonzero(~np.isnan(value) & (cells.status == KEPT)):
+            complaint = fault.complaint.format(value=f"{value[at]:,.15g}", units=f"{units[at]:,.15g}")
+            yield cells.test[at], f'a row of arm "{cells.columns["arm"][at]}" {complaint}'
+
+
+def _twin_arms(cells: Cells) -> Iterator[tuple[int, str]]:
+    declared = {*cells.plan.study.scope.arms}
+    for test, arms in enumerate(cells.arms):
+        spellings = {_plain(arm): arm for arm in sorted(declared)}
+        for arm in arms:
+            twin = spellings.setdefault(_plain(arm), arm)
+            if twin != arm and arm not in declared:
+                said = (
+                    f'the split names "{twin}" but the data has'
+                    if twin in declared
+                    else f'there is an arm "{twin}" and'
+                )
+                yield test, f'{said} an arm "{arm}". If they are one, spell it one way.'
+
+
+def _subtotal_arms(cells: Cells) -> Iterator[tuple[int, str]]:
+    rows, declared = cells.plan.study.rows, cells.plan.study.scope.arms
+    labels = {arm for arms in cells.arms for arm in arms} - {*declared}
+    totals = {arm: match for arm in labels if (match := TOTAL.fullmatch(_plain(arm)))}
+    sizes = cells.overall.total(cells.counts("enrolled" if rows.count else "lines"))[0].sum(axis=-2)
+    for test, arms in enumerate(cells.arms):
+        for arm in sorted(totals.keys() & arms):
+            match, place = totals[arm], arms.index(arm)
+            own, others = sizes[test, place], np.delete(sizes[test], place)
+            # Among rows of units a subtotal is a stray row or two. Among rows of totals it adds up the rest.
+            is_stray = own <= max(1, others.max(initial=0) / 100)
+            fits = (not match["vague"] or own == others.sum()) if rows.count else is_stray
+            if fits and match["of"] in (None, *map(_plain, arms)):
+                yield test, f'the row with "{arm}" in column "{rows.arm}" is a subtotal. {TOTAL_CURE}'
+
+
+def _plain(label: str) -> str:
+    return fold(label).rstrip(".")
+
+
+def _too_few_visitors(cells: Cells) -> Iterator[tuple[int, str]]:
+    if not cells.plan.study.visitors:
+        return
+    visitors, buyers = (cells.overall.total(cells.counts(name))[0] for name in ("enrolled", "active"))
+    for test, phase, arm in np.argwhere(buyers > visitors):
+        bought, came = (formats.count(counts[test, phase, arm]) for counts in (buyers, visitors))
+        cure = "Do the orders and the visitor counts name the arms alike and cover the same days?"
+        yield test, f'arm "{cells.arms[test][arm]}" has {bought} buyers but only {came} visitors. {cure}'
+    days = np.fmax(cells.floats("arrived"), cells.floats("since"))
+    places, dated = np.column_stack([cells.test, cells.arm, days]), (cells.status == KEPT) & ~np.isnan(days)
+    visited, ordered = (
+        set(map(tuple, places[dated & (cells.counts(name) > 0)].astype(int).tolist()))
+        for name in ("enrolled", "active")
+    )
+    for test, arm, day in sorted(ordered - visited):
+        gap = f'arm "{cells.arms[test][arm]}" has orders on {np.datetime64(day, "D")} but no visitors.'
+        yield test, f"{gap} Add that day's count, or give a start and an end that both sources cover."
+
+
+def _too_few_arms(cells: Cells) -> Iterator[tuple[int, str]]:
+    rows = cells.plan.study.rows
+    conflicted, incomplete = (cells.by_test("lines", status) for status in (CONFLICTED, INCOMPLETE))
+    for test, arms in enumerate(cells.arms):
+        if len(arms) > 1:
+            continue
+        if conflicted[test]:
+            cause = f'Values of "{rows.unit}" recur across arms. Is that the id of what was randomised?'
+        elif arms:
+            cause = "Does that column name the arms, and is every arm's data there?"
+        elif incomplete[test]:
+            cause = f"Every row lacks {_needed(cells)}."
+        else:
+            cause = "There are no rows, or the filter, start and end leave none."
+        found = f'only the arm "{arms[0]}"' if arms else "no arms"
+        yield test, f'a test needs two arms or more, and column "{rows.arm}" gives {found}. {cause}'
+
+
+def _needed(cells: Cells) -> str:
+    rows = cells.plan.study.rows
+    return " or ".join(f'"{column}"' for column in (rows.arm, rows.unit, rows.count, rows.time) if column)
+
+
+def checks(cells: Cells) -> list[list[Check]]:
+    """For each test, who was left out and why, and whether its arms are those declared."""
+    study = cells.plan.study
+    kept, incomplete, conflicted, still_open = (
+        cells.by_test("lines", status).tolist() for status in (KEPT, INCOMPLETE, CONFLICTED, OPEN)
+    )
+    found: list[list[Check]] = [[] for _ in cells.tests]
+    for test, checks in enumerate(found):
+        if study.rows.unit:
+            checks.append(_conflicts(conflicted[test], kept[test] + conflicted[test] + still_open[test]))
+        if incomplete[test]:
+            message = f"Left out {counted(incomplete[test], 'row')} with no {_needed(cells)}."
+            checks.append(Check("incomplete rows", "warn", message))
+        if still_open[test]:
+            message = (
+                f"Left out for now: {counted(still_open[test], 'unit')} whose conversion window is open."
+            )
+            checks.append(Check("open windows", "pass" if kept[test] else "warn", message))
+        if study.scope.arms and (
+            undeclared := [arm for arm in cells.arms[test] if arm not in study.scope.arms]
+        ):
+            names = ", ".join(f'"{arm}"' for arm in undeclared[:5])
+            message = (
+                f"The data has arms that were not declared: {names}. "
+                "If the arms changed, start a new version from that day; if not, filter those rows out."
+            )
+            checks.append(Check("declared arms", "fail", message))
+    return found
+
+
+def _conflicts(conflicted: float, units: float) -> Check:
+    name = "units in several arms"
+    if not conflicted:
+        return Check(name, "pass", "No unit was seen in more than one arm.")
+    message = f"{_part(conflicted, units)} were seen in more than one arm, and are left out."
+    if conflicted <= MAX_CONFLICTED * units:
+        return Check(name, "warn", message)
+    return Check(name, "fail", f"{message} Above {MAX_CONFLICTED:.0%}, assignment or its logging is broken.")
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{formats.count(count)} {noun}{'' if count == 1 else 's'}"
+
+
+def _part(some: float, units: float) -> str:
+    return f"{formats.count(some)} of {formats.count(units)} units ({formats.percent(some / units)})"
+
+
+def carry_over(columns: Mapping[str, Column]) -> dict[str | None, Check]:
+    """By test, from the result of `carry_over_query`."""
+    names = columns.get("test_name", [None])
+    return {
+        name: Check(
+            "carried over",
+            "pass",
+            f"{_part(carried, units)} were in the previous version too, "
+            f"{formats.count(changed)} of them in another arm. All start afresh here.",
+        )
+        for name, units, carried, changed in zip(
+            names, columns["units"], columns["carried"], columns["changed"], strict=True
+        )
+        if units
+    }

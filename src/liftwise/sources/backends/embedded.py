@@ -1,0 +1,132 @@
+"""DuckDB, in this process: the engine for files and data frames."""
+
+import os
+from collections.abc import Sequence, Sized
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import duckdb
+import numpy as np
+from numpy.typing import NDArray
+from sqlglot import exp
+
+from liftwise.core.errors import InputError
+from liftwise.sources.backends.engine import Columns, Engine
+from liftwise.sources.descriptions import File, Progress
+from liftwise.sources.failures import QueryError, UntidyFileError
+from liftwise.sources.files.frames import scannable
+from liftwise.sources.files.paths import open_files
+from liftwise.sources.parts import Column, Part, Workspace
+
+_SMALL = 16 * 1024**2  # bytes of input, or about 250,000 rows of a frame
+
+
+class Embedded(Engine):
+    dialect = "duckdb"
+
+    def __init__(
+        self,
+        cleanup: ExitStack,
+        progress: Progress | None,
+        memory_limit: str | None,
+        only: Sequence[Any] | None,
+    ) -> None:
+        super().__init__(progress)
+        folder = Path(cleanup.enter_context(TemporaryDirectory(prefix="liftwise-")))
+        self._workspace = Workspace(folder, only is not None, lambda: progress(None) if progress else None)
+        self._frames = 0
+        self._db = cleanup.enter_context(
+            duckdb.connect(
+                config={
+                    "autoinstall_known_extensions": False,
+                    "autoload_known_extensions": False,
+                    "python_enable_replacements": False,
+                    "temp_directory": str(folder / "spill"),
+                }
+            )
+        )
+        self._db.execute("SET enable_progress_bar_print = false; SET TimeZone = 'UTC'")
+        self._set("enable_progress_bar", progress is not None)  # which measures progress, unprinted
+        self._set("pandas_analyze_sample", 0)  # a column of objects is text, not the type of a sample
+        if limit := memory_limit or os.environ.get("LIFTWISE_MEMORY_LIMIT"):
+            try:
+                self._set("memory_limit", limit)
+            except duckdb.Error:
+                raise InputError(f'the memory limit is a size such as "2GB", not {limit!r}.') from None
+        if only is not None:
+            self._set(
+                "allowed_paths", [str(Path(leaf.path).absolute()) for leaf in only if isinstance(leaf, File)]
+            )
+            self._set("allowed_directories", [str(folder)])
+            self._db.execute("SET enable_external_access = false")  # which cannot be undone
+
+    def _set(self, setting: str, value: object) -> None:
+        # As a literal: binding a parameter makes DuckDB import pandas.
+        self._db.execute(f"SET {setting} = {exp.convert(value).sql('duckdb')}")
+
+    def _parts(self, leaf: Any, needs: Sequence[str]) -> list[Part]:
+        parts = (
+            open_files(leaf, needs, self._workspace, self) if isinstance(leaf, File) else [self._frame(leaf)]
+        )
+        # Threads add floats in no fixed order. Where they gain little, one thread repeats to the last bit.
+        small = sum(self._workspace.sizes) < _SMALL
+        self._db.execute("SET threads = 1" if small else "RESET threads")
+        return parts
+
+    def _frame(self, frame: Any) -> Part:
+        self._frames += 1
+        view = f"frame_{self._frames}"
+        try:
+            frame, names = scannable(frame)
+            self._db.register(view, frame)
+        except ModuleNotFoundError:
+            raise InputError("reading this frame needs pyarrow: pip install pyarrow") from None
+        except duckdb.Error as error:
+            raise self._failure(str(error)) from None
+        self._workspace.sizes.append(64 * len(frame) if isinstance(frame, Sized) else _SMALL)
+        stored = self._describe(f"FROM {view}")
+        columns = [replace(column, name=name) for column, name in zip(stored, names, strict=True)]
+        return Part(name="the data frame", relation=exp.table_(view), columns=columns)
+
+    def _execute(self, query: str) -> Columns:
+        try:
+            found = self._db.execute(query).fetchnumpy()
+        except duckdb.Error as error:
+            raise self._failure(str(error)) from None
+        return {name: _unmasked(values) for name, values in found.items()}
+
+    def _describe(self, query: str) -> list[Column]:
+        found = self._execute(f"DESCRIBE {query}")
+        return [
+            Column(name, name, kind)
+            for name, kind in zip(found["column_name"], found["column_type"], strict=True)
+        ]
+
+    def _failure(self, message: str) -> Exception:
+        error = super()._failure(message)
+        if message.startswith("Out of Memory"):
+            return InputError(
+                "the query ran out of memory, or of disk for its temporary files. Raise the memory limit."
+            )
+        if isinstance(error, QueryError) and "CSV" in str(error):
+            return UntidyFileError(str(error), message)
+        return error
+
+    def _share_done(self) -> float | None:
+        percent = self._db.query_progress()
+        return min(percent / 100, 1.0) if percent >= 0 else None
+
+    def _cancel(self) -> None:
+        self._db.interrupt()
+
+
+def _unmasked(values: Any) -> NDArray[Any]:
+    if not hasattr(values, "mask"):
+        return np.asarray(values)
+    numeric = values.dtype.kind in "biuf"
+    plain: NDArray[Any] = values.data.astype(float if numeric else object)
+    plain[values.mask] = np.nan if numeric else None
+    return plain

@@ -1,0 +1,106 @@
+"""How a user says where the rows are, when a path or a data frame is not enough."""
+
+import codecs
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Literal, Protocol, TypeAlias, get_args
+
+from liftwise.core.errors import InputError
+
+Format = Literal["csv", "json", "parquet", "xlsx"]
+Progress = Callable[[float | None], None]  # the share done of the running query, where it is known
+
+
+@dataclass(frozen=True)
+class File:
+    """A file, a folder, a glob or "-" (standard input), with what the data cannot say for itself."""
+
+    path: str | os.PathLike[str]
+    _: KW_ONLY
+    format: Format | None = None
+    separator: str | None = None
+    decimal: Literal[".", ","] | None = None
+    day_first: bool | None = None  # is 01/02/2024 the first of February?
+    encoding: str = "utf-8"
+    sheet: str | None = None  # "*" stacks every sheet
+    header_row: int | None = None  # counted from 1
+
+    def __post_init__(self) -> None:
+        if self.format not in (None, *get_args(Format)):
+            raise InputError(f"format is one of {', '.join(get_args(Format))}, not {self.format!r}.")
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f'decimal is "." or ",", not {self.decimal!r}.')
+        if self.separator in ("tab", "\\t"):  # a real tab is hard to type in a shell
+            object.__setattr__(self, "separator", "\t")
+        if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n\0'):
+            raise InputError(f'separator is one character, such as ";", or "tab", not {self.separator!r}.')
+        if self.header_row is not None and self.header_row < 1:
+            raise InputError(f"header_row counts from 1, so it cannot be {self.header_row}.")
+        try:
+            "".encode(self.encoding)
+        except (LookupError, ValueError):
+            raise InputError(
+                f'there is no encoding {self.encoding!r}. Common ones are "utf-8", "cp1252" and "utf-16".'
+            ) from None
+        object.__setattr__(self, "encoding", codecs.lookup(self.encoding).name)
+
+
+@dataclass(frozen=True)
+class Database:
+    """A table or a query behind a PostgreSQL URL, a psycopg connection or a Spark session."""
+
+    connection: Any = field(repr=False)  # a URL may hold a password
+    _: KW_ONLY
+    table: str | None = None
+    query: str | None = None
+    timeout: float | None = None  # seconds that one query may take
+
+    def __post_init__(self) -> None:
+        if bool(self.table) == bool(self.query):
+            raise InputError("a database source needs either a table or a query, and not both.")
+        if self.timeout is not None and not self.timeout > 0:
+            raise InputError(f"timeout is a number of seconds above 0, not {self.timeout}.")
+
+
+class Frame(Protocol):
+    """A pandas, Polars, Arrow or Spark frame."""
+
+    @property
+    def columns(self) -> Any: ...
+
+
+Source: TypeAlias = (
+    str | os.PathLike[str] | File | Database | Frame | Sequence["Source"] | Mapping[str, "Source"]
+)
+
+
+def leaves(source: Source, arm: str | None = None) -> Iterator[tuple[Any, str | None]]:
+    """Each file, database or frame in a source, with the arm that a mapping gave it."""
+    if isinstance(source, str | os.PathLike):
+        yield File(source), arm
+    elif isinstance(source, Mapping | list | tuple):
+        if not source:
+            raise InputError("no data was given: the list of sources is empty.")
+        if isinstance(source, Mapping):
+            for name, item in source.items():
+                if _is_column(item):
+                    raise InputError(f"{name!r} holds values, not a source. Wrap the dict in a DataFrame.")
+                yield from leaves(item, str(name))
+        else:
+            for item in source:
+                yield from leaves(item, arm)
+    else:
+        yield source, arm
+
+
+def _is_column(item: object) -> bool:
+    """A dict of columns looks like a mapping of arms to lists of files, but for its numbers."""
+    if isinstance(item, list | tuple):
+        return any(isinstance(value, int | float) for value in item)
+    return isinstance(item, int | float) or getattr(item, "ndim", None) == 1
+
+
+def library(value: object) -> set[str]:
+    """The packages that an object's classes come from, found without importing any."""
+    return {kind.__module__.partition(".")[0] for kind in type(value).__mro__}

@@ -1,0 +1,251 @@
+"""CSV and its kin. DuckDB reads a clean file where it lies, and a tidied copy of any other."""
+
+import csv
+import glob
+import re
+import shutil
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from io import StringIO
+from itertools import islice
+from pathlib import Path
+from typing import TextIO
+
+from sqlglot import exp
+
+from liftwise.core.errors import InputError
+from liftwise.sources.descriptions import File
+from liftwise.sources.fragments import call, sql
+from liftwise.sources.parts import Column, Part, Rows, Workspace, fold, shown, text_columns
+
+HEAD_ROWS = 100  # in which the header is looked for
+_HEAD_CHARACTERS = 1 << 19
+_BATCH = 50_000  # rows copied between signs of progress
+_SEPARATORS = ",;\t|"
+_NOTE = re.compile(r"[^\W\d] +\S| [^\W\d]|^[`=*_-]{3,}$")  # words or a rule, not an id or a time
+_DECIMAL_COMMA = re.compile(r"\W*[0-9][0-9.]*,[0-9]{1,2}\W*")
+
+
+def open_delimited(path: Path, name: str, file: File, needs: Sequence[str], workspace: Workspace) -> Part:
+    with open_text(path, file) as text:
+        start = text.read(_HEAD_CHARACTERS)
+    if "\0" in start:
+        raise InputError(f"{undecodable(name, file)} It has NUL bytes, which text does not.")
+    lines = list(islice(StringIO(start, newline=""), 10 * HEAD_ROWS + (file.header_row or 0)))
+    marks = file.separator or [mark for mark in _SEPARATORS if mark in start] or ","
+    heads = {mark: _head(lines, mark, file) for mark in marks}
+    separator = max(heads, key=lambda mark: _plausibility(heads[mark], file, needs))
+    head = heads[separator]
+    at = find_header(head, name, file, needs)
+    columns = text_columns(cell.strip() for cell in head[at])
+
+    def rows() -> Rows:
+        return islice(_records(path, name, file, separator), at + 1, None)
+
+    def tidy() -> exp.Subquery:
+        return tidied(rows(), name, columns, workspace)
+
+    table = path
+    if at or file.encoding != "utf-8":
+        header_line, _ = next(islice(_records(path, name, file, separator), at, None))
+        table = text_copy(path, file, workspace, skip=header_line - 1)
+    # DuckDB would keep the quotes of `a, "b"`, and take `Exported on Monday,,` for data.
+    noted = len(columns) > 1 and _ends_with_note(table, separator)
+    clean = not noted and not _has_spaced_quotes(start, separator)
+    return Part(
+        name=name,
+        columns=columns,
+        relation=_read(table, separator, columns, needs) if clean else tidy(),
+        tidy=tidy if clean else None,
+        rows=rows,
+        decimal_commas=separator == ";" or has_decimal_commas(head[at + 1 :]),
+    )
+
+
+def _has_spaced_quotes(text: str, separator: str) -> bool:
+    if f'{separator} "' not in text:
+        return False
+    with suppress(csv.Error):  # prose inside a quoted cell does not count
+        rows = csv.reader(StringIO(text, newline=""), delimiter=separator)
+        return any(cell.startswith(' "') for row in rows for cell in row)
+    return False
+
+
+def _ends_with_note(path: Path, separator: str) -> bool:
+    with path.open("rb") as stream:
+        stream.seek(max(path.stat().st_size - 4096, 0))
+        end = stream.read().rstrip(separator.encode() + b" \r\n")
+    last = end.rpartition(b"\n")[2].decode(errors="replace")
+    return separator not in last and bool(_NOTE.search(last))
+
+
+def open_text(path: Path, file: File) -> TextIO:
+    return path.open(encoding="utf-8-sig" if file.encoding == "utf-8" else file.encoding, newline="")
+
+
+def text_copy(path: Path, file: File, workspace: Workspace, skip: int = 0) -> Path:
+    """The file in UTF-8, without its first `skip` lines."""
+    copy = workspace.new_file()
+    with open_text(path, file) as text, copy.open("w", encoding="utf-8", newline="") as out:
+        for _ in range(skip):
+            text.readline()
+        shutil.copyfileobj(text, out)
+    return copy
+
+
+def undecodable(name: str, file: File) -> InputError:
+    return InputError(
+        f"{name} is not {file.encoding} text. Save it as UTF-8, or name its encoding (--encoding): "
+        'Excel writes encoding="cp1252" or, for Unicode text, encoding="utf-16".'
+    )
+
+
+def has_decimal_commas(rows: Iterable[Sequence[str]]) -> bool:
+    return any(_DECIMAL_COMMA.fullmatch(cell) for row in rows for cell in row if "," in cell)
+
+
+def named_in(row: Sequence[str], needs: Sequence[str]) -> int:
+    """How many of the needed columns this row names."""
+    return len(set(map(fold, needs)) & set(map(fold, row)))
+
+
+def find_header(head: Sequence[Sequence[str]], name: str, file: File, needs: Sequence[str]) -> int:
+    """The index of the row that names the columns, under any title, notes and blank rows."""
+    at = _header_index(head, file, needs)
+    if at >= len(head) or not _extent(head[at]):
+        raise InputError(
+            f"{name} has no header {f'on row {file.header_row}' if file.header_row else 'or rows'}."
+        )
+    return at
+
+
+def _header_index(head: Sequence[Sequence[str]], file: File, needs: Sequence[str]) -> int:
+    if file.header_row:
+        return file.header_row - 1
+    extents = [_extent(row) for row in head]
+    usual = max(Counter(filter(None, extents)).items(), key=lambda item: (item[1], item[0]), default=(0, 0))[
+        0
+    ]
+    # The most needed names, then as wide as the rows of data, then the first.
+    return max(
+        range(len(head)),
+        key=lambda at: (named_in(head[at], needs), min(extents[at], usual), -at),
+        default=0,
+    )
+
+
+def _extent(row: Sequence[str]) -> int:
+    """The position of the last cell that holds something."""
+    return next((at for at in range(len(row), 0, -1) if row[at - 1].strip()), 0)
+
+
+def _head(lines: Sequence[str], separator: str, file: File) -> list[list[str]]:
+    head: list[list[str]] = []
+    with suppress(csv.Error):  # this may not be the separator
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        head.extend(islice(reader, HEAD_ROWS + (file.header_row or 0)))
+    return head
+
+
+def _plausibility(head: Sequence[Sequence[str]], file: File, needs: Sequence[str]) -> tuple[int, int, int]:
+    """How much the rows, split at some separator, look like a table with the needed columns."""
+    at = _header_index(head, file, needs)
+    header = head[at] if at < len(head) else ()
+    regular = sum(len(row) == len(header) > 1 for row in head[at:])
+    return named_in(header, needs), regular, len(header)
+
+
+def _records(path: Path, name: str, file: File, separator: str) -> Rows:
+    with open_text(path, file) as text:
+        reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=True)
+        line = 1
+        try:
+            for cells in reader:
+                yield line, cells
+                line = reader.line_num + 1
+        except UnicodeError:
+            raise undecodable(name, file) from None
+        except csv.Error as error:
+            raise InputError(
+                f"{name}, row {line}: a quoted cell is not closed properly ({error}). "
+                'Write a " inside one as "".'
+            ) from None
+
+
+def tidied(rows: Rows, name: str, columns: Sequence[Column], workspace: Workspace) -> exp.Subquery:
+    """A clean copy of the rows of data."""
+    copy, data = workspace.new_file(), _data(rows, name, [column.name for column in columns])
+    with copy.open("w", encoding="utf-8", newline="") as out:
+        writer = csv.writer(out)
+        writer.writerow(range(len(columns)))
+        while batch := list(islice(data, _BATCH)):
+            writer.writerows(batch)
+            if len(batch) == _BATCH:
+                workspace.tick()
+    return exp.Subquery(this=exp.select("*").from_(_read_csv(copy, ",", columns), copy=False))
+
+
+def _data(rows: Rows, name: str, header: Sequence[str]) -> Iterator[list[str]]:
+    """Each row as wide as the header, without blank rows, comments, repeated headers and closing notes."""
+    width = len(header)
+    notes: list[list[str]] = []  # held back: they are data after all if more data follows
+    worded = False  # rows of data open with words too, so a lone "New page" may be one with empty cells
+    for line, cells in rows:
+        if len(cells) != width:
+            if (extent := _extent(cells)) > width:
+                raise InputError(
+                    f"{name}, row {line} has {extent} cells but the header has {width}: it ends with "
+                    f"{shown(cells[extent - 1])}. Put quotes around any cell that holds the separator."
+                )
+            cells = (cells + [""] * width)[:width]
+        filled = width if cells[-1].strip() else _extent(cells)
+        if not filled or (filled == 1 < width and cells[0].startswith("# ")):
+            continue
+        if filled == 1 < width and not worded and _NOTE.search(cells[0]):
+            notes.append(cells)
+        elif cells[-1] != header[-1] or list(map(fold, cells)) != list(map(fold, header)):
+            if notes:
+                yield from notes
+                notes.clear()
+            worded = worded or (" " in cells[0] and bool(_NOTE.search(cells[0])))
+            yield cells
+
+
+def text_types(columns: Sequence[Column]) -> exp.Expr:
+    fields = [
+        exp.PropertyEQ(this=exp.Literal.string(column.stored), expression=exp.Literal.string("VARCHAR"))
+        for column in columns
+    ]
+    return exp.Struct(expressions=fields)
+
+
+def _read_csv(path: Path, separator: str, columns: Sequence[Column]) -> exp.Table:
+    """Every cell as text: a type guessed from the first rows would round 12.5 in a later one."""
+    return call(
+        "read_csv",
+        glob.escape(str(path)),
+        columns=text_types(columns),
+        delim=separator,
+        quote='"',
+        escape='"',
+        header=True,
+        auto_detect=False,
+        compression="none",
+        hive_partitioning=False,
+    )
+
+
+def _read(path: Path, separator: str, columns: Sequence[Column], needs: Sequence[str]) -> exp.Subquery:
+    """The file as it lies, less its rows of bare separators."""
+    wanted = set(map(fold, needs))
+    first, *others = (
+        exp.column(column.stored, quoted=True)
+        for at, column in enumerate(columns)
+        if not at or not wanted or fold(column.name) in wanted  # a column that is not named is not parsed
+    )
+    joined = exp.Anonymous(this="CONCAT", expressions=[first, *others])
+    filled = sql("x >= '!' OR TRIM(cells) <> ''", x=first, cells=joined)
+    return exp.Subquery(
+        this=exp.select("*").from_(_read_csv(path, separator, columns), copy=False).where(filled)
+    )

@@ -1,0 +1,189 @@
+"""From a path, a folder, a glob or standard input to opened files."""
+
+import glob
+import os
+import re
+import stat
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from typing import IO, NamedTuple
+from urllib.parse import unquote
+
+from liftwise.core.errors import InputError
+from liftwise.sources.backends.engine import Engine
+from liftwise.sources.descriptions import File, Format
+from liftwise.sources.failures import QueryError
+from liftwise.sources.files.delimited import open_delimited, undecodable
+from liftwise.sources.files.structured import as_utf8, open_json, open_parquet
+from liftwise.sources.parts import Part, Workspace, shown
+
+MAX_FILES = 10_000
+MAX_UNPACKED_UPLOAD = 2 * 1024**3  # bytes
+
+_COMPRESSIONS = {rb"\x1f\x8b": "gzip", rb"BZh\d1AY": "bz2", rb"\xfd7zXZ": "lzma"}
+_ZIP, _OLD_EXCEL, _ZSTANDARD = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x28\xb5\x2f\xfd"
+
+
+class _Found(NamedTuple):
+    given: str
+    name: str  # for messages
+    path: Path  # of its content, unpacked
+    format: Format
+
+
+def open_files(file: File, needs: Sequence[str], workspace: Workspace, engine: Engine) -> list[Part]:
+    found = []
+    with _explained(shown(os.fspath(file.path)), file):
+        paths = _expand(os.fspath(file.path), workspace.confined)
+    for given in paths:
+        # An upload's path on the server is nobody's business.
+        name = "standard input" if given == "-" else Path(given).name if workspace.confined else given
+        with _explained(name, file):
+            path = _plain_file(given, workspace)
+            workspace.sizes.append(path.stat().st_size)
+            if not workspace.sizes[-1]:
+                raise InputError(f"{name} is empty.")
+            found.append(_Found(given, name, path, file.format or _format(path, name)))
+    columnar = [each for each in found if each.format == "parquet"]
+    with _explained(columnar[0].name if len(columnar) == 1 else str(file.path), file, "Parquet"):
+        parquet = open_parquet([each.path for each in columnar], engine) if columnar else {}
+    parts = []
+    for each in found:
+        with _explained(each.name, file, "JSON"):
+            if each.format == "parquet":
+                opened = [replace(parquet[each.path], name=each.name)]
+            elif each.format == "json":
+                opened = [open_json(as_utf8(each.path, file, workspace), each.name, needs, engine)]
+            elif each.format == "xlsx":
+                from liftwise.sources.files.workbook import open_workbook
+
+                opened = open_workbook(each.path, each.name, file, needs, workspace)
+            else:
+                opened = [open_delimited(each.path, each.name, file, needs, workspace)]
+        origin = replace(file, path=os.path.realpath(each.given))
+        parts += [replace(part, extras=_named_by(each.given) | part.extras, file=origin) for part in opened]
+    return parts
+
+
+@contextmanager
+def _explained(name: str, file: File, form: str = "") -> Iterator[None]:
+    try:
+        yield
+    except (OSError, EOFError) as error:
+        raise InputError(f"{name} cannot be read: {getattr(error, 'strerror', None) or error}.") from None
+    except UnicodeError:
+        raise undecodable(name, file) from None
+    except QueryError as error:
+        detail = re.sub(r"""(["'])/[^"']*/""", r"\1", str(error).rpartition("Error: ")[2])  # without folders
+        raise InputError(f"{name} cannot be read as {form}: {detail}") from None
+
+
+def _named_by(path: str) -> dict[str, str]:
+    """The columns that a path gives: the file's name, and Hive's folders such as variant=b."""
+    folders = (folder.partition("=") for folder in Path(path).parent.parts if "=" in folder)
+    columns = {key: unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "") for key, _, value in folders}
+    return columns | {"file": re.sub(r"(\.\w+)?(\.(gz|bz2|xz|zip))?$", "", Path(path).name, count=1)}
+
+
+def _expand(pattern: str, confined: bool) -> list[str]:
+    if not pattern or "\0" in pattern:  # the empty path is the working folder
+        raise InputError(f"there is no file named {pattern!r}.")
+    if re.match(r"[a-zA-Z][\w+]+://", pattern):  # not shown: it may hold a password
+        raise InputError(
+            "a URL is not a file. For PostgreSQL name a table or a query too; download anything else."
+        )
+    path = Path(pattern).expanduser() if pattern.startswith("~/") else Path(pattern)
+    folder = path.is_dir()
+    if confined or pattern == "-" or (path.exists() and not folder):
+        return [str(path) if pattern.startswith("~/") else pattern]
+    if (path / "_delta_log").is_dir():
+        raise InputError(
+            f"{pattern} is a Delta table, whose files also hold deleted rows. Read it with Spark."
+        )
+    names = []
+    for name in glob.iglob(f"{glob.escape(str(path))}/**" if folder else str(path), recursive=True):  # noqa: PTH207
+        # Spark leaves _SUCCESS beside its output, and Excel ~$book.xlsx beside an open workbook.
+        steps = Path(name).parts[len(path.parts) if folder else -1 :]
+        if Path(name).is_file() and not any(step.startswith(("_", "~$")) for step in steps):
+            names.append(name)
+        if len(names) > MAX_FILES:
+            raise InputError(f"{pattern} matches more than {MAX_FILES:,} files, which is the limit.")
+    if not names:
+        raise InputError(f"there is no file {'in' if folder else 'named'} {pattern!r}.")
+    return sorted(names)
+
+
+def _plain_file(name: str, workspace: Workspace) -> Path:
+    """A regular, uncompressed file with this content: an analysis reads it more than once."""
+    path = Path(name).absolute()
+    if name == "-" and not workspace.confined:
+        if sys.stdin is None or sys.stdin.isatty():
+            raise InputError('"-" reads standard input, but nothing is piped in.')
+        path = _copy(sys.stdin.buffer, workspace)
+    elif not stat.S_ISREG(path.stat().st_mode) or (glob.has_magic(str(path)) and workspace.confined):
+        with path.open("rb") as stream:
+            path = _copy(stream, workspace)
+    with _unpacking(path) as stream:
+        return _copy(stream, workspace) if stream else path
+
+
+@contextmanager
+def _unpacking(path: Path) -> Iterator[IO[bytes] | None]:
+    start = _start(path)
+    module = next((module for magic, module in _COMPRESSIONS.items() if re.match(magic, start)), None)
+    try:
+        if module:
+            with import_module(module).open(path) as stream:
+                yield stream
+        elif start.startswith(_ZIP):
+            with import_module("zipfile").ZipFile(path) as archive:
+                names = [name for name in archive.namelist() if not re.search(r"/$|^__MACOSX/", name)]
+                if len(names) == 1:
+                    with archive.open(names[0]) as stream:
+                        yield stream
+                elif "xl/workbook.xml" in names:
+                    yield None
+                else:
+                    raise OSError(
+                        "it is neither an xlsx workbook nor a zip of one file. Unpack it, or save it as xlsx"
+                    )
+        elif start.startswith(_ZSTANDARD):
+            raise OSError("it is compressed with Zstandard. Unpack it, or pipe it in with zstdcat")
+        else:
+            yield None
+    except (InputError, OSError):
+        raise
+    except Exception as error:  # each of these libraries has errors of its own for a damaged archive
+        raise OSError(f"it is damaged or cut short ({error})") from None
+
+
+def _copy(stream: IO[bytes], workspace: Workspace) -> Path:
+    path = workspace.new_file()
+    with path.open("wb") as copy:
+        while block := stream.read(1 << 20):
+            copy.write(block)
+            if copy.tell() % (32 << 20) < len(block):
+                workspace.tick()
+            if workspace.confined and copy.tell() > MAX_UNPACKED_UPLOAD:
+                raise OSError(f"it unpacks to more than {MAX_UNPACKED_UPLOAD >> 30} GB, which is the limit")
+    return path
+
+
+def _start(path: Path) -> bytes:
+    with path.open("rb") as stream:
+        return stream.read(256)
+
+
+def _format(path: Path, name: str) -> Format:
+    """By content first: standard input has no name, and an export called .xls is often text."""
+    start = _start(path)
+    if start.startswith((_ZIP, _OLD_EXCEL)):
+        return "xlsx"
+    if start.startswith(b"PAR1"):
+        return "parquet"
+    named_json = re.search(r"\.(json|jsonl|ndjson)(\.\w+)?$", name.lower())
+    return "json" if named_json or re.match(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"', start) else "csv"

@@ -1,0 +1,98 @@
+"""Parquet and JSON: files that name their own columns."""
+
+import codecs
+import glob
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from sqlglot import exp
+
+from liftwise.sources.backends.engine import Engine
+from liftwise.sources.descriptions import File
+from liftwise.sources.failures import QueryError
+from liftwise.sources.files.delimited import text_copy, text_types
+from liftwise.sources.fragments import call, rescan, sql
+from liftwise.sources.parts import MAX_COLUMNS, Part, Workspace, fold, text_columns
+
+_KEY_SAMPLE = 10_000  # JSON records in which to look for keys before reading them all
+
+
+def open_parquet(paths: Sequence[Path], engine: Engine) -> dict[Path, Part]:
+    """All at once, and each schema once: a data set may be thousands of files."""
+    fields = "name, type, converted_type, logical_type, repetition_type, num_children"
+    query = exp.select("file_name", f"STRING_AGG(CONCAT_WS('/', {fields}), ',') AS outline", dialect="duckdb")
+    schemas = call("parquet_schema", [glob.escape(str(path)) for path in paths])
+    found = engine.fetch(query.from_(schemas).group_by("file_name"))
+    models: dict[str, Part] = {}
+    parts = {}
+    for path, outline in zip(map(Path, found["file_name"]), found["outline"], strict=True):
+        if outline not in models:
+            models[outline] = _parquet(path, engine)
+        relation = rescan(models[outline].relation, glob.escape(str(path)))
+        parts[path] = replace(models[outline], relation=relation)
+    return parts
+
+
+def _parquet(path: Path, engine: Engine) -> Part:
+    literal, name = glob.escape(str(path)), str(path)
+    relation = call("read_parquet", literal, hive_partitioning=False)
+    columns = engine.describe(exp.select("*").from_(relation))
+    schema = engine.fetch(exp.select("name", "type").from_(call("parquet_schema", literal)))
+    stored_as = dict(zip(schema["name"], schema["type"], strict=True))
+    # DuckDB calls the second of Spend and spend "spend_1", and "spend" must not then find the first.
+    columns = [c if c.name in stored_as else replace(c, name=re.sub(r"_\d+$", "", c.name)) for c in columns]
+    # Spark and Hive write instants as INT96, which DuckDB takes for times in no zone.
+    instants = [
+        column for column in columns if stored_as.get(column.name) == "INT96" and column.kind == "naive"
+    ]
+    if not instants:
+        return Part(name=name, relation=relation, columns=columns)
+    names = [exp.to_identifier(column.stored, quoted=True) for column in instants]
+    zoned = [sql("MAKE_TIMESTAMPTZ(EPOCH_US(x))", x=exp.column(name)).as_(name) for name in names]
+    return Part(
+        name=name,
+        relation=exp.select(exp.Star(replace=zoned)).from_(relation).subquery(),
+        columns=[replace(column, type="TIMESTAMPTZ") if column in instants else column for column in columns],
+    )
+
+
+def as_utf8(path: Path, file: File, workspace: Workspace) -> Path:
+    """DuckDB reads JSON only as UTF-8 with no byte-order mark."""
+    with path.open("rb") as stream:
+        if file.encoding == "utf-8" and stream.read(3) != codecs.BOM_UTF8:
+            return path
+    return text_copy(path, file, workspace)
+
+
+def open_json(path: Path, name: str, needs: Sequence[str], engine: Engine) -> Part:
+    """Every value as text: a type guessed from the first records would round 12.5 in a later one."""
+    literal = glob.escape(str(path))
+    records = exp.select("json").from_(
+        call("read_json_objects", literal, format="auto", hive_partitioning=False)
+    )
+
+    def keys(records: exp.Select) -> list[str]:
+        each = exp.select("UNNEST(JSON_KEYS(json)) AS name", dialect="duckdb").from_(records.subquery())
+        found = engine.fetch(exp.select("name").distinct().from_(each.subquery()).limit(MAX_COLUMNS + 1))
+        return sorted(key for key in found["name"] if key)
+
+    names = keys(records.limit(_KEY_SAMPLE))
+    known = set(map(fold, names))
+    if not needs or not all({fold(need), fold(need.partition(".")[0])} & known for need in needs):
+        names = keys(records)
+    if not names:
+        raise QueryError("it has no records. Write one object a line, or one array of objects.")
+    columns = text_columns(names)
+    if clash := next((column for column in columns if column.name != column.stored), None):
+        raise QueryError(f"the key {clash.name!r} is also written in another case. Use one spelling.")
+    relation = call(
+        "read_json",
+        literal,
+        columns=text_types(columns),
+        format="auto",
+        records="true",
+        hive_partitioning=False,
+    )
+    return Part(name=name, relation=relation, columns=columns, sparse=True)

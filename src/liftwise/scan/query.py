@@ -20,9 +20,9 @@ KEPT, INCOMPLETE, CONFLICTED, OPEN = range(4)
 MAX_CELLS = 3_000_000
 
 
-def cells_query(reader: Reader, *, centred: bool = False, dialect: str | None = None) -> exp.Query:
+def cells_query(reader: Reader, *, centred: bool = False) -> exp.Query:
     """With `centred`, values are summed about their arm's mean: slower, and exact however large that is."""
-    return _Steps(reader, dialect or reader.engine.dialect).cells(centred)
+    return _Steps(reader).cells(centred)
 
 
 def carry_over_query(reader: Reader, start: datetime) -> exp.Query:
@@ -47,8 +47,8 @@ def carry_over_query(reader: Reader, start: datetime) -> exp.Query:
 class _Steps:
     """Adds one named step after another. A method takes the name of a step and returns that of the next."""
 
-    def __init__(self, reader: Reader, dialect: str) -> None:
-        self.reader, self.plan, self.study, self.dialect = reader, reader.plan, reader.plan.study, dialect
+    def __init__(self, reader: Reader) -> None:
+        self.reader, self.plan, self.study = reader, reader.plan, reader.plan.study
         self.steps: dict[str, exp.Query] = {}
         rows, scope = self.study.rows, self.study.scope
         self.test = ["test_name"] if rows.test else []
@@ -143,7 +143,8 @@ class _Steps:
         complete = "arm IS NOT NULL AND seen_at IS NOT NULL" if timed else "arm IS NOT NULL"
         keyed = self.extend("keyed", scoped, {"unit_key": f"CASE WHEN {complete} THEN unit_id END"})
         columns = {"arm": "MIN(arm)", "conflicted": "MIN(arm) <> MAX(arm)", "row_count": "COUNT(*)"}
-        firsts = [self._first(name).as_(name) for name in (*self.segments, *covariates) if timed]
+        first, seen = self.reader.engine.first, exp.column("seen_at")
+        firsts = [first(exp.column(name), seen).as_(name) for name in (*self.segments, *covariates) if timed]
         if timed:
             columns["seen_at"] = "MIN(seen_at)"
         else:
@@ -156,17 +157,6 @@ class _Steps:
         return self.add(
             "units", _select(keyed, *self.unit, *_named(columns), *firsts).group_by(*self.unit, copy=False)
         )
-
-    def _first(self, column: str) -> exp.Expr:
-        """A column's value in a unit's first row; of several at one instant, the least."""
-        is_label = column in self.segments
-        if self.dialect == "postgres":
-            order = f'{column} COLLATE "C"' if is_label else column
-            return parse_one(f"(ARRAY_AGG({column} ORDER BY seen_at, {order}))[1]", dialect="postgres")
-        if self.dialect not in ("duckdb", "spark"):
-            return parse_one(f"MIN_BY({column}, seen_at)")
-        tie = "" if is_label else f"{column} IS NULL AS is_empty,"
-        return parse_one(f"MIN(STRUCT(seen_at AS seen, {tie} {column} AS own)).own")
 
     def _unit_status(self) -> str:
         status = f"CASE WHEN unit_key IS NULL THEN {INCOMPLETE} WHEN conflicted THEN {CONFLICTED}"

@@ -73,7 +73,7 @@ def show_sql(study: Study, dialect: str | None = None) -> str:
     except ValueError as error:
         raise InputError(f"cannot write SQL for {dialect!r}. {error}") from None
     with _open(study, None) as reader:
-        return cells_query(reader, dialect=dialect).sql(dialect or reader.engine.dialect, pretty=True)
+        return cells_query(reader).sql(dialect or reader.engine.dialect, pretty=True)
 
 
 @contextmanager

@@ -83,6 +83,12 @@ class Engine(ABC):
         """Days since 1970-01-01, on the zone's calendar, of a time in microseconds."""
         return day_number(instant, zone, self.dialect)
 
+    def first(self, value: exp.Expr, order: exp.Expr) -> exp.Expr:
+        """An aggregate: the value in the row of least `order`. Ties go to the least value, NULL last."""
+        if self.dialect == "postgres":
+            return sql("(ARRAY_AGG(x ORDER BY place, x))[1]", "postgres", x=value, place=order)
+        return sql("MIN(STRUCT(place AS seen, x IS NULL AS is_empty, x AS own)).own", x=value, place=order)
+
     def refusal(self, table: Table, column: str, role: Role) -> exp.Expr:
         """An expression that fails the query when reached, in a way that tells `run` which column it was."""
         if (table, column, role) not in self._checks:

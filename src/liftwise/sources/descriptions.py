@@ -7,6 +7,9 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal, Protocol, TypeAlias, get_args
 
 from liftwise.core.errors import InputError
+from liftwise.core.grammar import quantity
+from liftwise.core.messages import Option
+from liftwise.core.options import option
 
 Format = Literal["csv", "json", "parquet", "xlsx"]
 Progress = Callable[[float | None], None]  # the share done of the running query, where it is known
@@ -18,31 +21,32 @@ class File:
 
     path: str | os.PathLike[str]
     _: KW_ONLY
-    format: Format | None = None
-    separator: str | None = None
-    decimal: Literal[".", ","] | None = None
-    day_first: bool | None = None  # is 01/02/2024 the first of February?
-    encoding: str = "utf-8"
-    sheet: str | None = None  # "*" stacks every sheet
-    header_row: int | None = None  # counted from 1
+    format: Format | None = option("Format", "The file's format, where its content misleads.")
+    separator: str | None = option("Separator", "Between a text file's cells: one character, or tab.")
+    decimal: Literal[".", ","] | None = option("Decimal mark", "Where 1,234 could be read either way.")
+    day_first: bool | None = option("Day first", "Whether 01/02/2026 is the first of February.")
+    encoding: str = option("Encoding", "If not UTF-8, such as cp1252 or utf-16.", default="utf-8")
+    sheet: str | None = option("Sheet", "A workbook's sheet, or * for all.")
+    header_row: int | None = option("Header row", "The row of column names, counted from 1.", quantity)
 
     def __post_init__(self) -> None:
+        def refusal(name: str, cure: str) -> InputError:
+            return InputError(Option(name), f" is {getattr(self, name)!r:.60}. Give {cure}.", field=name)
+
         if self.format not in (None, *get_args(Format)):
-            raise InputError(f"format is one of {', '.join(get_args(Format))}, not {self.format!r}.")
+            raise refusal("format", f"one of {', '.join(get_args(Format))}")
         if self.decimal not in (None, ".", ","):
-            raise InputError(f'decimal is "." or ",", not {self.decimal!r}.')
+            raise refusal("decimal", '"." or ","')
         if self.separator in ("tab", "\\t"):  # a real tab is hard to type in a shell
             object.__setattr__(self, "separator", "\t")
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n\0'):
-            raise InputError(f'separator is one character, such as ";", or "tab", not {self.separator!r}.')
+            raise refusal("separator", 'one character, such as ";", or "tab"')
         if self.header_row is not None and self.header_row < 1:
-            raise InputError(f"header_row counts from 1, so it cannot be {self.header_row}.")
+            raise refusal("header_row", "a row's number, counted from 1")
         try:
             "".encode(self.encoding)
         except (LookupError, ValueError):
-            raise InputError(
-                f'there is no encoding {self.encoding!r}. Common ones are "utf-8", "cp1252" and "utf-16".'
-            ) from None
+            raise refusal("encoding", 'an encoding, such as "utf-8", "cp1252" or "utf-16"') from None
         object.__setattr__(self, "encoding", codecs.lookup(self.encoding).name)
 
 

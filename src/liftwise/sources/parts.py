@@ -2,13 +2,13 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import lru_cache
 from itertools import count
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, Protocol
 
 from sqlglot import exp
 
@@ -62,6 +62,13 @@ class Column:
     def kind(self) -> Kind:
         fits = (kind for kind, form in _KINDS.items() if re.fullmatch(form, self.type, re.I | re.S))
         return next(fits, "other")
+
+
+class Queries(Protocol):
+    """What opening a file needs of an engine."""
+
+    def fetch(self, query: exp.Query) -> Mapping[str, Any]: ...
+    def describe(self, query: exp.Query) -> list[Column]: ...
 
 
 @dataclass(kw_only=True)

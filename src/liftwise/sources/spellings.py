@@ -7,6 +7,7 @@ from datetime import datetime
 
 from sqlglot import exp
 
+from liftwise.core.messages import Message, Option
 from liftwise.sources import cells
 from liftwise.sources.cells import Cell
 from liftwise.sources.failures import UnreadableError
@@ -82,8 +83,8 @@ def _decimal_mark(digits: dict[str, str], declared: str | None, whole: bool) -> 
     if nonsense := [value for value in misfits["."] if value in misfits[","]]:
         raise UnreadableError(nonsense[0], NOT_A_NUMBER)
     if declared and misfits[declared]:
-        why = f'which is not a number with the decimal mark "{declared}". Correct it, or change that option'
-        raise UnreadableError(misfits[declared][0], why)
+        why = f'which is not a number with the decimal mark "{declared}". Correct it, or change '
+        raise UnreadableError(misfits[declared][0], Message(why, Option("decimal")))
     if misfits["."] and misfits[","]:
         why = f"but also {misfits[','][0]!r}. Use one decimal mark in the whole column"
         raise UnreadableError(misfits["."][0], why)
@@ -91,11 +92,8 @@ def _decimal_mark(digits: dict[str, str], declared: str | None, whole: bool) -> 
     if marked and not (declared or misfits["."] or misfits[","]):
         if whole and not all(digits[value].endswith("000") for value in marked):  # 10,100 units, not 10.1
             return "." if "," in digits[marked[0]] else ","
-        raise UnreadableError(
-            marked[0],
-            "where the mark could set off decimals or thousands. "
-            'Give the decimal mark: decimal="." or decimal="," (--decimal)',
-        )
+        why = "where the mark could set off decimals or thousands. Give the decimal mark: "
+        raise UnreadableError(marked[0], Message(why, Option("decimal", "."), " or ", Option("decimal", ",")))
     return declared or ("," if misfits["."] else ".")
 
 
@@ -182,9 +180,8 @@ def _day_comes_first(dates: dict[str, re.Match[str]]) -> bool:
         )
     unclear = [value for value, found in dates.items() if int(found[1]) != int(found[3])]
     if unclear and not day_first and not month_first:
+        cure = Message("Say which: ", Option("day_first", True), " or ", Option("day_first", False))
         raise UnreadableError(
-            unclear[0],
-            "where either the day or the month could come first. "
-            "Say which: day_first=True or day_first=False (--day-first, --month-first)",
+            unclear[0], Message("where either the day or the month could come first. ", cure)
         )
     return not month_first

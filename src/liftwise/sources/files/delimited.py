@@ -4,17 +4,18 @@ import csv
 import glob
 import re
 import shutil
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from io import StringIO
 from itertools import islice
 from pathlib import Path
+from statistics import multimode
 from typing import TextIO
 
 from sqlglot import exp
 
 from liftwise.core.errors import InputError
+from liftwise.core.messages import Option
 from liftwise.sources.descriptions import File
 from liftwise.sources.fragments import call, sql
 from liftwise.sources.parts import Column, Part, Rows, Workspace, fold, shown, text_columns
@@ -31,7 +32,7 @@ def open_delimited(path: Path, name: str, file: File, needs: Sequence[str], work
     with open_text(path, file) as text:
         start = text.read(_HEAD_CHARACTERS)
     if "\0" in start:
-        raise InputError(f"{undecodable(name, file)} It has NUL bytes, which text does not.")
+        raise undecodable(name, file, ": it has NUL bytes")
     lines = list(islice(StringIO(start, newline=""), 10 * HEAD_ROWS + (file.header_row or 0)))
     marks = file.separator or [mark for mark in _SEPARATORS if mark in start] or ","
     heads = {mark: _head(lines, mark, file) for mark in marks}
@@ -94,10 +95,11 @@ def text_copy(path: Path, file: File, workspace: Workspace, skip: int = 0) -> Pa
     return copy
 
 
-def undecodable(name: str, file: File) -> InputError:
+def undecodable(name: str, file: File, sign: str = "") -> InputError:
     return InputError(
-        f"{name} is not {file.encoding} text. Save it as UTF-8, or name its encoding (--encoding): "
-        'Excel writes encoding="cp1252" or, for Unicode text, encoding="utf-16".'
+        f"{name} is not {file.encoding} text{sign}. Save it as UTF-8, or name its encoding: for Excel's, ",
+        *(Option("encoding", "cp1252"), " or, if it is Unicode text, ", Option("encoding", "utf-16"), "."),
+        field="encoding",
     )
 
 
@@ -114,9 +116,9 @@ def find_header(head: Sequence[Sequence[str]], name: str, file: File, needs: Seq
     """The index of the row that names the columns, under any title, notes and blank rows."""
     at = _header_index(head, file, needs)
     if at >= len(head) or not _extent(head[at]):
-        raise InputError(
-            f"{name} has no header {f'on row {file.header_row}' if file.header_row else 'or rows'}."
-        )
+        if file.header_row:
+            raise InputError(f"{name} has no header on row {file.header_row}.", field="header_row")
+        raise InputError(f"{name} has no header or rows.")
     return at
 
 
@@ -124,9 +126,7 @@ def _header_index(head: Sequence[Sequence[str]], file: File, needs: Sequence[str
     if file.header_row:
         return file.header_row - 1
     extents = [_extent(row) for row in head]
-    usual = max(Counter(filter(None, extents)).items(), key=lambda item: (item[1], item[0]), default=(0, 0))[
-        0
-    ]
+    usual = max(multimode(filter(None, extents)), default=0)
     # The most needed names, then as wide as the rows of data, then the first.
     return max(
         range(len(head)),

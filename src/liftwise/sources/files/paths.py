@@ -14,12 +14,11 @@ from typing import IO, NamedTuple
 from urllib.parse import unquote
 
 from liftwise.core.errors import InputError
-from liftwise.sources.backends.engine import Engine
 from liftwise.sources.descriptions import File, Format
 from liftwise.sources.failures import QueryError
 from liftwise.sources.files.delimited import open_delimited, undecodable
 from liftwise.sources.files.structured import as_utf8, open_json, open_parquet
-from liftwise.sources.parts import Part, Workspace, shown
+from liftwise.sources.parts import Part, Queries, Workspace, shown
 
 MAX_FILES = 10_000
 MAX_UNPACKED_UPLOAD = 2 * 1024**3  # bytes
@@ -35,7 +34,7 @@ class _Found(NamedTuple):
     format: Format
 
 
-def open_files(file: File, needs: Sequence[str], workspace: Workspace, engine: Engine) -> list[Part]:
+def open_files(file: File, needs: Sequence[str], workspace: Workspace, engine: Queries) -> list[Part]:
     found = []
     with _explained(shown(os.fspath(file.path)), file):
         paths = _expand(os.fspath(file.path), workspace.confined)

@@ -9,17 +9,16 @@ from pathlib import Path
 
 from sqlglot import exp
 
-from liftwise.sources.backends.engine import Engine
 from liftwise.sources.descriptions import File
 from liftwise.sources.failures import QueryError
 from liftwise.sources.files.delimited import text_copy, text_types
 from liftwise.sources.fragments import call, rescan, sql
-from liftwise.sources.parts import MAX_COLUMNS, Part, Workspace, fold, text_columns
+from liftwise.sources.parts import MAX_COLUMNS, Part, Queries, Workspace, fold, text_columns
 
 _KEY_SAMPLE = 10_000  # JSON records in which to look for keys before reading them all
 
 
-def open_parquet(paths: Sequence[Path], engine: Engine) -> dict[Path, Part]:
+def open_parquet(paths: Sequence[Path], engine: Queries) -> dict[Path, Part]:
     """All at once, and each schema once: a data set may be thousands of files."""
     fields = "name, type, converted_type, logical_type, repetition_type, num_children"
     query = exp.select("file_name", f"STRING_AGG(CONCAT_WS('/', {fields}), ',') AS outline", dialect="duckdb")
@@ -35,7 +34,7 @@ def open_parquet(paths: Sequence[Path], engine: Engine) -> dict[Path, Part]:
     return parts
 
 
-def _parquet(path: Path, engine: Engine) -> Part:
+def _parquet(path: Path, engine: Queries) -> Part:
     literal, name = glob.escape(str(path)), str(path)
     relation = call("read_parquet", literal, hive_partitioning=False)
     columns = engine.describe(exp.select("*").from_(relation))
@@ -66,7 +65,7 @@ def as_utf8(path: Path, file: File, workspace: Workspace) -> Path:
     return text_copy(path, file, workspace)
 
 
-def open_json(path: Path, name: str, needs: Sequence[str], engine: Engine) -> Part:
+def open_json(path: Path, name: str, needs: Sequence[str], engine: Queries) -> Part:
     """Every value as text: a type guessed from the first records would round 12.5 in a later one."""
     literal = glob.escape(str(path))
     records = exp.select("json").from_(

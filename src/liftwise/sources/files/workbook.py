@@ -11,6 +11,7 @@ from xml.etree.ElementTree import ParseError
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from liftwise.core.errors import InputError
+from liftwise.core.messages import Option
 from liftwise.sources.descriptions import File
 from liftwise.sources.files.delimited import HEAD_ROWS, find_header, has_decimal_commas, named_in, tidied
 from liftwise.sources.files.sheet_survey import Faults, survey
@@ -54,7 +55,7 @@ def _titles(book: CalamineWorkbook, name: str, wanted: str | None) -> list[str]:
         t for t in titles if fold(t) == fold(str(wanted))
     ]
     if not found:
-        raise InputError(f"{name} has no sheet {wanted!r}. Its sheets are {listed(titles)}.")
+        raise InputError(f"{name} has no sheet {wanted!r}. Its sheets are {listed(titles)}.", field="sheet")
     return found[:1]
 
 
@@ -96,9 +97,10 @@ def _choose(sheets: list[_Sheet], name: str, file: File, needs: Sequence[str]) -
         return [max(best, key=lambda sheet: len(sheet.head) * len(sheet.head[sheet.header_at]))]
     if len(best) > 1:
         raise InputError(
-            f"{name} has these columns in several sheets: {listed([sheet.title for sheet in best])}. "
-            'Choose one with sheet=NAME (--sheet), or all with sheet="*". '
-            'If each sheet is an arm, name "sheet" as the arm column.'
+            f"{name} has these columns in several sheets: {listed([sheet.title for sheet in best])}. ",
+            *("Choose one, as with ", Option("sheet", best[0].title), ", or all with ", Option("sheet", "*")),
+            *(". If each sheet is an arm, give ", Option("arm", "sheet"), "."),
+            field="sheet",
         )
     return best
 

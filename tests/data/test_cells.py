@@ -14,7 +14,7 @@ from sqlglot import exp
 from support.reading import read
 
 import liftwise as lw
-from liftwise.sources.backends.engine import connect
+from liftwise.sources.backends.registry import connect
 from liftwise.sources.failures import UnreadableError
 from liftwise.sources.spellings import settle_number, settle_time
 

@@ -14,7 +14,7 @@ from support.databases import PASSWORD, free_port
 from support.reading import read
 
 import liftwise as lw
-from liftwise.sources.backends.engine import connect
+from liftwise.sources.backends.registry import connect
 
 DIALECTS = [
     pytest.param("postgres", marks=pytest.mark.postgres),

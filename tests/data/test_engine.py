@@ -14,7 +14,7 @@ from sqlglot import exp, parse_one
 from support.reading import read
 
 import liftwise as lw
-from liftwise.sources.backends.engine import connect
+from liftwise.sources.backends.registry import connect
 from liftwise.sources.files import paths as files
 from liftwise.sources.preview import preview
 

@@ -186,7 +186,7 @@ def test_a_bad_test_fails_alone(csv):
         ("arm,y a,1e140 a,-1e140 b,1", lw.Numeric("y"), {}, 'arm "a" has an sd of'),
         ("arm,n,y a,9,1 b,9,3 Average,9,2", lw.Binary("y"), {"count": "n"}, '"Average" in column'),
         ("arm,n,y a,9,TRUE b,9,FALSE", lw.Binary("y"), {"count": "n"}, "how many of the row's units"),
-        ("t,arm,y 1,a,1 2,b,1", lw.Binary("y"), {"time": "t"}, "--by"),
+        ("t,arm,y 1,a,1 2,b,1", lw.Binary("y"), {"time": "t"}, 'by="t"'),
         ("t,arm,y 1,a,x 1,b,1", lw.Binary("y"), {"test": "t", "where": "y > 0"}, "not a finite number"),
         ("arm,y a,1", lw.Binary("y"), {}, 'gives only the arm "a"'),
         ("arm,y a,1 b,1", lw.Binary("y"), {"where": "y > 1"}, "There are no rows"),

@@ -2,7 +2,7 @@
 
 from sqlglot import exp
 
-from liftwise.sources.backends.engine import connect
+from liftwise.sources.backends.registry import connect
 
 
 def read(source, **roles):
@@ -12,13 +12,13 @@ def read(source, **roles):
     with connect([source]) as engine:
         table = engine.open(source, needs=[] if where else list(roles.values()))
 
+        def value(role, column):
+            if role == "day":
+                return engine.day(table.timestamp(column, zone), zone)
+            return getattr(table, role)(column, *([zone] if role == "timestamp" else []))
+
         def build():
-            values = [
-                getattr(table, role)(column, *([zone] if role in ("timestamp", "day") else [])).as_(
-                    f"as_{role}"
-                )
-                for role, column in roles.items()
-            ]
+            values = [value(role, column).as_(f"as_{role}") for role, column in roles.items()]
             return (
                 exp.select(*values).from_(table.relation).where(table.filter(where, zone) if where else None)
             )

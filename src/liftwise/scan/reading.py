@@ -15,7 +15,7 @@ from liftwise.sources import Source
 from liftwise.sources.backends.engine import Engine
 from liftwise.sources.failures import Role
 from liftwise.sources.fragments import replaced
-from liftwise.sources.table import Table
+from liftwise.sources.table import SourceTable
 
 EMPTY = "(empty)"  # the segment or test of a row that names none
 _FOREVER = 2**62
@@ -38,9 +38,9 @@ class Reader:
 
     plan: Plan
     engine: Engine
-    rows: Table
-    events: Table  # the rows again, where there is no log of events
-    visitors: Table | None
+    rows: SourceTable
+    events: SourceTable  # the rows again, where there is no log of events
+    visitors: SourceTable | None
     by_date: bool  # events have only a date, though exposures have a time of day
     splits_a_day: bool  # rows have only a date, though the start, the end or a phase has a time of day
     unreadable: dict[str | None, str] = field(
@@ -49,7 +49,7 @@ class Reader:
 
     @classmethod
     def open(cls, plan: Plan, engine: Engine) -> Self:
-        def table(source: Source, *needs: str | None) -> Table:
+        def table(source: Source, *needs: str | None) -> SourceTable:
             return engine.open(source, needs=[column for column in dict.fromkeys(needs) if column])
 
         study = plan.study
@@ -147,11 +147,11 @@ class Reader:
         both = exp.union(*ends, distinct=False) if study.events else ends[0]
         return select("MAX(ends) AS ends").from_(both.subquery("logs"))
 
-    def time(self, table: Table, column: str | None) -> exp.Expr:
+    def time(self, table: SourceTable, column: str | None) -> exp.Expr:
         assert column
         return table.timestamp(column, self.plan.study.scope.time_zone)
 
-    def condition(self, table: Table, where: str) -> exp.Expr:
+    def condition(self, table: SourceTable, where: str) -> exp.Expr:
         return table.filter(where, self.plan.study.scope.time_zone)
 
     def _exposures_as_events(self) -> exp.Select:
@@ -175,7 +175,7 @@ class Reader:
         assert events.name
         return self.events.label(events.name)
 
-    def _keys(self, table: Table, rows: Rows) -> Columns:
+    def _keys(self, table: SourceTable, rows: Rows) -> Columns:
         columns = self.test(table, rows) | {"arm": table.label(rows.arm)}
         for number, column in enumerate(self.plan.study.by):
             columns[f"by{number}"] = _or_empty(table.label(column))
@@ -187,10 +187,10 @@ class Reader:
             columns["seen_at"] = self.time(table, rows.time)
         return columns
 
-    def test(self, table: Table, rows: Rows) -> Columns:
+    def test(self, table: SourceTable, rows: Rows) -> Columns:
         return {"test_name": _or_empty(table.label(rows.test))} if rows.test else {}
 
-    def id(self, table: Table, column: str | None) -> exp.Expr:
+    def id(self, table: SourceTable, column: str | None) -> exp.Expr:
         """An id, in a type that it has in both logs."""
         study = self.plan.study
         assert column
@@ -213,7 +213,7 @@ class Reader:
             alias: self.readable(self._value(read), self.events) for read, alias in self.plan.reads.items()
         }
 
-    def readable(self, value: exp.Expr, table: Table, otherwise: str = "NULL") -> exp.Expr:
+    def readable(self, value: exp.Expr, table: SourceTable, otherwise: str = "NULL") -> exp.Expr:
         """The value, left unread in the tests that are set aside."""
         if not self.unreadable or table is not self.rows:
             return value
@@ -250,7 +250,7 @@ class Reader:
         return exp.case().when(exp.and_(*conditions), value).else_("0") if conditions else value
 
     def _select(
-        self, table: Table, rows: Rows, columns: Columns, since: datetime | None, until: datetime | None
+        self, table: SourceTable, rows: Rows, columns: Columns, since: datetime | None, until: datetime | None
     ) -> exp.Select:
         conditions = [self.condition(table, rows.where)] if rows.where else []
         if since or until:
@@ -258,7 +258,7 @@ class Reader:
         return _select(table, columns).where(*conditions, copy=False)
 
 
-def _select(table: Table, columns: Columns) -> exp.Select:
+def _select(table: SourceTable, columns: Columns) -> exp.Select:
     aliased = (exp.alias_(value, alias, copy=False) for alias, value in columns.items())
     return select(*aliased, copy=False).from_(table.relation, copy=False)
 

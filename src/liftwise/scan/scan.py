@@ -17,7 +17,7 @@ from liftwise.scan.reading import EMPTY, Reader, sources
 from liftwise.scan.series import Plan
 from liftwise.scan.study import Study
 from liftwise.scan.tally import Tally
-from liftwise.sources.backends.engine import connect
+from liftwise.sources.backends.registry import connect
 from liftwise.sources.descriptions import Progress
 from liftwise.sources.failures import StrayCellError
 from liftwise.sources.parts import shown
@@ -73,7 +73,8 @@ def show_sql(study: Study, dialect: str | None = None) -> str:
     except ValueError as error:
         raise InputError(f"cannot write SQL for {dialect!r}. {error}") from None
     with _open(study, None) as reader:
-        return cells_query(reader).sql(dialect or reader.engine.dialect, pretty=True)
+        profile = reader.engine.profile
+        return replace(profile, name=dialect or profile.name).write(cells_query(reader), pretty=True)
 
 
 @contextmanager

@@ -27,13 +27,6 @@ class StrayCellError(InputError):
         self.column, self.role = column, role
 
 
-class RefusedCellError(Exception):
-    """A query met a cell that the strict reading of its column does not take."""
-
-    def __init__(self, check: int) -> None:
-        self.check = check
-
-
 class UnreadableError(Exception):
     """A value that stops a column from being read. The table adds where it is."""
 

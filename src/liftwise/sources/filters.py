@@ -1,47 +1,33 @@
 """A user's SQL condition, made to mean the same on a text file as on a typed table."""
 
 import re
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING
 
 from sqlglot import exp, parse
 from sqlglot.errors import SqlglotError
 
 from liftwise.core.errors import InputError
-from liftwise.sources.cells import ISO_INSTANT, ISO_NAIVE
-from liftwise.sources.fragments import sql, time_zone
-
-if TYPE_CHECKING:
-    from liftwise.sources.table import Table
+from liftwise.sources.fragments import time_zone
+from liftwise.sources.strict import ISO_INSTANT, ISO_NAIVE
 
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.NullSafeEQ, exp.NullSafeNEQ, exp.In, exp.Is, exp.Coalesce)
 _ORDERINGS = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between)
 _ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Mod, exp.Neg, exp.Abs, exp.Round, exp.Floor, exp.Ceil)
 
 
-def resolve_filter(table: "Table", text: str, zone: str) -> exp.Expr:
+def resolve_filter(text: str, zone: str, read: Callable[[str, str], exp.Expr]) -> exp.Expr:
+    """`read` gives a column in a role: as a time, an id, a flag, a number or a label."""
     condition = exp.Paren(this=_parse(text))
     # Decide every column's reading first: replacing one changes what its neighbours are compared with.
     columns = [(node, _role(node)) for node in condition.find_all(exp.Column)]
     for node, role in columns:
-        name = ".".join(part.name for part in node.parts)
-        cell = table.cell(name)
-        if role == "time":
-            for other in _compared_with(node):
-                if moment := _moment(other):
-                    moment = moment if moment.tzinfo else moment.replace(tzinfo=time_zone(zone))
-                    since = moment - datetime(1970, 1, 1, tzinfo=UTC)
-                    other.replace(exp.convert(since // timedelta(microseconds=1)))
-            value = table.timestamp(name, zone)
-        elif role == "id" and cell.kind == "text":
-            value = sql("CAST(x AS DECIMAL(38, 0))", x=table.id(name))
-        elif role == "flag":
-            value = exp.Paren(this=sql("x = 1", x=table.flag(name)))
-        elif cell.kind == "float" or (role == "number" and cell.kind in ("text", "boolean")):
-            value = table.number(name)
-        else:
-            value = table.label(name) if cell.kind == "text" else cell.value.copy()
-        node.replace(value)
+        for other in _compared_with(node) if role == "time" else ():
+            if moment := _moment(other):
+                moment = moment if moment.tzinfo else moment.replace(tzinfo=time_zone(zone))
+                since = moment - datetime(1970, 1, 1, tzinfo=UTC)
+                other.replace(exp.convert(since // timedelta(microseconds=1)))
+        node.replace(read(".".join(part.name for part in node.parts), role))
     return condition
 
 

@@ -1,4 +1,4 @@
-"""Small pieces of SQL, and the few that differ between engines."""
+"""Small pieces of SQL. `backends.profile` lists the functions that are our own."""
 
 from collections.abc import Iterable
 from functools import cache
@@ -12,40 +12,13 @@ Relation = exp.Table | exp.Subquery
 
 MICROS_A_DAY = 86_400_000_000
 
-# None of these depends on the session's time zone, which belongs to the user.
-# A "wall" time is what a clock in the zone shows, counted like an instant: in microseconds since 1970.
-_CLOCKS = {
-    "duckdb": {
-        "naive": "EPOCH_US(CAST(x AS TIMESTAMP))",
-        "instant": "EPOCH_US(CAST(x AS TIMESTAMPTZ))",
-        "from_wall": "EPOCH_US(MAKE_TIMESTAMP(x) AT TIME ZONE place)",
-        "to_wall": "EPOCH_US(MAKE_TIMESTAMPTZ(x) AT TIME ZONE place)",
-    },
-    "postgres": {
-        "naive": "CAST(EXTRACT(EPOCH FROM CAST(x AS TIMESTAMP)) * 1000000 AS BIGINT)",
-        "instant": "CAST(EXTRACT(EPOCH FROM CAST(x AS TIMESTAMPTZ)) * 1000000 AS BIGINT)",
-        "from_wall": "CAST(EXTRACT(EPOCH FROM (CAST('epoch' AS TIMESTAMP) + x * INTERVAL '1 microsecond')"
-        " AT TIME ZONE place) * 1000000 AS BIGINT)",
-        "to_wall": "CAST(EXTRACT(EPOCH FROM (CAST('epoch' AS TIMESTAMPTZ) + x * INTERVAL '1 microsecond')"
-        " AT TIME ZONE place) * 1000000 AS BIGINT)",
-    },
-    "spark": {
-        # TIMESTAMPDIFF would pass through the session's zone, and skip the hour that its clocks skip.
-        "naive": "CAST(CAST(CAST(x AS TIMESTAMP_NTZ) - CAST('1970-01-01' AS TIMESTAMP_NTZ) AS DECIMAL(18, 6))"
-        " * 1000000 AS BIGINT)",
-        "instant": "UNIX_MICROS(CAST(x AS TIMESTAMP))",
-        "from_wall": "UNIX_MICROS(TO_UTC_TIMESTAMP(TIMESTAMP_MICROS(x), place))",
-        "to_wall": "UNIX_MICROS(FROM_UTC_TIMESTAMP(TIMESTAMP_MICROS(x), place))",
-    },
-}
-
 
 @cache
-def _parsed(template: str, dialect: str) -> exp.Expr:
-    return parse_one(template, dialect=dialect)
+def _parsed(template: str) -> exp.Expr:
+    return parse_one(template, dialect="duckdb")
 
 
-def sql(template: str, dialect: str = "duckdb", /, **parts: exp.Expr | str | float) -> exp.Expr:
+def sql(template: str, /, **parts: exp.Expr | str | float) -> exp.Expr:
     """One of our own templates, with each named column replaced by an expression or a literal."""
 
     def fill(node: exp.Expr) -> exp.Expr:
@@ -54,7 +27,7 @@ def sql(template: str, dialect: str = "duckdb", /, **parts: exp.Expr | str | flo
         part = exp.convert(parts[node.name], copy=True)
         return exp.Paren(this=part) if isinstance(part, exp.Binary | exp.Predicate) else part
 
-    return _parsed(template, dialect).transform(fill)
+    return _parsed(template).transform(fill)
 
 
 def matches(text: exp.Expr, pattern: str) -> exp.Expr:
@@ -89,23 +62,9 @@ def rescan(relation: Relation, paths: str | list[str], **options: object) -> Rel
     return relation
 
 
-def micros(value: exp.Expr, kind: str, dialect: str) -> exp.Expr:
-    """An "instant", or the wall time of a "naive" date or timestamp, in microseconds since 1970."""
-    return sql(_CLOCKS[dialect][kind], dialect, x=value)
-
-
-def from_wall(wall: exp.Expr, zone: str, dialect: str) -> exp.Expr:
+def from_wall(wall: exp.Expr, zone: str) -> exp.Expr:
     """The instant at which the zone's clocks showed this time."""
-    if zone == "UTC":
-        return wall
-    return sql(_CLOCKS[dialect]["from_wall"], dialect, x=wall, place=time_zone(zone).key)
-
-
-def day_number(instant: exp.Expr, zone: str, dialect: str) -> exp.Expr:
-    """Days since 1970-01-01 on the zone's calendar."""
-    if zone != "UTC":
-        instant = sql(_CLOCKS[dialect]["to_wall"], dialect, x=instant, place=time_zone(zone).key)
-    return sql("CAST(FLOOR(CAST(x AS DOUBLE) / whole) AS INT)", x=instant, whole=MICROS_A_DAY)
+    return wall if zone == "UTC" else sql("FROM_WALL(x, place)", x=wall, place=time_zone(zone).key)
 
 
 def time_zone(name: str) -> ZoneInfo:

@@ -7,8 +7,8 @@ from typing import Literal, TypeVar
 
 from sqlglot import exp
 
-from liftwise.sources import cells
-from liftwise.sources.backends.engine import connect
+from liftwise.sources import strict
+from liftwise.sources.backends.registry import connect
 from liftwise.sources.descriptions import Source
 from liftwise.sources.failures import UnreadableError
 from liftwise.sources.spellings import settle_number, settle_time
@@ -57,10 +57,10 @@ def _column(name: str, values: list[str | None]) -> ColumnPreview:
 
 
 def _looks(distinct: list[str]) -> Looks:
-    values = [value for value in distinct[:_TRIED] if value.lower() not in cells.BLANKS]
+    values = [value for value in distinct[:_TRIED] if value.lower() not in strict.BLANKS]
     if not values:
         return "empty"
-    if all(map(cells.is_flag, values)):
+    if all(map(strict.is_flag, values)):
         return "flag"
     # Only a guess, so either decimal mark and either order of day and month will do.
     if _settles(settle_number, values, ".", ","):

@@ -8,10 +8,10 @@ from datetime import datetime
 from sqlglot import exp
 
 from liftwise.core.messages import Message, Option
-from liftwise.sources import cells
-from liftwise.sources.cells import Cell
+from liftwise.sources import strict
 from liftwise.sources.failures import UnreadableError
 from liftwise.sources.fragments import from_wall, replaced, sql
+from liftwise.sources.strict import Stored
 
 NOT_A_NUMBER = "which is not a finite number. Correct it, or leave the cell empty"
 NOT_A_TIME = "which is not a date or a time. Write it as 2026-03-01 or 2026-03-01T09:30:00Z"
@@ -47,8 +47,8 @@ class NumberSpelling:
     changes: tuple[tuple[str, str], ...]  # what turns the text into a plain number, in order
     percent: bool
 
-    def read(self, cell: Cell) -> exp.Expr:
-        value = cells.number(Cell(replaced(cell.text, self.changes), "text", cell.dialect))
+    def read(self, stored: Stored) -> exp.Expr:
+        value = strict.number(Stored(replaced(stored.text, self.changes), "text"))
         return sql("x / 100", x=value) if self.percent else value
 
 
@@ -102,17 +102,17 @@ class TimeSpelling:
     formats: tuple[str, ...]  # for strptime
     counted: bool  # some values are Unix times or a spreadsheet's day numbers
 
-    def read(self, cell: Cell, zone: str) -> exp.Expr:
-        text = sql("TRIM(x)", x=cell.text)
-        readings = [cells.iso_time(text, zone, cell.dialect)]
+    def read(self, stored: Stored, zone: str) -> exp.Expr:
+        text = sql("TRIM(x)", x=stored.text)
+        readings = [strict.iso_time(text, zone)]
         if self.counted:
-            count = cells.number(Cell(text, "text", cell.dialect))
-            readings.append(cells.counted_time(count, zone, cell.dialect))
-        for form in self.formats if cell.dialect == "duckdb" else ():
+            count = strict.number(Stored(text, "text"))
+            readings.append(strict.counted_time(count, zone))
+        for form in self.formats:
             parsed = exp.Anonymous(this="TRY_STRPTIME", expressions=[text.copy(), exp.Literal.string(form)])
-            time = sql("EPOCH_US(x)", x=parsed)
+            time = sql("UTC_MICROS(x)" if "%z" in form else "WALL_MICROS(x)", x=parsed)
             zoned = form.endswith(("%z", "Z", "UTC", "GMT"))
-            readings.append(time if zoned else from_wall(time, zone, cell.dialect))
+            readings.append(time if zoned else from_wall(time, zone))
         return exp.Coalesce(this=readings[0], expressions=readings[1:])
 
 
@@ -122,7 +122,7 @@ def settle_time(examples: Sequence[str], day_first: bool | None) -> TimeSpelling
     numeric: dict[str, tuple[re.Match[str], str]] = {}
     for value in examples:
         date, clock = _split_clock(value.strip())
-        if re.fullmatch(f"{cells.ISO_NAIVE}|{cells.ISO_INSTANT}", value.strip()):
+        if re.fullmatch(f"{strict.ISO_NAIVE}|{strict.ISO_INSTANT}", value.strip()):
             continue
         if re.fullmatch(r"([0-9]{5}|[0-9]{9,19})(\.[0-9]+)?", value.strip()):
             counted = True

@@ -1,14 +1,12 @@
-"""What every engine does: open sources, run a query where they live, and stop it when told to."""
+"""The engine: it opens sources, runs a query over a DB-API connection, and stops it when told to."""
 
-import re
 import time
-from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
-from contextlib import ExitStack, contextmanager
+from contextlib import closing, suppress
 from threading import Thread
-from typing import Any, ClassVar, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,29 +14,39 @@ from sqlglot import TokenType, exp, tokenize
 from sqlglot.errors import SqlglotError
 
 from liftwise.core.errors import InputError
-from liftwise.sources.descriptions import Database, Progress, Source, leaves, library
-from liftwise.sources.failures import QueryError, RefusedCellError, Role, UntidyFileError
-from liftwise.sources.fragments import Relation, day_number, sql
+from liftwise.core.messages import Option
+from liftwise.sources.backends.profile import Profile
+from liftwise.sources.descriptions import Progress, Source, leaves
+from liftwise.sources.failures import QueryError, UntidyFileError
+from liftwise.sources.fragments import MICROS_A_DAY, Relation, sql, time_zone
 from liftwise.sources.parts import Column, Part
-from liftwise.sources.table import Table
+from liftwise.sources.table import SourceTable
 
 Columns = dict[str, NDArray[Any]]
 T = TypeVar("T")
 
-_REFUSAL = "unreadable cell, check "
 _TICK = 0.1  # seconds between looks at a running query
 _PATIENCE = 10  # seconds that a cancelled query gets to end
 
 
-class Engine(ABC):
-    dialect: ClassVar[str]
+class Settings(NamedTuple):
+    progress: Progress | None
+    timeout: float | None
+    memory_limit: str | None
+    only: Sequence[Any] | None  # the sources to which an upload is confined
 
-    def __init__(self, progress: Progress | None, timeout: float | None = None) -> None:
-        self._progress, self._timeout = progress, timeout
-        self._tables: list[Table] = []
-        self._checks: list[tuple[Table, str, Role]] = []
 
-    def open(self, source: Source, needs: Sequence[str] = ()) -> Table:
+class Engine:
+    """The profile says how to write queries. A subclass adds what its driver can do beyond DB-API."""
+
+    keeps_order = False
+
+    def __init__(self, profile: Profile, connection: Any, settings: Settings) -> None:
+        self.profile, self._db = profile, connection
+        self._progress, self._timeout = settings.progress, settings.timeout
+        self._tables: list[SourceTable] = []
+
+    def open(self, source: Source, needs: Sequence[str] = ()) -> SourceTable:
         """`needs`, the columns that will be used, helps to find the header row and the right sheet."""
         parts = []
         for leaf, arm in leaves(source):
@@ -49,178 +57,113 @@ class Engine(ABC):
         files = Counter((part.file.path, *part.extras.items()) for part in parts if part.file)
         if twice := [path for (path, *_), times in files.items() if times > 1]:
             raise InputError(f"{twice[0]} is given more than once, so its rows would count twice.")
-        self._tables.append(Table(self, parts, f"source_{len(self._tables) + 1}", needs))
+        self._tables.append(SourceTable(self, parts, f"source_{len(self._tables) + 1}", needs))
         return self._tables[-1]
 
     def run(self, build: Callable[[], exp.Query]) -> Columns:
         """Run a query, building it again whenever a file or a column turns out to need a slower reading."""
-        refused: int | None = None
+        refused = None
         while True:
             try:
-                if refused is not None:  # inside the try: looking at a column can meet an untidy line
-                    table, column, role = self._checks[refused]
-                    table.settle(column, role)
+                if refused:  # inside the try: looking at a column can meet an untidy line
+                    refused[0].settle(*refused[1])
                 return self.fetch(build())
-            except RefusedCellError as error:
-                refused = error.check
             except UntidyFileError as error:
                 named = any(table.tidy(error.report) for table in self._tables)
                 if not (named or any(table.tidy() for table in self._tables)):
                     raise
                 refused = None
+            except QueryError as error:
+                checks = ((table, *check) for table in self._tables for check in table.checks.items())
+                refused = next(((table, check) for table, name, check in checks if name in str(error)), None)
+                if not refused:
+                    raise
 
     def fetch(self, query: exp.Query) -> Columns:
         """Run a query once. NULL comes back as NaN among numbers, and as None among text."""
-        text = query.sql(self.dialect)
-        return self._supervise(lambda: self._execute(text))
+        return self._supervise(self._execute, self.profile.write(query))
 
     def describe(self, query: exp.Query) -> list[Column]:
         """The names and types of a query's columns."""
-        text = query.sql(self.dialect)
-        return self._supervise(lambda: self._describe(text))
+        return self._supervise(self._describe, self.profile.write(query))
 
     def day(self, instant: exp.Expr, zone: str = "UTC") -> exp.Expr:
         """Days since 1970-01-01, on the zone's calendar, of a time in microseconds."""
-        return day_number(instant, zone, self.dialect)
+        wall = instant if zone == "UTC" else sql("TO_WALL(x, place)", x=instant, place=time_zone(zone).key)
+        return sql("CAST(FLOOR(CAST(x AS DOUBLE) / whole) AS INT)", x=wall, whole=MICROS_A_DAY)
 
     def first(self, value: exp.Expr, order: exp.Expr) -> exp.Expr:
         """An aggregate: the value in the row of least `order`. Ties go to the least value, NULL last."""
-        if self.dialect == "postgres":
-            return sql("(ARRAY_AGG(x ORDER BY place, x))[1]", "postgres", x=value, place=order)
-        return sql("MIN(STRUCT(place AS seen, x IS NULL AS is_empty, x AS own)).own", x=value, place=order)
+        return sql("EARLIEST(x, place)", x=value, place=order)
 
-    def refusal(self, table: Table, column: str, role: Role) -> exp.Expr:
-        """An expression that fails the query when reached, in a way that tells `run` which column it was."""
-        if (table, column, role) not in self._checks:
-            self._checks.append((table, column, role))
-        message = f"{_REFUSAL}{self._checks.index((table, column, role))}"
-        if self.dialect == "spark":  # its casts can be set never to fail
-            return exp.Anonymous(this="RAISE_ERROR", expressions=[exp.Literal.string(message)])
-        # Planners work out, and fail on, a cast of constants: hence the cell, and CONCAT for PostgreSQL.
-        nothing = sql("SUBSTRING(x, 1, 0)", x=table.cell(column).text)
-        return exp.cast(
-            exp.Anonymous(this="CONCAT", expressions=[exp.Literal.string(message), nothing]), "INT"
-        )
-
-    def _failure(self, message: str) -> Exception:
-        """An engine's complaint, cut to its first line."""
-        line = message.strip().partition("\n")[0]
-        if (found := re.search(rf"{_REFUSAL}(\d+)", line)) and int(found[1]) < len(self._checks):
-            return RefusedCellError(int(found[1]))
-        return QueryError(f"the data could not be read: {line[:300]}")
-
-    def _supervise(self, work: Callable[[], T]) -> T:
+    def _supervise(self, work: Callable[[str], T], query: str) -> T:
         """Work in another thread, so that this one can report progress and hear Ctrl-C."""
         result: Future[T] = Future()
 
         def attempt() -> None:
             try:
-                result.set_result(work())
-            except BaseException as error:
-                result.set_exception(error)
+                result.set_result(work(query))
+            except BaseException as error:  # drivers' errors share no base
+                result.set_exception(self._failure(error) if isinstance(error, Exception) else error)
 
         started = time.monotonic()
         try:
             Thread(target=attempt, daemon=True).start()
             while wait([result], min(_TICK, self._timeout or _TICK)).not_done:
                 if self._timeout and time.monotonic() - started > self._timeout:
-                    raise InputError(
-                        f"the query was stopped at its timeout of {self._timeout:g} s. "
-                        "Allow it longer, or give it fewer rows."
-                    )
+                    stopped = f"the query was stopped at its timeout of {self._timeout:g} s. "
+                    raise InputError(stopped, "Give it fewer rows, or a longer ", Option("timeout"), ".")
                 if self._progress:
                     self._progress(self._share_done())
         except BaseException:
             # More than once, as a request that arrives before the query has begun is lost.
             deadline = time.monotonic() + _PATIENCE
             while not result.done() and time.monotonic() < deadline:
-                self._cancel()
+                with suppress(Exception):
+                    self._cancel()
                 wait([result], _TICK)
             raise
         return result.result()
 
-    def _database_part(self, source: Database) -> Part:
+    def _parts(self, leaf: Any, needs: Sequence[str]) -> list[Part]:
         relation: Relation
-        if source.query:
-            relation = exp.Subquery(this=exp.Var(this=_one_statement(source.query, self.dialect)))
+        if leaf.query:
+            relation = exp.Subquery(this=exp.Var(this=_one_statement(leaf.query, self.profile.name)))
         else:
-            relation = _table_name(source.table or "", self.dialect)
-        part = Part(
-            name=f"table {source.table}" if source.table else "the query", relation=relation, columns=()
-        )
+            relation = _table_name(leaf.table, self.profile.name)
+        part = Part(name=f"table {leaf.table}" if leaf.table else "the query", relation=relation, columns=())
         part.columns = self.describe(exp.select("*").from_(part.aliased("part")))
-        return part
+        return [part]
+
+    def _rows(self, query: str) -> tuple[list[Column], Sequence[Sequence[Any]]]:
+        with closing(self._db.cursor()) as cursor:
+            cursor.execute(query)
+            rows = cursor.fetchall()
+            return [Column(name, name, str(kind)) for name, kind, *_ in cursor.description], rows
+
+    def _execute(self, query: str) -> Columns:
+        columns, rows = self._rows(query)
+        return {column.name: _array(column, [row[at] for row in rows]) for at, column in enumerate(columns)}
+
+    def _describe(self, query: str) -> list[Column]:
+        return self._rows(f"{query} LIMIT 0")[0]
+
+    def _failure(self, error: Exception) -> Exception:
+        """An engine's complaint, cut to its first line."""
+        line = str(error).strip().partition("\n")[0]
+        return QueryError(f"the data could not be read: {line[:300]}")
 
     def _share_done(self) -> float | None:
         return None
 
-    @abstractmethod
-    def _parts(self, leaf: Any, needs: Sequence[str]) -> list[Part]: ...
-
-    @abstractmethod
-    def _execute(self, query: str) -> Columns: ...
-
-    @abstractmethod
-    def _describe(self, query: str) -> list[Column]: ...
-
-    @abstractmethod
-    def _cancel(self) -> None: ...
+    def _cancel(self) -> None:
+        self._db.cancel()
 
 
-@contextmanager
-def connect(
-    sources: Sequence[Source],
-    *,
-    progress: Progress | None = None,
-    memory_limit: str | None = None,
-    confined: bool = False,
-) -> Iterator[Engine]:
-    """The engine that these sources live in: DuckDB for files and frames, else PostgreSQL or Spark.
-
-    `memory_limit`, such as "2GB", is where DuckDB starts to use the disk. `confined` is for uploads:
-    each path is one file, never a glob or a folder, and no query can read any other.
-    """
-    found = [leaf for source in sources for leaf, _ in leaves(source)]
-    home, *others = map(_home, found)
-    if any(other is not home and other != home for other in others):
-        raise InputError(
-            "the sources of one analysis must live in one place: "
-            "all files and frames, all on one PostgreSQL connection, or all in one Spark session."
-        )
-    timeout = min(
-        (leaf.timeout for leaf in found if isinstance(leaf, Database) and leaf.timeout), default=None
-    )
-    with ExitStack() as cleanup:
-        if home is None:
-            from liftwise.sources.backends.embedded import Embedded
-
-            yield Embedded(cleanup, progress, memory_limit, found if confined else None)
-        elif confined:
-            raise InputError("only a file can be analysed here, not a database.")
-        elif "pyspark" in library(home):
-            from liftwise.sources.backends.spark import Spark
-
-            yield Spark(cleanup, progress, timeout, home)
-        else:
-            from liftwise.sources.backends.postgres import Postgres
-
-            yield Postgres(cleanup, progress, timeout, home)
-
-
-def to_columns(names: Sequence[str], rows: Sequence[Sequence[Any]], numeric: Sequence[bool]) -> Columns:
-    """A driver's rows as arrays."""
-    columns: Columns = {}
-    for at, name in enumerate(names):
-        values = [row[at] for row in rows]
-        whole = bool(values) and all(isinstance(value, int) for value in values)
-        columns[name] = np.array(values, dtype=(None if whole else float) if numeric[at] else object)
-    return columns
-
-
-def _home(leaf: Any) -> Any:
-    if isinstance(leaf, Database):
-        return leaf.connection
-    return getattr(leaf, "sparkSession", None) if "pyspark" in library(leaf) else None
+def _array(column: Column, values: list[Any]) -> NDArray[Any]:
+    if values and all(isinstance(value, int) for value in values):
+        return np.array(values)
+    return np.array(values, float if column.kind in ("integer", "float", "decimal", "boolean") else object)
 
 
 def _table_name(name: str, dialect: str) -> exp.Table:
@@ -230,7 +173,7 @@ def _table_name(name: str, dialect: str) -> exp.Table:
             return exp.table_(*reversed(table.parts))  # type: ignore[arg-type]
     except (SqlglotError, ValueError, TypeError):
         pass
-    raise InputError(f"{name!r} is not a table's name, such as analytics.users. For SQL, use query instead.")
+    raise InputError(f"{name!r} is not a table's name, such as shop.users. SQL is a ", Option("query"), ".")
 
 
 def _one_statement(query: str, dialect: str) -> str:

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from typing import Any
 
 from liftwise.core.errors import InputError
-from liftwise.sources.backends.engine import Columns, Engine, to_columns
-from liftwise.sources.descriptions import Progress
-from liftwise.sources.parts import Column, Part
+from liftwise.sources.backends.engine import Engine, Settings
+from liftwise.sources.backends.profile import Profile
+from liftwise.sources.parts import Column
 
 try:
     import psycopg
@@ -16,30 +16,39 @@ try:
     from psycopg.pq import TransactionStatus
     from psycopg.rows import tuple_row
 except ImportError:
-    raise InputError(
-        'reading PostgreSQL needs psycopg: install liftwise with its "postgres" extra.'
-    ) from None
+    raise InputError('PostgreSQL needs psycopg: install liftwise with its "postgres" extra.') from None
 
 _CONNECT_SECONDS = 10
-_NUMBERS = {16, 20, 21, 23, 700, 701, 1700}  # the type ids of bool, the integers, the floats and numeric
+_MICROS = "CAST(EXTRACT(EPOCH FROM {}) * 1000000 AS BIGINT)"
+_MOVED = "(CAST('epoch' AS {}) + {{0}} * INTERVAL '1 microsecond') AT TIME ZONE {{1}}"
+
+PROFILE = Profile(
+    name="postgres",
+    templates={
+        "wall_micros": _MICROS.format("CAST({0} AS TIMESTAMP)"),
+        "utc_micros": _MICROS.format("CAST({0} AS TIMESTAMPTZ)"),
+        "from_wall": _MICROS.format(_MOVED.format("TIMESTAMP")),
+        "to_wall": _MICROS.format(_MOVED.format("TIMESTAMPTZ")),
+        "as_stored": '({0} COLLATE "C")',
+        "lower": '(LOWER({0} COLLATE "default") COLLATE "C")',  # "C" knows only ASCII's capitals
+        "as_json": "CAST({0} AS JSON)",
+        "earliest": "(ARRAY_AGG({0} ORDER BY {1}, {0}))[1]",
+        # The planner would work out, and fail on, a cast of constants.
+        "refuse": "CAST(CONCAT({0}, SUBSTRING({1}, 1, 0)) AS INT)",
+    },
+)
 
 
 class Postgres(Engine):
-    dialect = "postgres"
-
-    def __init__(
-        self, cleanup: ExitStack, progress: Progress | None, timeout: float | None, home: Any
-    ) -> None:
-        super().__init__(progress, timeout)
+    def __init__(self, home: Any, settings: Settings, cleanup: ExitStack) -> None:
         if isinstance(home, str):
-            home = _connect(home, min(timeout or _CONNECT_SECONDS, _CONNECT_SECONDS))
-            cleanup.callback(home.close)
+            home = cleanup.enter_context(closing(_connect(home, settings.timeout or _CONNECT_SECONDS)))
         if not isinstance(home, psycopg.Connection):
             raise InputError(
                 f"a {type(home).__name__} is not a database. "
                 "Give a PostgreSQL URL, a psycopg 3 connection or a Spark session."
             )
-        self._db: psycopg.Connection[Any] = home
+        super().__init__(PROFILE, home, settings)
         status = home.info.transaction_status
         if status == TransactionStatus.INERROR:
             raise InputError("the connection is in a failed transaction. Roll it back first.")
@@ -50,7 +59,7 @@ class Postgres(Engine):
             isolation = "ISOLATION LEVEL REPEATABLE READ, " if status == TransactionStatus.IDLE else ""
             self._command(f"SET TRANSACTION {isolation}READ ONLY; SET LOCAL standard_conforming_strings = on")
         except psycopg.Error as error:
-            raise self._failure(str(error)) from None
+            raise self._failure(error) from None
         # Should this process be killed, the server notices and stops. Not every server has the setting.
         with suppress(psycopg.Error), home.transaction():
             self._command("SET LOCAL client_connection_check_interval = '1s'")
@@ -58,36 +67,21 @@ class Postgres(Engine):
     def _command(self, text: str) -> None:
         self._db.execute(text.encode(), prepare=False)
 
-    def _parts(self, leaf: Any, needs: Sequence[str]) -> list[Part]:
-        return [self._database_part(leaf)]
-
-    def _rows(self, query: str) -> tuple[list[psycopg.Column], list[tuple[Any, ...]]]:
-        try:
-            # A savepoint, to survive a refused cell. The binary protocol takes only one statement.
-            with self._db.transaction(), psycopg.Cursor(self._db, row_factory=tuple_row) as cursor:
-                cursor.execute(query.encode(self._db.info.encoding), prepare=False, binary=True)
-                return cursor.description or [], cursor.fetchall()
-        except psycopg.Error as error:
-            raise self._failure(error.diag.message_primary or str(error)) from None
-
-    def _execute(self, query: str) -> Columns:
-        fields, rows = self._rows(query)
-        return to_columns(
-            [field.name for field in fields], rows, [field.type_code in _NUMBERS for field in fields]
-        )
-
-    def _describe(self, query: str) -> list[Column]:
-        fields, _ = self._rows(f"{query} LIMIT 0")
-        ids = ", ".join(str(field.type_code) for field in fields)
-        _, rows = self._rows(
-            f"SELECT id, FORMAT_TYPE(id, NULL) FROM UNNEST(CAST(ARRAY[{ids}] AS INT[])) AS id"
-        )
-        types = dict(rows)
-        return [Column(field.name, field.name, types[field.type_code]) for field in fields]
+    def _rows(self, query: str) -> tuple[list[Column], Sequence[Sequence[Any]]]:
+        # A savepoint, to survive a refused cell. The binary protocol takes only one statement.
+        with self._db.transaction(), psycopg.Cursor(self._db, row_factory=tuple_row) as cursor:
+            rows = cursor.execute(query.encode(self._db.info.encoding), prepare=False, binary=True).fetchall()
+            fields = [(field.name, field.type_code) for field in cursor.description or ()]
+            ids = ", ".join(str(id) for _, id in fields)
+            named = f"SELECT id, FORMAT_TYPE(id, NULL) FROM UNNEST(CAST(ARRAY[{ids}] AS INT[])) AS id"
+            types: dict[int, str] = dict(cursor.execute(named.encode(), prepare=False))
+        return [Column(name, name, types[id]) for name, id in fields], rows
 
     def _cancel(self) -> None:
-        with suppress(psycopg.Error):
-            self._db.cancel_safe(timeout=2)
+        self._db.cancel_safe(timeout=2)
+
+
+engine = Postgres
 
 
 def _connect(url: str, seconds: float) -> "psycopg.Connection[Any]":
@@ -102,7 +96,7 @@ def _connect(url: str, seconds: float) -> "psycopg.Connection[Any]":
             "the database URL cannot be read. Write postgresql://user@host:5432/database, "
             "and put the password in PGPASSWORD or percent-encode it."
         )
-    settings.setdefault("connect_timeout", max(2, round(seconds)))
+    settings.setdefault("connect_timeout", max(2, round(min(seconds, _CONNECT_SECONDS))))
     settings.setdefault("application_name", "liftwise")
     try:
         return psycopg.connect(make_conninfo("", **settings), autocommit=True)

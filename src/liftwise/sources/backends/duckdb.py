@@ -14,31 +14,45 @@ from numpy.typing import NDArray
 from sqlglot import exp
 
 from liftwise.core.errors import InputError
-from liftwise.sources.backends.engine import Columns, Engine
-from liftwise.sources.descriptions import File, Progress
-from liftwise.sources.failures import QueryError, UntidyFileError
+from liftwise.core.messages import Option
+from liftwise.sources.backends.engine import Columns, Engine, Settings
+from liftwise.sources.backends.profile import Profile
+from liftwise.sources.descriptions import File
+from liftwise.sources.failures import UntidyFileError
 from liftwise.sources.files.frames import scannable
 from liftwise.sources.files.paths import open_files
 from liftwise.sources.parts import Column, Part, Workspace
 
 _SMALL = 16 * 1024**2  # bytes of input, or about 250,000 rows of a frame
 
+PROFILE = Profile(
+    name="duckdb",
+    templates={
+        "wall_micros": "EPOCH_US(CAST({0} AS TIMESTAMP))",
+        "utc_micros": "EPOCH_US(CAST({0} AS TIMESTAMPTZ))",
+        "iso_wall": "EPOCH_US(TRY_CAST({0} AS TIMESTAMP))",
+        "iso_utc": "EPOCH_US(TRY_CAST({0} AS TIMESTAMPTZ))",
+        "from_wall": "EPOCH_US(MAKE_TIMESTAMP({0}) AT TIME ZONE {1})",
+        "to_wall": "EPOCH_US(MAKE_TIMESTAMPTZ({0}) AT TIME ZONE {1})",
+        "text_number": "TRY_CAST({0} AS DOUBLE)",
+        "text_flag": "CAST(TRY_CAST({0} AS BOOLEAN) AS INT)",
+        "try_strptime": "TRY_STRPTIME({0}, {1})",
+        "earliest": "MIN(ROW({1}, {0}))[2]",
+        # The planner would work out, and fail on, a cast of constants.
+        "refuse": "CAST(CONCAT({0}, SUBSTRING({1}, 1, 0)) AS INT)",
+    },
+)
+
 
 class Embedded(Engine):
-    dialect = "duckdb"
+    keeps_order = True
 
-    def __init__(
-        self,
-        cleanup: ExitStack,
-        progress: Progress | None,
-        memory_limit: str | None,
-        only: Sequence[Any] | None,
-    ) -> None:
-        super().__init__(progress)
+    def __init__(self, home: None, settings: Settings, cleanup: ExitStack) -> None:
+        progress, _, memory_limit, only = settings
         folder = Path(cleanup.enter_context(TemporaryDirectory(prefix="liftwise-")))
         self._workspace = Workspace(folder, only is not None, lambda: progress(None) if progress else None)
         self._frames = 0
-        self._db = cleanup.enter_context(
+        connection = cleanup.enter_context(
             duckdb.connect(
                 config={
                     "autoinstall_known_extensions": False,
@@ -48,6 +62,7 @@ class Embedded(Engine):
                 }
             )
         )
+        super().__init__(PROFILE, connection, settings)
         self._db.execute("SET enable_progress_bar_print = false; SET TimeZone = 'UTC'")
         self._set("enable_progress_bar", progress is not None)  # which measures progress, unprinted
         self._set("pandas_analyze_sample", 0)  # a column of objects is text, not the type of a sample
@@ -85,17 +100,14 @@ class Embedded(Engine):
         except ModuleNotFoundError:
             raise InputError("reading this frame needs pyarrow: pip install pyarrow") from None
         except duckdb.Error as error:
-            raise self._failure(str(error)) from None
+            raise self._failure(error) from None
         self._workspace.sizes.append(64 * len(frame) if isinstance(frame, Sized) else _SMALL)
-        stored = self._describe(f"FROM {view}")
+        stored = self.describe(exp.select("*").from_(view))
         columns = [replace(column, name=name) for column, name in zip(stored, names, strict=True)]
         return Part(name="the data frame", relation=exp.table_(view), columns=columns)
 
     def _execute(self, query: str) -> Columns:
-        try:
-            found = self._db.execute(query).fetchnumpy()
-        except duckdb.Error as error:
-            raise self._failure(str(error)) from None
+        found = self._db.execute(query).fetchnumpy()
         return {name: _unmasked(values) for name, values in found.items()}
 
     def _describe(self, query: str) -> list[Column]:
@@ -105,15 +117,12 @@ class Embedded(Engine):
             for name, kind in zip(found["column_name"], found["column_type"], strict=True)
         ]
 
-    def _failure(self, message: str) -> Exception:
-        error = super()._failure(message)
-        if message.startswith("Out of Memory"):
-            return InputError(
-                "the query ran out of memory, or of disk for its temporary files. Raise the memory limit."
-            )
-        if isinstance(error, QueryError) and "CSV" in str(error):
-            return UntidyFileError(str(error), message)
-        return error
+    def _failure(self, error: Exception) -> Exception:
+        if isinstance(error, duckdb.OutOfMemoryException):
+            cause = "the query ran out of memory, or of disk for its temporary files. Raise "
+            return InputError(cause, Option("memory_limit"), ".")
+        failure = super()._failure(error)
+        return UntidyFileError(str(failure), str(error)) if "CSV" in str(failure) else failure
 
     def _share_done(self) -> float | None:
         percent = self._db.query_progress()
@@ -121,6 +130,9 @@ class Embedded(Engine):
 
     def _cancel(self) -> None:
         self._db.interrupt()
+
+
+engine = Embedded
 
 
 def _unmasked(values: Any) -> NDArray[Any]:

@@ -72,7 +72,7 @@ def test_rows_of_totals_take_a_second_column():
         ({"unit": "gone"}, "unit", "not one of the choices"),
         ({"control": "z"}, "control", '"z"'),
         ({"margin-purchased": "x"}, "margin-purchased", "Give a number"),
-        ({"encoding": "klingon"}, "encoding", "no encoding"),
+        ({"encoding": "klingon"}, "encoding", "Give an encoding"),
         ({"header_row": "1.5"}, "header_row", "whole number"),
     ],
 )

@@ -8,14 +8,16 @@
 import argparse
 import tempfile
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 import duckdb
 from harness import LIFTWISE, fresh_rng, heading, peer_python, process, report, seconds
 
 import liftwise as lw
-from liftwise.scan.scan import scan
+from liftwise.scan.fetch import fetch
 from liftwise.scan.study import Rows, Study
+from liftwise.scan.tally import Scan
 
 METRICS = [
     lw.Binary("purchased"),
@@ -46,6 +48,11 @@ JOIN = """
     SELECT variant, COUNT(*), COUNT(spend), SUM(spend), SUM(spend * spend), MIN(spend), MAX(spend)
     FROM exposed LEFT JOIN bought USING (user_id) GROUP BY variant
 """
+
+
+def scan(study):
+    found = Scan(fetch(study, datetime.now(UTC)))
+    return found.take(0, range(len(found.arms[0])))
 
 
 def bare(query):

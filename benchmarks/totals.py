@@ -8,7 +8,7 @@ import numpy as np
 from harness import LIFTWISE, ask_peer, fresh_rng, heading, process, public_data, report, seconds
 
 import liftwise as lw
-from liftwise.results.findings import POSTERIOR_FIELDS
+from liftwise.results.fields import POSTERIOR_FIELDS
 
 PEER = "bayesian-testing"
 MILLION_TESTS = """

@@ -93,10 +93,10 @@ def test_a_misspelt_arm_in_the_split_is_refused():
         analyze(arm_rows(control=(5, 50), b=(9, 50)), split={"control": 1, "bee": 1})
 
 
-def test_a_beta_prior_after_cuped_says_why_it_does_not_fit():
+def test_a_prior_on_the_buying_rate_says_why_it_does_not_fit_after_cuped():
     frame = arm_rows(control=(50, 500), b=(90, 500)).assign(before=np.arange(1000) % 7)
     with pytest.raises(lw.InputError, match='metric "bought" is analysed as numeric here'):
-        analyze(frame, [lw.Binary("bought", covariate="before", prior=lw.BetaPrior(2, 20))])
+        analyze(frame, [lw.Revenue("bought", covariate="before", prior=lw.BetaPrior(2, 20))])
 
 
 def test_each_of_many_tests_has_the_views_that_it_has_alone():
@@ -199,7 +199,7 @@ def test_a_numbered_test_is_found_by_its_number():
 
 def test_a_guardrail_needs_a_control():
     metrics = [lw.Binary("bought"), lw.Binary("bought", name="again", margin=0.01)]
-    with pytest.raises(lw.InputError, match="Name it with --control"):
+    with pytest.raises(lw.InputError, match="Name it with `control`"):
         analyze(arm_rows(blue=(5, 50), red=(6, 50)), metrics)
 
 

@@ -29,7 +29,7 @@ def compare(totals=GOOD, arms=("control", "b"), **options):
         (lambda: compare(arms=["b", "b"]), '2 arms are named "b"'),
         (lambda: compare(arms=["a", "b", "c"]), "3 names for 2 arms"),
         (lambda: compare(arms="ab"), "arms must be a list of names"),
-        (lambda: compare([40, 50]), "totals must be BinaryTotals"),
+        (lambda: compare([40, 50]), "such as BinaryTotals"),
         (lambda: compare(control="c"), 'given as "c", but the arms are "control" and "b"'),
         (lambda: compare(level=90), "level is 90. Give it as a fraction: 0.9 for 90%"),
         (lambda: compare(level=1.0), "above 0 and below 1"),

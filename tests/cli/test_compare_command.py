@@ -10,9 +10,9 @@ import pytest
 from support.commands import record, run
 
 import liftwise as lw
-from liftwise.api.typed import parse_split
 from liftwise.cli import COMMANDS, compare
-from liftwise.cli.options import RuleOptions, StakesOptions
+from liftwise.cli.options import RuleOptions, StakesOptions, stakes_of
+from liftwise.core import grammar
 
 TWO_ARMS = "compare control=400/10000 b=560/10000"
 RATIO = "numerator:{},numerator_sd:21,denominator:0.09,denominator_sd:0.35,units:4717,correlation:0.9"
@@ -73,13 +73,13 @@ def test_every_option_reaches_the_library():
     ],
 )
 def test_spellings_of_a_split(text, split):
-    assert parse_split(text) == split
+    assert grammar.split(text) == split
 
 
 def test_flags_are_laid_over_saved_terms():
     saved = lw.Rule(horizon=500, tolerance=0.1)
-    assert RuleOptions(money_tolerance=9).build(saved) == lw.Rule(horizon=500, money_tolerance=9)
-    assert StakesOptions(value=3).build(lw.Stakes(100, 1, "£")) == lw.Stakes(100, 3, "£")
+    assert RuleOptions(money_tolerance="9").build(saved) == lw.Rule(horizon=500, money_tolerance=9)
+    assert stakes_of(StakesOptions(value="3"), lw.Stakes(100, 1, "£")) == lw.Stakes(100, 3, "£")
 
 
 def test_each_output(tmp_path):

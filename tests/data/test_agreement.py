@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from support.logs import Reference, generate
+from support.scans import scan
 
 import liftwise as lw
-from liftwise.scan.scan import scan
 from liftwise.scan.study import Rows, Study
 
 EXPOSURES, EVENTS = generate(seed=7)
@@ -137,23 +137,23 @@ def test_the_engine_agrees_with_the_reference(name, place):
 def assert_metric_agrees(metric, tally, reference):
     found, study = tally.metrics[metric.name], reference.study
     assert_agrees(found.totals, reference.figures(metric, reference.units))
-    if not study.scope.phases and found.adjustments:
+    if not study.scope.phases and found.steps:
         unadjusted = replace(metric, cap=None, covariate=None)
-        assert_agrees(found.adjustments[0].before, reference.figures(unadjusted, reference.units))
+        assert_agrees(found.steps[0].before, reference.figures(unadjusted, reference.units))
     for column in study.by:
         assert set(tally.segments[column]) == {reference.segment(unit, column) for unit in reference.units}
         for at, label in enumerate(tally.segments[column]):
             units = [unit for unit in reference.units if reference.segment(unit, column) == label]
             assert found.segments[column].units[at].sum() <= len(units) + 1e-9
             if len(units) > 80:
-                assert_agrees(found.segments[column][at], reference.figures(metric, units))
+                assert_agrees(found.segments[column].totals[at], reference.figures(metric, units))
     assert (found.timeline is not None) == (study.timeline and bool(study.rows.time))
     compared = 0
     for at, day in enumerate(tally.days if found.timeline else ()):
         units = reference.known_by(reference.end_of(day))
         assert found.timeline.units[at].sum() <= len(units) + 1e-9
         if len(units) > 80:
-            assert_agrees(found.timeline[at], reference.figures(metric, units, reference.end_of(day)))
+            assert_agrees(found.timeline.totals[at], reference.figures(metric, units, reference.end_of(day)))
             compared += 1
     assert compared >= 3 or found.timeline is None
 
@@ -167,7 +167,13 @@ def test_a_handful_of_rows_gives_sound_totals_or_none(name):
     scope = replace(study.scope, arms=["control", "b", "c", "absent"])
     for tally in scan(replace(study, rows=rows, events=log, scope=scope)):
         for found in tally.metrics.values():
-            for totals in filter(None, (found.totals, found.timeline, *found.segments.values())):
+            for totals in filter(
+                None,
+                (
+                    found.totals,
+                    *(part and part.totals for part in (found.timeline, *found.segments.values())),
+                ),
+            ):
                 assert not totals.units[..., tally.arms.index("absent")].any()
                 assert (totals.units <= tally.units + 1e-9).all()
                 if not scope.phases:
@@ -227,8 +233,8 @@ def test_rows_of_totals_give_what_their_units_give(place):
             assert (revenue.revenue, revenue.buyers, revenue.cv) == pytest.approx(expected, rel=1e-9)
 
     check(lambda found: found.totals, lambda key: True)
-    check(lambda found: found.segments["device"][1], lambda key: key[2] == "phone")
-    check(lambda found: found.timeline[3], lambda key: key[1] <= date(2026, 3, 6))
+    check(lambda found: found.segments["device"].totals[1], lambda key: key[2] == "phone")
+    check(lambda found: found.timeline.totals[3], lambda key: key[1] <= date(2026, 3, 6))
 
 
 def test_orders_are_set_against_daily_visitor_counts(place):
@@ -251,8 +257,8 @@ def test_orders_are_set_against_daily_visitor_counts(place):
 
     paid, orders = tally.metrics.values()
     assert tally.units.tolist() == [20, 20, 20]
-    assert paid.timeline.revenue.tolist() == [[10, 0, 0], [35, 40, 0]]
-    assert paid.timeline.buyers.tolist() == [[1, 0, 0], [2, 1, 0]]
+    assert paid.timeline.totals.revenue.tolist() == [[10, 0, 0], [35, 40, 0]]
+    assert paid.timeline.totals.buyers.tolist() == [[1, 0, 0], [2, 1, 0]]
     assert paid.timeline.units.tolist() == [[10] * 3, [20] * 3]
     assert orders.totals.sd == pytest.approx([np.std([2, 1] + [0] * 18, ddof=1), np.sqrt(1 / 20), 0])
     assert tally.checks[0].message.startswith("1 of 4 units")

@@ -1,9 +1,9 @@
 """The public data sets, read as they are, give their published totals."""
 
 import pytest
+from support.scans import scan
 
 import liftwise as lw
-from liftwise.scan.scan import scan
 from liftwise.scan.study import Rows, Study
 
 pytestmark = pytest.mark.public_data

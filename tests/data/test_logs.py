@@ -21,7 +21,7 @@ def logs(csv):
 def test_units_with_an_open_window_are_left_out_and_counted(logs):
     found = logs("1,2026-03-03T12:00:00,buy 2,2026-03-03T11:59:59,buy", lw.Binary(), window=timedelta(days=2))
     assert found.units.tolist() == [1, 1]
-    assert found.metrics["converted"].timeline.conversions.tolist() == [[0, 0], [0, 0], [0, 1]]
+    assert found.metrics["converted"].timeline.totals.conversions.tolist() == [[0, 0], [0, 0], [0, 1]]
     assert "1 unit " in check(found, "open windows").message
 
 

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import sqlglot
-from support.scans import check, tally, totals
+from support.scans import check, scan, tally, totals
 
 import liftwise as lw
-from liftwise.scan.scan import scan, show_sql
+from liftwise.scan.fetch import show_sql
 from liftwise.scan.study import Rows, Study
 
 NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
@@ -34,7 +34,7 @@ def test_identical_rows_are_distinct_units_until_an_id_is_named(csv):
 def test_an_empty_cell_is_no_conversion_and_no_spend_but_no_number(csv):
     path = csv("arm,y a,1 a, a,0 b,1 b,1")
     found = tally(path, lw.Binary("y", name="b"), lw.Revenue("y", name="r"), lw.Numeric("y"))
-    assert [metric.units.tolist() for metric in found.metrics.values()] == [[3, 2], [3, 2], [2, 2]]
+    assert [metric.totals.units.tolist() for metric in found.metrics.values()] == [[3, 2], [3, 2], [2, 2]]
     assert found.metrics["y"].totals.mean.tolist() == [0.5, 1]
     assert check(found, "empty cells").message == 'Left out of "y": 1 unit with no value for it.'
 
@@ -69,7 +69,7 @@ def test_equal_values_have_exactly_no_spread(values):
     days = [NOON + timedelta(days=row % 7) for row in range(2000)]
     rows = pa.table({"arm": ["a", "b"] * 1000, "y": list(values) * 1000, "day": days})
     metric = tally(rows, lw.Numeric("y"), time="day").metrics["y"]
-    for found in (metric.totals, metric.timeline[3]):
+    for found in (metric.totals, metric.timeline.totals[3]):
         assert (found.mean.tolist(), found.sd.tolist()) == (list(values), [0, 0])
 
 
@@ -96,9 +96,9 @@ def test_the_extreme_unit_is_offered_for_removal_only_where_one_stands_out():
 
 def test_a_cap_says_what_it_was_and_whom_it_touched():
     rows = pa.table({"arm": ["a", "b"] * 100, "y": [*range(1, 102), *[0] * 99]})
-    (cap,) = tally(rows, lw.Revenue("y", cap=0.95)).metrics["y"].adjustments
-    assert "Capped at 96" in cap.message
-    assert "lowered 5 units" in cap.message
+    (cap,) = tally(rows, lw.Revenue("y", cap=0.95)).metrics["y"].steps
+    assert "Capped at 96" in cap.messages[0]
+    assert "lowered 5 units" in cap.messages[0]
     assert cap.before.revenue.sum() == 101 * 102 / 2
 
 
@@ -112,10 +112,9 @@ def test_cuped_removes_the_variance_that_the_covariate_explains():
     ).metrics
     assert found["y"].totals.sd == pytest.approx([1, 1], abs=0.02)
     assert (
-        "removed 50." in found["y"].adjustments[0].message
-        or "removed 49." in found["y"].adjustments[0].message
+        "removed 50." in found["y"].steps[0].messages[0] or "removed 49." in found["y"].steps[0].messages[0]
     )
-    assert found["idle"].totals.sd == pytest.approx(found["idle"].adjustments[0].before.sd, rel=1e-12)
+    assert found["idle"].totals.sd == pytest.approx(found["idle"].steps[0].before.sd, rel=1e-12)
 
 
 def test_declared_arms_are_always_there_and_others_fail_a_check(csv):
@@ -253,7 +252,7 @@ def test_a_date_that_two_versions_share_counts_in_neither(csv):
 def test_a_blank_numerator_is_zero_as_a_left_join_means_it(csv):
     found = tally(csv("arm,y,n a,6,2 a,,1 a,, a,9, b,4,2 b,,2"), lw.Ratio("y", "n"))
     ratio = found.metrics["y/n"]
-    assert (ratio.units.tolist(), ratio.totals.observed.tolist()) == ([3, 2], [2, 1])
+    assert (ratio.totals.units.tolist(), ratio.totals.observed.tolist()) == ([3, 2], [2, 1])
     assert "0 for 2 units" in check(found, "empty numerators").message
 
 
@@ -310,10 +309,10 @@ def test_a_ramp_over_a_falling_baseline_shows_no_effect_once_its_phases_are_decl
     )
     found = tally(rows, lw.Binary("y"), count="n", time="t", scope=lw.Scope(phases=[date(2026, 3, 2)]))
     metric, rate = found.metrics["y"], (900 * 0.1 + 2500 * 0.05) / 3400
-    assert metric.timeline.observed == pytest.approx(np.array([[0.1, 0.1], [rate, rate]]))
+    assert metric.timeline.totals.observed == pytest.approx(np.array([[0.1, 0.1], [rate, rate]]))
     assert metric.totals.observed == pytest.approx([rate, rate])
-    assert metric.adjustments[0].before.observed == pytest.approx([1150 / 14000, 350 / 6000])
-    assert metric.daily_units.tolist() == [[9000, 1000], [14000, 6000]]
+    assert metric.steps[0].before.observed == pytest.approx([1150 / 14000, 350 / 6000])
+    assert metric.timeline.units.tolist() == [[9000, 1000], [14000, 6000]]
     assert (found.phase_units.tolist(), metric.units.tolist()) == (
         [[9000, 1000], [5000, 5000]],
         [14000, 6000],

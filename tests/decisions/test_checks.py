@@ -9,11 +9,14 @@ import numpy as np
 import pytest
 
 import liftwise as lw
-from liftwise.api.typed import parse_split
-from liftwise.decisions.case import Case, Context
+from liftwise.cli.flags import as_flag
+from liftwise.core import grammar
+from liftwise.core.messages import spelled
+from liftwise.decisions.case import Case, Measurement
 from liftwise.decisions.shares import planned_shares
 from liftwise.decisions.split import SplitTest, log_evidence
 from liftwise.inference.comparison import Comparison
+from liftwise.results.findings import Findings
 
 ARMS = ["control", "b"]
 FINAL = lw.Rule(final=True)
@@ -67,8 +70,8 @@ def test_a_sound_split_rarely_alarms_however_often_it_is_checked():
     [([9490, 510], "control=95,b=5"), ([587_654_321, 412_345_679], "control=58.77,b=41.23")],
 )
 def test_the_split_that_the_message_suggests_passes(units, suggested):
-    assert f"--split {suggested} " in warnings(at_units(units, arms=ARMS))["split"]
-    assert "split" not in warnings(at_units(units, arms=ARMS, split=parse_split(suggested)))
+    assert f"--split {suggested}." in spelled(warnings(at_units(units, arms=ARMS))["split"], as_flag)
+    assert "split" not in warnings(at_units(units, arms=ARMS, split=grammar.split(suggested)))
 
 
 def test_planned_traffic_and_units_go_together():
@@ -159,8 +162,10 @@ def without_top_unit(*arms, rule=FINAL):
             [s.mean() for s in samples], [s.std(ddof=1) for s in samples], list(map(len, samples))
         )
 
-    context = Context(without_extremes=totals([np.sort(sample)[:-1] for sample in arms]))
-    return lw.Result(Case(Comparison(totals(arms)), tuple(ARMS), rule, context=context))
+    metric = Measurement(
+        Comparison(totals(arms)), without_extremes=totals([np.sort(sample)[:-1] for sample in arms])
+    )
+    return lw.Result(Findings(Case((metric,), [tuple(ARMS)], rule)))
 
 
 def test_one_huge_order_is_found():
@@ -188,7 +193,7 @@ def test_none_where_many_were_expected_is_not_mostly_prior():
     assert "mostly prior" not in [check.name for check in lw.compare(lw.BinaryTotals([100, 0], 1000)).checks]
 
 
-@pytest.mark.parametrize(("value", "noted"), [(None, False), (1, False), (28, True)])
+@pytest.mark.parametrize(("value", "noted"), [(None, False), (1, False), (0.3, True)])
 def test_a_value_on_revenue_is_noted(value, noted):
     result = lw.compare(lw.RevenueTotals([900, 950], 30, 500), stakes=lw.Stakes(traffic=1e6, value=value))
-    assert any("counted as 28" in check.message for check in result.checks) == noted
+    assert any("counted as 0.3" in check.message for check in result.checks) == noted

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import liftwise as lw
-from liftwise.planning.ending import best_of
+from liftwise.planning.power import best_of
 
 FINAL = lw.Rule(final=True)
 NUMERIC = lw.Baseline(50, sd=30)
@@ -74,7 +74,7 @@ def conversions(plan, rates, looks, runs=3_000):
 @pytest.mark.parametrize(("rate", "lift"), [(0.04, 0.05), (0.01, 1.0), (0.001, 2.0), (0.02, -0.5)])
 def test_a_final_plan_has_its_power(rate, lift, split):
     baseline = lw.Baseline(rate, lower_is_better=lift < 0)
-    plan = lw.plan(baseline, lift=lift, design=lw.Design(split=split), rule=FINAL)
+    plan = lw.plan(baseline, lift=f"{lift:%}", design=lw.Design(split=split), rule=FINAL)
     rates = rate * (1 + lift * (np.arange(len(split)) == 1))
     totals = conversions(plan, rates, looks=1, runs=8_000)[0]
     verdict = lw.compare(totals, split="any", rule=plan.rule, lower_is_better=lift < 0).verdict
@@ -83,7 +83,7 @@ def test_a_final_plan_has_its_power(rate, lift, split):
 
 @pytest.mark.parametrize(("rate", "lift", "arms"), [(0.04, 0.05, 2), (0.04, 0.2, 3), (0.001, 4.0, 2)])
 def test_a_sequential_plan_has_its_power_and_its_length(rate, lift, arms):
-    plan = lw.plan(rate, lift=lift, design=lw.Design(arms=arms))
+    plan = lw.plan(rate, lift=f"{lift:%}", design=lw.Design(arms=arms))
     assert plan.rule == lw.Rule(horizon=plan.units_per_arm)
     totals = conversions(plan, rate * (1 + lift * (np.arange(arms) == 1)), looks=100)
     shipped = np.logical_or.accumulate(
@@ -177,7 +177,7 @@ def test_a_named_split_finds_its_control():
 
 
 def test_a_plan_says_when_the_minimum_of_data_sets_its_size():
-    plan = lw.plan(NUMERIC, lift=2.0)
+    plan = lw.plan(NUMERIC, lift="200%")
     assert 100 < plan.units_per_arm < 120
     assert any("waits for 100 units" in note for note in plan.notes)
     assert not lw.plan(NUMERIC, lift=0.05).short_of_data
@@ -205,7 +205,7 @@ def test_every_goal_gives_a_repeatable_record_with_the_plan_on_its_curve(goal):
 def test_a_plan_draws_itself():
     plan = lw.plan(0.04, lift=0.05)
     assert plan.plot().axes[0].lines
-    assert f"--horizon {plan.units_per_arm}" in plan._repr_html_()
+    assert f"horizon={plan.units_per_arm}" in plan._repr_html_()
 
 
 @pytest.mark.parametrize(
@@ -216,7 +216,7 @@ def test_a_plan_draws_itself():
         (lambda: lw.plan("0.04", lift=0.05), "baseline is '0.04'"),
         (lambda: lw.plan(0.04, lift=math.nan), "lift is nan"),
         (lambda: lw.plan(0.04, lift=0), "no sample can detect"),
-        (lambda: lw.plan(0.5, lift=5), r"between -100% and \+100%"),
+        (lambda: lw.plan(0.5, lift="500%"), r"between -100% and \+100%"),
         (lambda: lw.plan(0.04, lift=-0.05), "say that lower is better"),
         (lambda: lw.plan(lw.Baseline(0.04, lower_is_better=True), lift=0.05), "Give -0.05"),
         (lambda: lw.plan(0.04, lift=0.05, power=80), "0.8 for 80%"),
@@ -234,7 +234,7 @@ def test_a_plan_draws_itself():
         (lambda: lw.plan(0.04, population=10**6, prior_sd=0.01, lift=0.1), "one goal"),
         (lambda: lw.plan(lw.Baseline(0, sd=1), lift=0.1), "baseline is 0"),
         (lambda: lw.Baseline(2, cv=2), "needs buy_rate"),
-        (lambda: lw.Baseline(2, buy_rate=0.1, sd=3), "no use for sd"),
+        (lambda: lw.Baseline(2, buy_rate=0.1, cv=1, sd=3), "no use for sd"),
         (lambda: lw.Baseline(2, buy_rate=1, cv=0), "does not vary"),
         (lambda: lw.Design(arms=1), "from 2 to 200"),
         (lambda: lw.Design(arms=3, split=[9, 1]), "2 shares for 3 arms"),

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import optimize
 
 import liftwise as lw
-from liftwise.decisions.sequential import boundary, tuning
+from liftwise.decisions.boundary import tuning
 from liftwise.inference import comparison
 
 
@@ -52,7 +52,7 @@ def test_tuning_matches_the_published_values(arms, published):
 def test_the_boundary_is_lowest_at_the_horizon(arms, threshold):
     rule, r = lw.Rule(threshold=threshold, horizon=700), best_r(arms, 1 - threshold)
     expected = [plain_boundary(r * share, arms, 1 - threshold) for share in (0.1, 1, 10)]
-    assert boundary(np.array([70, 700, 7000]), arms, rule) == pytest.approx(expected, rel=1e-6)
+    assert rule.boundary.width(np.array([70, 700, 7000]), arms) == pytest.approx(expected, rel=1e-6)
 
 
 @given(st.lists(st.tuples(st.floats(0.05, 0.6), st.integers(1000, 10**7)), min_size=2, max_size=5))

@@ -9,9 +9,8 @@ import pytest
 from scipy import stats
 
 import liftwise as lw
-from liftwise.planning.draws import draw_totals, draw_units
 from liftwise.planning.scenario import Scenario
-from liftwise.planning.simulation import near_a_verdict
+from liftwise.planning.simulation import draw_units, near_a_verdict
 
 FEW = lw.Runs(count=300, looks=20)
 SIZE = lw.Design(units=20_000)
@@ -74,7 +73,7 @@ def test_a_sceptical_prior_tames_naive_peeking():
 def drawn(baseline, units, looks, runs=4_000):
     """One arm's totals at the last look, `runs` times over."""
     so_far = np.broadcast_to(np.linspace(0, units, looks + 1)[1:, None, None].round(), (looks, runs, 1))
-    return draw_totals(baseline, np.full((runs, 1), baseline.mean), so_far, np.random.default_rng(0))[
+    return baseline.population.draw(np.full((runs, 1), baseline.mean), so_far, np.random.default_rng(0))[
         -1, :, 0
     ]
 
@@ -117,7 +116,7 @@ def test_numeric_and_ratio_totals_are_those_of_normal_units(looks):
 def test_the_looks_that_naive_peeking_skips_hold_no_verdict(baseline, split):
     scenario, rng = Scenario(baseline, lw.Design(split=split), lw.Rule(final=True)), np.random.default_rng(0)
     units = draw_units(scenario.design.shares, np.geomspace(1_000, 500_000, 6).round(), 300, rng)
-    totals = draw_totals(baseline, scenario.means(np.zeros(300)), units, rng)
+    totals = baseline.population.draw(scenario.means(np.zeros(300)), units, rng)
     result = lw.compare(totals, split="any", rule=scenario.rule, lower_is_better=baseline.lower_is_better)
     decided, near = result.verdict.action != "inconclusive", near_a_verdict(scenario.case(totals))
     assert decided.any()
@@ -164,7 +163,7 @@ def test_memory_does_not_grow_with_the_runs():
     ("ask", "message"),
     [
         (lambda: lw.simulate(0.04), "say how long"),
-        (lambda: lw.simulate(0.04, lift=-2, design=SIZE), "between -100% and"),
+        (lambda: lw.simulate(0.04, lift="-200%", design=SIZE), "between -100% and"),
         (lambda: lw.simulate(0.04, lift_sd=0.1, design=SIZE), "expected lift too"),
         (lambda: lw.simulate(0.04, design=SIZE, runs=500), r"Runs\(count="),
         (

@@ -7,8 +7,10 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import liftwise as lw
-from liftwise.decisions.case import Case, Context
+from liftwise.decisions.case import Case, Measurement
 from liftwise.inference.comparison import Comparison
+from liftwise.results.findings import Findings
+from liftwise.results.records import full_records
 
 FINAL = lw.Rule(final=True)
 ARMS = ("control", "b", "c")
@@ -24,16 +26,21 @@ def outcome(result):
     return result.verdict.action, result.verdict.arm, result.status.tolist()
 
 
-def with_context(totals, rule=None, **context):
-    arms = ARMS[: totals.shape[-1]]
-    return lw.Result(Case(Comparison(totals), arms, rule or lw.Rule(), context=Context(**context)))
+def measurement(totals, lower_is_better=False, timeline=None, **more):
+    comparison = Comparison(totals, lower_is_better=lower_is_better)
+    return Measurement(comparison, timeline=timeline, timeline_units=timeline and timeline.units, **more)
 
 
-def load_time(means, margin=5, **context):
+def with_context(totals, rule=None, guardrails=(), has_control=True, checks=(), names=(), **more):
+    metrics, arms = (measurement(totals, **more), *guardrails), names or [ARMS[: totals.shape[-1]]]
+    return lw.Result(Findings(Case(metrics, arms, rule or lw.Rule(), has_control=has_control, checks=checks)))
+
+
+def load_time(means, margin=5, **more):
     """A guardrail whose differences have a standard error of 1."""
-    totals = lw.NumericTotals(means, np.sqrt(5000), 10_000)
-    context = Context(name="load", margin=margin, **context)
-    return Case(Comparison(totals, lower_is_better=True), ARMS[: len(means)], context=context)
+    return measurement(
+        lw.NumericTotals(means, np.sqrt(5000), 10_000), True, name="load", margin=margin, **more
+    )
 
 
 @pytest.mark.parametrize(
@@ -111,7 +118,7 @@ def test_the_end_rule_holds_only_near_the_horizon(horizon, action, warned):
 
 
 def test_continuing_mentions_final_in_one_line():
-    assert "--final" in judge([400, 460], rule=None).verdict.advice
+    assert "final=True" in judge([400, 460], rule=None).verdict.advice
     assert judge([400, 460]).verdict.advice is None
 
 
@@ -120,11 +127,11 @@ def test_timed_rows_keep_the_verdict_of_the_horizon():
         [[200, 215], [400, 460], [600, 630], [800, 800]], np.outer([1, 2, 3, 4], [5000] * 2)
     )
     result = with_context(days[-1], lw.Rule(horizon=8000), timeline=days)
-    assert result.daily_actions.tolist() == ["continue", "ship", "ship", "ship"]
+    assert result._found.daily_actions.tolist() == ["continue", "ship", "ship", "ship"]
     assert result.prob_best == pytest.approx([0.5, 0.5])
     assert "as it stood on the day it got there" in result.checks[-1].message
     final = with_context(days[-1], FINAL, timeline=days)
-    assert final.daily_actions.tolist() == ["continue", "continue", "continue", "inconclusive"]
+    assert final._found.daily_actions.tolist() == ["continue", "continue", "continue", "inconclusive"]
 
 
 def test_each_test_of_a_timed_batch_has_its_own_horizon_day():
@@ -133,7 +140,7 @@ def test_each_test_of_a_timed_batch_has_its_own_horizon_day():
     days = lw.BinaryTotals(conversions, units)
     result = with_context(days[-1], lw.Rule(horizon=10_000), timeline=days)
     assert result.verdict.action.tolist() == ["ship", "keep_control"]
-    assert result[0].daily_actions.tolist() == ["continue", "ship", "ship"]
+    assert result._found.daily_actions[:, 0].tolist() == ["continue", "ship", "ship"]
 
 
 @given(st.integers(0, 10**6), st.sampled_from([None, 0.004]), st.booleans())
@@ -166,7 +173,10 @@ def test_beating_a_baseline_that_is_no_control_is_not_enough():
 
 
 def test_a_failed_check_of_the_data_spoils_its_own_test():
-    checks = [(), (lw.Check("units in several arms", "fail", "Some 24% of units are in two arms. Fix it."),)]
+    checks = [
+        (),
+        (lw.Check.failure("units in several arms", "some 24% of units are in two arms.", "Fix it."),),
+    ]
     result = with_context(lw.BinaryTotals([[400, 560]] * 2, 10_000), checks=checks)
     assert result.verdict.action.tolist() == ["ship", "invalid"]
     assert outcome(result[1]) == ("invalid", None, ["undecided"] * 2)
@@ -197,7 +207,7 @@ def test_each_test_may_name_its_own_arms():
 def test_guardrails(slower_by, final, action, state):
     guardrail = load_time([900, 900 + slower_by])
     result = with_context(lw.BinaryTotals([400, 560], 10_000), lw.Rule(final=final), guardrails=(guardrail,))
-    (record,) = result.records(metrics=[result, lw.Result(guardrail)])
+    (record,) = full_records(result._found, (), charts=False)
     assert result.verdict.action == action
     assert (record["metrics"][1]["role"], record["metrics"][1]["arms"][1]["guardrail"]) == (
         "guardrail",
@@ -210,7 +220,7 @@ def test_a_guardrail_that_should_stay_high_is_harmed_by_a_fall():
     z = stats.norm.ppf(0.95)
     for fall, action in (5 + z + 0.05, "keep_control"), (5 + z - 0.05, "ship"), (-20, "ship"):
         totals = lw.NumericTotals([900, 900 - fall], np.sqrt(5000), 10_000)
-        guardrail = Case(Comparison(totals), ARMS[:2], context=Context(name="pages", margin=5))
+        guardrail = measurement(totals, name="pages", margin=5)
         result = with_context(lw.BinaryTotals([400, 560], 10_000), FINAL, guardrails=(guardrail,))
         assert result.verdict.action == action
 
@@ -234,5 +244,5 @@ def test_harm_ends_a_test_before_its_main_metric_can():
 def test_a_guardrail_too_rare_to_measure_can_still_be_cleared(crashes, margin, action):
     # With 25 imagined crashes an arm, the radius is 3.04 × √50 / 10,000 = 0.00215.
     comparison = Comparison(lw.BinaryTotals([0, crashes], 10_000), lower_is_better=True)
-    guardrail = Case(comparison, ARMS[:2], context=Context(name="crashed", margin=margin))
+    guardrail = Measurement(comparison, name="crashed", margin=margin)
     assert with_context(lw.BinaryTotals([400, 560], 10_000), guardrails=(guardrail,)).verdict.action == action

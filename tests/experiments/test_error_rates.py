@@ -5,7 +5,8 @@ from datetime import date, timedelta
 import numpy as np
 import pytest
 
-from liftwise.decisions.case import Case
+import liftwise as lw
+from liftwise.decisions.case import Case, Measurement
 from liftwise.decisions.drift import check_drift
 from liftwise.decisions.timing import decide
 from liftwise.experiments.allocation import chances, thompson_shares
@@ -30,7 +31,14 @@ def run_daily(lifts, *, baselines=FALLING, adaptive=True, stratified=True, runs=
         converted[:, day] = rng.binomial(arrivals, rates)
         regret += arrivals @ (rates.max() - rates)
         sample = Sample(units[:, : day + 1], Moments.constant(converted[:, : day + 1], 1))
-        case = Case(Comparison((sample if stratified else sample.unstratified()).to_binary()), arms)
+        case = Case(
+            (
+                Measurement(
+                    Comparison(lw.BinaryTotals(*(sample if stratified else sample.unstratified()).counted()))
+                ),
+            ),
+            [arms],
+        )
         named = np.where(named < 0, decide(case).choice, named)
         if adaptive:
             shares = thompson_shares(chances(case), shares, 0.05)

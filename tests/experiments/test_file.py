@@ -66,7 +66,10 @@ MISTAKES = [
     (swap('time = "at"', ""), "events.time is missing"),
     (swap('unit = "user_id"', "unit = 5"), "exposures.unit should be a string"),
     (swap("[events]", "read.seperator = ';'\n[events]"), "exposures.read.seperator .* separator"),
-    (swap("[events]", "read.separator = ';;'\n[events]"), "exposures.read: `separator` is .* Give one character"),
+    (
+        swap("[events]", "read.separator = ';;'\n[events]"),
+        "exposures.read: `separator` is .* Give one character",
+    ),
     (swap("[events]", "test = 't'\n[events]"), "leave out `test`"),
     (swap('"exposures.csv"', '"select * from t"'), r"exposures.source: .*\[connection\]"),
     (swap('kind = "binary"', 'kind = "rate"'), r"metrics\[1\].kind is 'rate'"),

@@ -84,7 +84,7 @@ def test_a_version_that_is_yet_to_start_points_to_the_one_before(tmp_path):
     planned.revise(note="Next", start=datetime(2999, 3, 8, tzinfo=UTC))
     banner = " ".join(str(planned.analyze()).split("\n\n")[0].split())
     assert "Version 3 counts units from 2999-03-08, and has none yet" in banner
-    assert "--version 2" in banner
+    assert "version=2" in banner
     assert "none yet" not in str(planned.analyze(2))
 
 

@@ -134,7 +134,7 @@ def test_times_read_back(walls, day, clock, offset, zone, form, declared):
         found = column(cells, form, "timestamp", zone, day_first=day_first if declared else None)
     except lw.InputError as error:
         assert not declared
-        assert re.search("day_first=True|years with four digits", str(error))  # noqa: PT017
+        assert re.search("day_first|years with four digits", str(error))  # noqa: PT017
     else:
         assert all(time in instants(wall, meant_in) for time, wall in zip(found, walls, strict=True))
 

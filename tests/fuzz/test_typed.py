@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from support.fuzzing import AMOUNTS, COUNTS, LOCALES, PLAIN, fuzz, garbled
 
 import liftwise as lw
-from liftwise.api.typed import parse_priors, parse_split, parse_totals
+from liftwise.api.typed import parse_priors, parse_totals
+from liftwise.core.grammar import split as parse_split
 from liftwise.core.periods import parse_period
 
 NAMES = st.sampled_from(

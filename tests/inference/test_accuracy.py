@@ -92,7 +92,7 @@ def test_contrasts_agree_with_mpmath(build):
 
 def assert_ends_are_quantiles(result, cdf):
     """The true quantile lies within a millionth of the central 68% width of each end."""
-    central = lw.compare(result.case.totals, prior=result.case.comparison.prior, level=0.68)
+    central = lw.compare(result.totals, prior=result._metric.comparison.prior, level=0.68)
     tail = (1 - result.level) / 2
     for name in "diff", "lift":
         low, middle, high = (getattr(result, name + end)[1] for end in ("_low", "", "_high"))

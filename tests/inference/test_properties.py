@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import liftwise as lw
-from liftwise.results.findings import POSTERIOR_FIELDS
+from liftwise.inference.comparison import Comparison
+from liftwise.results.fields import POSTERIOR_FIELDS
 
 UNITLESS = ("prob_best", "chance_to_beat", "lift", "lift_low", "lift_high", "lift_mean")
 
@@ -146,7 +147,7 @@ def test_a_normal_prior_weights_by_precision():
     ],
 )
 def test_a_charts_density_holds_nearly_all_the_mass(totals):
-    values, heights = lw.compare(totals).case.comparison.density(400)
+    values, heights = Comparison(totals).density(400)
     assert np.trapezoid(heights, values) == pytest.approx([0.999, 0.999], abs=1e-4)
 
 

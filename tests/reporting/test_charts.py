@@ -1,4 +1,3 @@
-import copy
 import io
 from concurrent.futures import ThreadPoolExecutor
 from xml.etree import ElementTree
@@ -53,15 +52,6 @@ def test_by_default_every_chart_that_applies_is_drawn(winner, analysis):
     assert len(winner.plot().axes) == 3
     assert len(analysis.plot().axes) == 6
     assert {"UK", "日本", "spend: lift by country"} <= set(labels(analysis.plot("segments", metric="spend")))
-
-
-def test_versions_are_marked_and_no_line_crosses_them(analysis):
-    record = copy.deepcopy(analysis.records()[0])
-    for at, day in enumerate(record["metrics"][0]["timeline"]):
-        day["version"] = 1 if at < 4 else 2
-    figure = charts.plot(record, "best_over_time")
-    assert {"v1", "v2", "1 Mar"} <= set(labels(figure))
-    assert [len(line.get_xdata()) for line in figure.axes[0].lines[:4]] == [4, 6, 4, 6]
 
 
 def test_the_plan_is_marked_on_its_curve():

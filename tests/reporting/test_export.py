@@ -57,10 +57,10 @@ def test_csv_has_a_row_for_each_arm_of_each_metric(analysis):
 )
 def test_csv_text_is_never_a_formula(winner, name, cell):
     record = winner.records()[0] | {"name": name}
-    assert [row["test"] for row in table(to_csv([record]))] == [cell, cell]
+    assert [row["test"] for row in table(to_csv([record], ["mean"]))] == [cell, cell]
 
 
 def test_a_test_without_figures_keeps_its_row(winner):
     verdict = {"action": "invalid", "arm": None, "reason": "One arm."}
-    [row] = table(to_csv([winner.records()[0] | {"name": "t", "metrics": [], "verdict": verdict}]))
+    [row] = table(to_csv([winner.records()[0] | {"name": "t", "metrics": [], "verdict": verdict}], ["mean"]))
     assert (row["test"], row["verdict"], row["reason"], row["units"]) == ("t", "invalid", "One arm.", "")

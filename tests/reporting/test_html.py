@@ -60,7 +60,7 @@ def test_the_same_result_gives_the_same_file(analysis):
     ],
 )
 def test_awkward_totals_make_a_report_with_no_stray_value(totals):
-    text = lw.compare(totals, split="any", stakes=lw.Stakes(traffic=1e6, value=2)).to_html()
+    text = lw.compare(totals, split="any", stakes=lw.Stakes(traffic=1e6, value=0.5)).to_html()
     assert "Metrics" in headings(text)
     assert not re.search(r"nan\b|\binf\b|None", text)
 

@@ -17,7 +17,7 @@ def rows(text, start):
 def test_the_verdict_and_the_money_come_before_any_table(winner):
     opening = to_text(winner.records()).split("\n\n")[0]
     assert opening.startswith("Ship b\n")
-    assert "\nIt is worth about £1,000,000 a year" in opening
+    assert "\nShip b: it is worth about £1,000,000 a year" in opening
     assert winner.verdict.money.startswith("Ship b: it is worth")
 
 

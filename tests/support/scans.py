@@ -1,10 +1,14 @@
 """Short ways to scan a few rows."""
 
+from datetime import UTC, datetime
+from types import SimpleNamespace
+
 import pytest
 
 import liftwise as lw
-from liftwise.scan.scan import scan
+from liftwise.scan.fetch import fetch
 from liftwise.scan.study import Rows, Study
+from liftwise.scan.tally import Scan
 
 
 @pytest.fixture
@@ -16,6 +20,26 @@ def csv(tmp_path):
         return tmp_path / name
 
     return write
+
+
+def scan(study):
+    """Each test on its own, with its arms by name."""
+    found = Scan(fetch(study, datetime.now(UTC)))
+    return [_alone(found, test) for test in range(len(found.names))]
+
+
+def _alone(found, test):
+    taken = found.take(test, range(len(found.arms[test])))
+    return SimpleNamespace(
+        name=found.names[test],
+        arms=found.arms[test],
+        units=taken.units.sum(axis=0),
+        metrics=taken.metrics,
+        checks=tuple(found.checks[test]),
+        segments={by: labels for by, (labels,) in taken.segments.items()},
+        days=found.days[test],
+        arrivals=found.arrivals(test),
+    )
 
 
 def tally(source, *metrics, by=(), scope=None, events=None, visitors=None, **columns):

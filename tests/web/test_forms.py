@@ -25,7 +25,7 @@ def text(address):
     ("address", "words"),
     [
         (
-            f"{TWO}&final=1&tolerance=0.05%25&level=80%25&lower_is_better=1&traffic=1,000,000&value=28",
+            f"{TWO}&final=1&tolerance=0.05pp&level=80%25&lower_is_better=1&traffic=1,000,000&value=28",
             "control=381/4717 b=328/4733 --final --tolerance .0005 --level .8 --lower-is-better "
             "--traffic 1e6 --value 28",
         ),

@@ -116,7 +116,7 @@ def test_an_analysis_that_nobody_waits_for_is_stopped(monkeypatch):
     async def gone(_):
         return True
 
-    def long_scan(study, progress):
+    def long_scan(study, now, progress):
         try:
             progress(0.5)
         except ClientDisconnect:
@@ -124,7 +124,7 @@ def test_an_analysis_that_nobody_waits_for_is_stopped(monkeypatch):
             raise
 
     monkeypatch.setattr(Request, "is_disconnected", gone)
-    monkeypatch.setattr("liftwise.scan.scan.scan", long_scan)
+    monkeypatch.setattr("liftwise.api.analyze.fetch", long_scan)
     client().post("/api/analyze", files=FILES, data=FIELDS)
     assert [path.exists() for path in stopped] == [False]
 

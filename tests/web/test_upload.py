@@ -73,7 +73,7 @@ def test_rows_of_totals_take_a_second_column():
         ({"control": "z"}, "control", '"z"'),
         ({"margin-purchased": "x"}, "margin-purchased", "Give a number"),
         ({"encoding": "klingon"}, "encoding", "Give an encoding"),
-        ({"header_row": "1.5"}, "header_row", "whole number"),
+        ({"header_row": "1.5"}, "header_row", "counted from 1"),
     ],
 )
 def test_a_bad_field_gets_a_message_beside_it(fields, field, says):

@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import fields, replace
+from datetime import UTC, datetime
 from typing import Any, TypedDict, Unpack
 
-from liftwise.api.batches import Terms, arrange, batches
+from liftwise.api.batches import StudyTerms, batches
 from liftwise.core.errors import InputError
 from liftwise.decisions.rule import Rule, Stakes
 from liftwise.decisions.shares import Split
 from liftwise.metrics.metric import Metric
 from liftwise.results.analysis import Analyses, Analysis
+from liftwise.scan.fetch import fetch
 from liftwise.scan.study import Events, Rows, Scope, Study, Visitors
+from liftwise.scan.tally import Scan
 from liftwise.sources import Progress, Source
 
 
@@ -78,15 +81,13 @@ def _analyze(source: Source, metrics: Sequence[Metric], given: Options, **column
 
 def run(study: Study, *, name: str | None = None, progress: Progress | None = None, **terms: Any) -> Analyses:
     """Scan a study, and judge each test in it on the given `Terms`. `name` is for a study of one test."""
-    from liftwise.scan.scan import scan
-
-    judging = Terms(**terms)
+    judging, shown = StudyTerms(**terms), study.timeline
     judging.deciding(study.metrics)  # refused now, not after a long scan
     if (planned_arms := getattr(judging.split, "keys", None)) and not study.scope.arms:
         # A planned arm with no rows must be there to fail the split check.
         study = replace(study, scope=replace(study.scope, arms=tuple(map(str, planned_arms()))))
-    tallies = scan(study, progress=progress)
-    if name is not None:
-        tallies = [replace(tally, name=name) for tally in tallies]
-    tests = arrange(tallies, study, judging)
-    return Analyses([tally.name for tally in tallies], batches(tests, study.metrics, judging))
+    if judging.rule and judging.rule.horizon:  # its verdict is that of the day it was reached
+        study = replace(study, timeline=True)
+    scan = Scan(fetch(study, datetime.now(UTC), progress))
+    scan.names = scan.names if name is None else [name]
+    return Analyses(scan.names, batches(scan, study, judging, timeline_shown=shown))

@@ -2,28 +2,52 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from string import ascii_uppercase
-from types import UnionType
 
 import numpy as np
 
+from liftwise.core import grammar
 from liftwise.core.errors import InputError
+from liftwise.core.messages import Option
+from liftwise.core.options import option
+from liftwise.core.validation import expect, require_flag, require_probability
 from liftwise.core.wording import listed, quoted
-from liftwise.decisions.case import Case, Context
-from liftwise.decisions.rule import Rule, Stakes, require_probability
+from liftwise.decisions.case import Case, Measurement
+from liftwise.decisions.rule import Rule, Stakes
 from liftwise.decisions.shares import Split, planned_shares
 from liftwise.inference.joint_comparison import comparison_of
 from liftwise.inference.priors import ArmPrior, LiftPrior, Prior
 from liftwise.inference.totals import MAX_ARMS, Totals
+from liftwise.metrics import KINDS
+from liftwise.results.findings import Findings
 from liftwise.results.result import Result
 
 CONTROL_NAMES = ("control", "ctrl", "original", "baseline", "a")
 
 Priors = ArmPrior | LiftPrior | Mapping[str, ArmPrior | None] | Sequence[ArmPrior | None] | None
 
-_FLAG = bool | np.bool_
 _DEFAULT_RULE = Rule()
-_NAMED_CONTROL, _ASSUMED_CONTROL = Context(), Context(assumed_control=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Terms:
+    """How a test is judged, whether from totals or from rows."""
+
+    control: str | None = option(
+        "Control", "The arm that lifts are measured against. By default, by its name."
+    )
+    split: Split = option(
+        "Planned split",
+        "The planned shares, as in control=90,b=10 (equal by default), or any to skip the split check.",
+        grammar.split,
+    )
+    level: float = option("Interval level", "Of the credible intervals.", grammar.fraction, 0.9)
+    rule: Rule | None = None
+    stakes: Stakes | None = None
+
+    def __post_init__(self) -> None:
+        check_terms(self.rule, self.stakes, self.level)
 
 
 def compare(
@@ -48,10 +72,9 @@ def compare(
     >>> compare(BinaryTotals(conversions=[400, 520], units=[10_000, 10_000])).verdict.action
     'ship'
     """
-    expect("totals", totals, Totals, "BinaryTotals, NumericTotals, RevenueTotals or RatioTotals")
-    expect("lower_is_better", lower_is_better, _FLAG, "True or False")
-    check_terms(rule, stakes)
-    check_level(level)
+    expect("totals", totals, Totals, "totals of some kind, such as BinaryTotals")
+    require_flag("lower_is_better", lower_is_better)
+    check_terms(rule, stakes, level)
     names = _arm_names(arms, totals)
     totals.validate(names)
     found = find_control(names, control)
@@ -67,24 +90,23 @@ def compare(
     shares = planned_shares(split, names)
     if shares is not None and shares.ndim > 1:
         raise InputError("totals have no phases, so give one split: each arm's planned share.")
-    context = _ASSUMED_CONTROL if found is None else _NAMED_CONTROL
-    return Result(Case(comparison, names, rule or _DEFAULT_RULE, stakes, shares, context))
+    if stakes and (stakes.value or 1) > 1 and KINDS[totals.kind].is_money:
+        complaint = (
+            f"the metric is money already, but the stakes give a value of {stakes.value:g}. Leave out "
+        )
+        raise InputError(complaint, Option("value"), ", or give a profit margin below 1.", field="value")
+    metrics = (Measurement(comparison, stakes),)
+    return Result(
+        Findings(Case(metrics, [names], rule or _DEFAULT_RULE, shares, assumed_control=found is None))
+    )
 
 
-def expect(name: str, value: object, kind: type | UnionType, wanted: str) -> None:
-    if not isinstance(value, kind):
-        raise InputError(f"{name} must be {wanted}; got {value!r:.60}.")
-
-
-def check_terms(rule: Rule | None, stakes: Stakes | None) -> None:
+def check_terms(rule: Rule | None, stakes: Stakes | None, level: float = 0.9) -> None:
+    require_probability("level", level, 0)
     if rule is not None:
         expect("rule", rule, Rule, "a Rule, such as Rule(final=True)")
     if stakes is not None:
         expect("stakes", stakes, Stakes, "Stakes, such as Stakes(traffic=1_000_000, value=28)")
-
-
-def check_level(level: float) -> None:
-    require_probability("level", level, 0)
 
 
 def default_name(position: int) -> str:
@@ -123,7 +145,9 @@ def find_control(arms: Sequence[str], control: str | int | None = None) -> int |
         return arms.index(str(control))
     if isinstance(control, int | np.integer) and 0 <= control < len(arms):
         return int(control)
-    raise InputError(f"the control is given as {quoted(str(control))}, but the arms are {listed(arms)}.")
+    raise InputError(
+        f"the control is given as {quoted(str(control))}, but the arms are {listed(arms)}.", field="control"
+    )
 
 
 def prior_by_arm(prior: Priors, arms: Sequence[str]) -> Prior:

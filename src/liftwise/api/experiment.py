@@ -175,9 +175,9 @@ class Experiment(Assigner):
         floor = checked_floor(floor, len(live_arms(version.split)))
         analysis = self.analyze(progress=progress)
         if failed := [check.message for check in analysis.checks if check.status == "fail"]:
-            raise InputError(f"the test is invalid, so no traffic is moved. {failed[0]}")
+            raise InputError("the test is invalid, so no traffic is moved. ", failed[0])
         begun = sum(phase.start <= datetime.now(UTC) for phase in version.phases)
-        allocation = propose(analysis.primary.case, version.splits[begun], floor)
+        allocation = propose(analysis.case, version.splits[begun], floor)
         if apply:
             percents = {arm: round(100 * share, 2) for arm, share in allocation.split.items()}
             self.add_phase(percents, start=start, note="Thompson sampling")

@@ -8,21 +8,22 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from liftwise.api.compare import check_terms, expect, find_control
+from liftwise.api.compare import check_terms, find_control
 from liftwise.core.errors import InputError
-from liftwise.decisions.rule import Rule, Stakes, require_probability
-from liftwise.planning import sizing as planning
+from liftwise.core.validation import expect, require_probability
+from liftwise.decisions.rule import Rule, Stakes
+from liftwise.planning import sizing
 from liftwise.planning.scenario import Baseline, Design, Scenario
 from liftwise.planning.sizing import Sizing
-from liftwise.reporting import export, terminal
-from liftwise.reporting import plans as planning_wording
+from liftwise.reporting import export, plans, terminal
 from liftwise.reporting.blocks import Banner, Block, Text
+from liftwise.results.records import rule_record
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Forecast(ABC):
+class Prospect(ABC):
     """An answer about a test that has yet to run. It prints itself, in a terminal or a notebook."""
 
     @abstractmethod
@@ -57,7 +58,7 @@ def _plain(record: dict[str, Any]) -> dict[str, Any]:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Plan(Forecast, Sizing):
+class Plan(Prospect, Sizing):
     """A test's size and prospects. Judge the test by `rule`, which carries the horizon."""
 
     scenario: Scenario
@@ -76,35 +77,35 @@ class Plan(Forecast, Sizing):
 
     @property
     def summary(self) -> str:
-        return planning_wording.summary(self.scenario, self)
+        return plans.summary(self.scenario, self)
 
     @property
     def notes(self) -> list[str]:
-        return list(planning_wording.notes(self.scenario, self))
+        return list(plans.notes(self.scenario, self))
 
     def _figures(self) -> dict[str, Any]:
         names = ["summary", "notes", "units_per_arm", "total_units", "units_by_arm", "days"]
         return {
             **{name: getattr(self, name) for name in names + [field.name for field in fields(Sizing)]},
             **describe(replace(self.scenario, rule=self.rule)),
-            "curve": planning_wording.curve(self.scenario, self),
+            "curve": plans.curve(self.scenario, self),
         }
 
     def blocks(self) -> list[Block]:
-        headline = planning_wording.headline(self.scenario, self)
+        headline = plans.headline(self.scenario, self)
         return [Banner(headline, [self.summary]), *map(Text, self.notes)]
 
     def plot(self) -> "Figure":
         """How the plan's goal varies with the size of the test."""
         from liftwise.reporting.charts import plan_curve
 
-        return plan_curve(planning_wording.curve(self.scenario, self))
+        return plan_curve(plans.curve(self.scenario, self))
 
 
 def plan(
     baseline: float | Baseline,
     *,
-    lift: float | None = None,
+    lift: float | str | None = None,
     lift_sd: float | None = None,
     power: float | None = None,
     population: float | None = None,
@@ -133,17 +134,17 @@ def plan(
             raise InputError("a plan for profit needs both the population and prior_sd.")
         if any(other is not None for other in (lift, lift_sd, power, scenario.units, scenario.tolerance)):
             raise InputError("a plan for profit takes no lift, power, tolerance or size. Give one goal.")
-        sizing = planning.for_profit(scenario, population, prior_sd)
+        found = sizing.for_profit(scenario, population, prior_sd)
     elif lift is None and lift_sd is None and scenario.tolerance is not None:
-        sizing = planning.for_tolerance(scenario, power)
+        found = sizing.for_tolerance(scenario, power)
     elif lift is None and scenario.units is None:
         raise InputError(
             "say what to plan for: a lift, a tolerance, a population with prior_sd, or the days or units "
             "that you have."
         )
     else:
-        sizing = planning.for_lift(scenario, lift, lift_sd, power)
-    return Plan(scenario=scenario, **vars(sizing))
+        found = sizing.for_lift(scenario, lift, lift_sd, power)
+    return Plan(scenario=scenario, **vars(found))
 
 
 def scenario_of(
@@ -168,11 +169,6 @@ def describe(scenario: Scenario) -> dict[str, Any]:
         "kind": scenario.baseline.kind,
         "baseline": asdict(scenario.baseline),
         "split": scenario.design.shares.tolist(),
-        "daily_units": scenario.daily_units,
-        "rule": {
-            "mode": "final" if rule.final else "sequential",
-            "threshold": rule.threshold,
-            "tolerance": scenario.tolerance,
-            "horizon": rule.horizon,
-        },
+        "daily_units": scenario.daily_units and float(scenario.daily_units),
+        "rule": rule_record(rule, at_end=rule.final, tolerance=scenario.tolerance),
     }

@@ -5,21 +5,22 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from liftwise.api.compare import Priors, default_name, expect, prior_by_arm
-from liftwise.api.plan import Forecast, describe, plan, scenario_of
+from liftwise.api.compare import Priors, default_name, prior_by_arm
+from liftwise.api.plan import Prospect, describe, plan, scenario_of
 from liftwise.core.errors import InputError
-from liftwise.core.formats import amount, count, money, number, percent
+from liftwise.core.formats import count, money, number, percent
+from liftwise.core.validation import expect
 from liftwise.decisions.rule import Rule, Stakes
 from liftwise.planning.scenario import Baseline, Design
 from liftwise.planning.simulation import Performance, Runs, Simulator
-from liftwise.reporting import plans as planning_wording
+from liftwise.reporting import plans
 from liftwise.reporting.blocks import Banner, Block, Column, Table, Text
 
 Row = tuple[str, str, Callable[[float], str]]  # a label, the figure's name, and how to write it
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Simulation(Forecast, Performance):
+class Simulation(Prospect, Performance):
     """The rule's performance. `naive` applies the rule for the end at every look of the same tests."""
 
     naive: Performance
@@ -44,7 +45,7 @@ class Simulation(Forecast, Performance):
         ending = f"with a horizon of {count(rule.horizon)}" if rule.horizon else "with no horizon"
         setting = (
             f"{count(simulator.runs.count)} simulated tests of up to "
-            f"{planning_wording.size(scenario, simulator.units)}, with {count(simulator.looks)} "
+            f"{plans.size(scenario, simulator.units)}, with {count(simulator.looks)} "
             f"look{'s' * (simulator.looks > 1)}. Your rule "
             + ("decides only at the last." if rule.final else f"is sequential, {ending}.")
         )
@@ -61,7 +62,7 @@ class Simulation(Forecast, Performance):
         notes = [
             "Naive peeking applies the rule for a test's end at every look. "
             f"Shares are good to about ±{margin} pp.",
-            *planning_wording.assumptions(scenario, simulator.lift),
+            *plans.assumptions(scenario, simulator.lift),
         ]
         return [*blocks, Text(" ".join(notes), quiet=True)]
 
@@ -83,7 +84,7 @@ class Simulation(Forecast, Performance):
             ("No verdict", "undecided", _share),
             ("Average units an arm", "average_units", count),
             ("Average days", "average_days", number),
-            ("Realised loss", "realised_loss", lambda loss: amount(loss, scenario.baseline.kind)),
+            ("Realised loss", "realised_loss", scenario.kind.amount),
             ("Realised cost a year", "realised_cost", lambda cost: money(cost, currency)),
         ]
 
@@ -103,7 +104,7 @@ def _share(value: float) -> str:
 def simulate(
     baseline: float | Baseline,
     *,
-    lift: float | None = None,
+    lift: float | str | None = None,
     lift_sd: float | None = None,
     design: Design | None = None,
     rule: Rule | None = None,
@@ -123,15 +124,14 @@ def simulate(
     """
     expect("runs", runs, Runs | None, "Runs, such as Runs(count=10_000, looks=100)")
     scenario = scenario_of(baseline, design, rule, stakes)
-    if lift is not None or lift_sd is not None:
-        scenario.require_lift(lift, lift_sd)
+    change = None if lift is None and lift_sd is None else scenario.checked_lift(lift, lift_sd)
     if (units := scenario.units) is None:
-        if scenario.tolerance is None and not (lift and scenario.baseline.sign * lift > 0):
+        if scenario.tolerance is None and not (change and scenario.baseline.sign * change > 0):
             raise InputError("say how long the tests run: give the units an arm, the days, or a horizon.")
         units = plan(
             baseline, lift=lift, lift_sd=lift_sd, design=design, rule=rule, stakes=stakes
         ).units_per_arm
     prior = prior_by_arm(prior, [default_name(arm) for arm in range(scenario.arms)])
-    simulator = Simulator(scenario, units, runs or Runs(), lift=lift, lift_sd=lift_sd, prior=prior)
+    simulator = Simulator(scenario, units, runs or Runs(), lift=change, lift_sd=lift_sd, prior=prior)
     own, naive = simulator.run(progress or (lambda fraction: None))
     return Simulation(**vars(own), naive=naive, simulator=simulator)

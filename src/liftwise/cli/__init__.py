@@ -10,7 +10,9 @@ from importlib import import_module
 
 from cyclopts import App, CycloptsError, Parameter
 
-from liftwise.core.errors import LiftwiseError
+from liftwise.cli.flags import as_flag
+from liftwise.core.errors import LiftwiseError, redacted
+from liftwise.core.messages import Spelling, spelled
 from liftwise.reporting.blocks import visible
 
 BAD_INPUT = 2
@@ -66,9 +68,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
             _app(command)(words)
         sys.stdout.flush()
     except CycloptsError as error:
-        return _stop(f"{error}\nSee liftwise {f'{command} ' if command else ''}--help.", BAD_INPUT)
+        return _stop(
+            f"{redacted(str(error))}\nSee liftwise {f'{command} ' if command else ''}--help.", BAD_INPUT
+        )
     except LiftwiseError as error:
-        return _stop(str(error), BAD_INPUT)
+        return _stop(spelled(error.message, _spelling(words)), BAD_INPUT)
     except KeyboardInterrupt:
         return _stop("interrupted.", INTERRUPTED)
     except BrokenPipeError:
@@ -86,6 +90,11 @@ def _load(command: str) -> None:
     gc.freeze()
     gc.enable()
     atexit.register(gc.freeze)  # or Python searches them all for garbage as it exits
+
+
+def _spelling(words: Sequence[str]) -> Spelling:
+    """An experiment file describes its own data, so beside one the cure is seldom a flag."""
+    return str if any(word.lower().endswith(".toml") for word in words) else as_flag
 
 
 def _stop(message: str, status: int) -> int:

@@ -1,32 +1,34 @@
 """`liftwise analyze`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from typing import Annotated, Any
 
-from cyclopts import Group, Parameter
+from cyclopts import Parameter
 
 from liftwise.api.analyze import run
-from liftwise.api.batches import Terms
+from liftwise.api.batches import StudyTerms
 from liftwise.cli.data_options import ColumnOptions, EventOptions, MetricOptions, ReadingOptions, study_of
-from liftwise.cli.options import ArmOptions, RuleOptions, StakesOptions
+from liftwise.cli.flags import Flags, flag, flags
+from liftwise.cli.options import ArmOptions, RuleOptions, StakesOptions, priors, stakes_of
 from liftwise.cli.output import Output, progress_bar
 from liftwise.core.errors import InputError
 from liftwise.scan.study import Study
 
+_BESIDE_A_FILE = ("by", "primary")
 
-@Parameter(name="*", group=Group("Other", sort_key=5))
-@dataclass(frozen=True, kw_only=True)
-class OtherOptions:
+
+@flags("Other", 5)
+class OtherOptions(Flags):
     version: int | None = None
     "An earlier version of an experiment file, as it stood."
-    show_sql: Annotated[bool, Parameter(show_default=False)] = False
+    show_sql: bool = False
     "Print the query instead of running it."
     dialect: str | None = None
     "For --show-sql, such as bigquery or snowflake."
 
     def print_sql(self, study: Study) -> None:
-        from liftwise.scan.scan import show_sql
+        from liftwise.scan.fetch import show_sql
 
         print(show_sql(study, self.dialect))
 
@@ -60,7 +62,7 @@ def analyze(
         raise InputError("--dialect is for --show-sql.")
     terms: dict[str, Any] = {}
     if len(data) == 1 and data[0].lower().endswith(".toml"):
-        _refuse_beside_file(replace(columns, by=()), replace(metrics, primary=None), log, reading)
+        _refuse_beside_file(columns, metrics, log, reading)
         study, terms = _experiment(data[0], other.version, columns.by, metrics.primary)
     elif other.version is not None:
         raise InputError("--version is for an experiment file, such as checkout.toml.")
@@ -70,17 +72,15 @@ def analyze(
     if other.show_sql:
         return other.print_sql(study)
     typed = {
-        "control": arms.control,
-        "split": arms.planned_split(),
-        "level": arms.level,
+        **arms.typed(),
         "primary": metrics.primary,
         "rule": rule.build(terms.get("rule")),
-        "stakes": stakes.build(terms.get("stakes")),
+        "stakes": stakes_of(stakes, terms.get("stakes")),
     }
     terms |= {name: value for name, value in typed.items() if value is not None}
     with progress_bar("Scanning") as progress:
         analyses = run(study, progress=progress, **terms)
-    return output.show(analyses.records)
+    return output.show(analyses)
 
 
 def _experiment(
@@ -100,8 +100,8 @@ def _experiment(
 
 
 def _with_primary_set(study: Study, primary: str | None, arms: ArmOptions) -> Study:
-    first = Terms(primary=primary).deciding(study.metrics)
-    prior: Any = arms.priors() or first.prior
+    first = StudyTerms(primary=primary).deciding(study.metrics)
+    prior: Any = priors(arms.prior) or first.prior
     typed = replace(first, lower_is_better=arms.lower_is_better or first.lower_is_better, prior=prior)
     return replace(study, metrics=[typed if metric is first else metric for metric in study.metrics])
 
@@ -109,10 +109,8 @@ def _with_primary_set(study: Study, primary: str | None, arms: ArmOptions) -> St
 def _refuse_beside_file(*groups: Any) -> None:
     for group in groups:
         for field in fields(group):
-            if (value := getattr(group, field.name)) != field.default:
-                flag = (
-                    value[0].split("=")[0] if field.name == "named" else f"--{field.name.replace('_', '-')}"
-                )
+            if (value := getattr(group, field.name)) != field.default and field.name not in _BESIDE_A_FILE:
+                name = value[0].split("=")[0] if field.name == "named" else flag(field.name)
                 raise InputError(
-                    f"{flag} describes the data, and an experiment file does that for itself. Leave it out."
+                    f"{name} describes the data, and an experiment file does that for itself. Leave it out."
                 )

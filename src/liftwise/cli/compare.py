@@ -2,7 +2,7 @@
 
 from liftwise.api.compare import compare as compare_totals
 from liftwise.api.typed import parse_totals
-from liftwise.cli.options import ArmOptions, RuleOptions, StakesOptions
+from liftwise.cli.options import ArmOptions, RuleOptions, StakesOptions, priors, stakes_of
 from liftwise.cli.output import Output
 
 
@@ -33,12 +33,10 @@ def compare(
     result = compare_totals(
         numbers,
         names,
-        control=arms.control,
-        split=arms.planned_split(),
+        **arms.typed(),
         rule=rule.build(),
-        stakes=stakes.build(),
-        prior=arms.priors(),
-        level=0.9 if arms.level is None else arms.level,
+        stakes=stakes_of(stakes),
+        prior=priors(arms.prior),
         lower_is_better=arms.lower_is_better,
     )
-    output.show(result.records)
+    output.show(result)

@@ -5,22 +5,19 @@ import shutil
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
-from cyclopts import Group, Parameter
-
+from liftwise.cli.flags import Flags, as_flag, flags
 from liftwise.core.errors import InputError
-from liftwise.reporting import export, markdown, outline, terminal
-from liftwise.reporting.blocks import Block
-from liftwise.results.exports import Record, report, save
+from liftwise.reporting import markdown, outline, terminal
+from liftwise.reporting.blocks import Block, respelled
+from liftwise.results.exports import Exports, save
 
 WIDTH_WHEN_PIPED = 100
 
 
-@Parameter(name="*", group=Group("Output", sort_key=4), show_default=False)
-@dataclass(frozen=True, kw_only=True)
-class Output:
+@flags("Output", 4)
+class Output(Flags):
     json: bool = False
     "Print JSON, unrounded."
     csv: bool = False
@@ -41,19 +38,20 @@ class Output:
         if not self.html.parent.is_dir():
             raise InputError(f'cannot write "{self.html}": there is no folder "{self.html.parent}".')
 
-    def show(self, records: Callable[..., Sequence[Record]]) -> None:
-        """Print the tests that `records(charts=...)` returns, and write their report if one is wanted."""
-        tests = records()
+    def show(self, result: Exports) -> None:
+        """Print the result, and write its report if one is wanted."""
         if self.html is not None:
-            save(report(tests, records), self.html)
+            from liftwise.reporting.html import to_html
+
+            save(to_html(result.report_records(), as_flag), self.html)
         if self.json:
-            print(export.to_json(tests))
+            print(result.to_json())
         elif self.csv:
-            print(export.to_csv(tests), end="")
+            print(result.to_csv(), end="")
         elif self.markdown:
-            print(markdown.to_markdown(tests), end="")
+            print(markdown.render(respelled(outline.brief(result.records()), as_flag)), end="")
         else:
-            print_blocks(outline.brief(tests))
+            print_blocks(outline.brief(result.records()))
         if self.html is not None:
             print(f"Wrote {self.html}", file=sys.stderr)
 
@@ -62,7 +60,11 @@ def print_blocks(blocks: Sequence[Block]) -> None:
     """Print to fit the terminal, in colour where it has that."""
     colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     print(
-        terminal.render(blocks, width=shutil.get_terminal_size((WIDTH_WHEN_PIPED, 24)).columns, colour=colour)
+        terminal.render(
+            respelled(blocks, as_flag),
+            width=shutil.get_terminal_size((WIDTH_WHEN_PIPED, 24)).columns,
+            colour=colour,
+        )
     )
 
 

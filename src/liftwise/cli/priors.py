@@ -8,9 +8,9 @@ from cyclopts import Parameter
 
 from liftwise.api.analyze import run
 from liftwise.api.priors import learn_prior
-from liftwise.api.typed import parse_split
 from liftwise.cli.data_options import ColumnOptions, EventOptions, MetricOptions, ReadingOptions, study_of
 from liftwise.cli.output import print_blocks, progress_bar
+from liftwise.core import grammar
 from liftwise.core.errors import InputError
 from liftwise.experiments.prior_file import save_prior
 from liftwise.reporting.blocks import Text
@@ -43,12 +43,12 @@ def priors(
         Print JSON, unrounded.
     """
     study = study_of(data, columns, metrics, log, reading)
-    if columns.test is None:
+    if study.rows.test is None:
         raise InputError("name the column that tells the past tests apart, as in --test experiment_id.")
     if len(study.metrics) > 1 or columns.by:
         raise InputError("a prior is learned for one metric over all units. Name one, and leave out --by.")
     with progress_bar("Scanning") as progress:
-        shares = None if split is None else parse_split(split)
+        shares = None if split is None else grammar.split(split)
         learned = learn_prior(run(replace(study, timeline=False), split=shares, progress=progress))
     if out is not None:
         save_prior(learned.prior, out)

@@ -6,8 +6,8 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from liftwise.api.experiment import Experiment
-from liftwise.api.typed import parse_split
 from liftwise.cli.output import print_blocks
+from liftwise.core import grammar
 from liftwise.core.errors import InputError
 from liftwise.experiments.file import parse_time
 from liftwise.experiments.versions import Stickiness
@@ -71,7 +71,7 @@ def revise(
 
 
 def _named_split(text: str) -> dict[str, float]:
-    split = parse_split(text)
+    split = grammar.split(text)
     if not isinstance(split, dict):
         raise InputError("name each arm in --split, as in control=50,b=50.")
     return split

@@ -1,34 +1,29 @@
 """`liftwise simulate`."""
 
-from dataclasses import dataclass
-from typing import Annotated
-
-from cyclopts import Group, Parameter
-
 from liftwise.api.simulate import simulate as simulate_tests
-from liftwise.cli.options import ArmOptions, RuleOptions
+from liftwise.cli.flags import Flags, flags
+from liftwise.cli.options import RuleOptions, priors, stakes_of
 from liftwise.cli.output import progress_bar
-from liftwise.cli.plan import DesignOptions, Json, LiftOptions, MetricOptions, MoneyOptions, show
+from liftwise.cli.plan import BaselineOptions, DesignOptions, EffectOptions, Json, MoneyOptions, show
+from liftwise.core.options import declared
+from liftwise.planning.scenario import Design
 from liftwise.planning.simulation import Runs
 
 
-@Parameter(name="*", group=Group("Simulation", sort_key=0.2))
-@dataclass(frozen=True, kw_only=True)
-class RunOptions:
-    runs: int = Runs.count
-    "How many tests to simulate."
-    looks: int | None = None
-    "How often each is looked at. Once a day with --days, else 100 times."
-    seed: int = Runs.seed
-    "The same seed gives the same tests."
-    prior: Annotated[tuple[str, ...], Parameter(show_default=False)] = ()
+@flags(
+    "Simulation",
+    0.2,
+    [each._replace(name="runs") if each.name == "count" else each for each in declared(Runs)],
+)
+class RunOptions(Flags):
+    prior: tuple[str, ...] = ()
     "The prior that the tests are analysed with, as for compare."
 
 
 def simulate(
     *,
-    metric: MetricOptions = MetricOptions(),
-    effect: LiftOptions = LiftOptions(),
+    metric: BaselineOptions = BaselineOptions(),
+    effect: EffectOptions = EffectOptions(),
     runs: RunOptions = RunOptions(),
     design: DesignOptions = DesignOptions(),
     rule: RuleOptions = RuleOptions(),
@@ -48,15 +43,16 @@ def simulate(
     json
         Print JSON, unrounded.
     """
+    typed = runs.typed()
     with progress_bar("Simulating") as progress:
         answer = simulate_tests(
             metric.build(),
-            **vars(effect),
-            design=design.build(),
+            **effect.typed(),
+            design=Design(**design.typed()),
             rule=rule.build(),
-            stakes=stakes.build(),
-            prior=ArmOptions(prior=runs.prior).priors(),
-            runs=Runs(count=runs.runs, looks=runs.looks, seed=runs.seed),
+            stakes=stakes_of(stakes),
+            prior=priors(runs.prior),
+            runs=Runs(count=typed.pop("runs", Runs.count), **typed),
             progress=progress,
         )
     show(answer, json=json)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from liftwise.core.messages import Message, Option
+from liftwise.core.messages import Message, Option, edited
 
 _SECRET = re.compile(
     r"(://[^\s:/@]{0,200}:)\S{0,1000}(?=@)|(\b(?:password|pwd|token|secret)=)[^\s&;'\"]+", re.IGNORECASE
@@ -24,8 +24,7 @@ class LiftwiseError(Exception):
     """
 
     def __init__(self, *parts: str | Option, field: str | None = None) -> None:
-        safe = (redacted(part) if isinstance(part, str) else part for part in Message(*parts).parts)
-        self.message, self.field = Message(*safe), field
+        self.message, self.field = edited(Message(*parts), redacted), field
         super().__init__(self.message)
 
 

@@ -49,10 +49,10 @@ def percent(value: float, *, spread: float | None = None, signed: bool = False, 
 
 @_or_unknown
 def amount(
-    value: float, kind: str, *, spread: float | None = None, signed: bool = False, digits: int = 2
+    value: float, *, points: bool, spread: float | None = None, signed: bool = False, digits: int = 2
 ) -> str:
-    """A difference or a loss in a metric's own units: percentage points, for a binary metric."""
-    scale, unit = (100, " pp") if kind == "binary" else (1, "")
+    """A difference or a loss in a metric's own units: percentage `points`, for a rate."""
+    scale, unit = (100, " pp") if points else (1, "")
     return number(scale * value, spread=scale * (spread or 0), signed=signed, digits=digits) + unit
 
 
@@ -90,3 +90,9 @@ def count(value: float) -> str:
 def level(value: float) -> str:
     """A level or threshold that the user chose, exactly as chosen: "80%", "97.5%"."""
     return f"{100 * value:.10g}%"
+
+
+def rounded(value: float, digits: int) -> float:
+    """To `digits` significant ones, as a number that prints with no others."""
+    value = float(f"{value:.{digits}g}")
+    return int(value) if value.is_integer() else value

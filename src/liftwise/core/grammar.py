@@ -1,16 +1,18 @@
-"""Numbers as people type them: one grammar for flags, forms and typed totals.
+"""Numbers and splits as people type them: one grammar for flags, forms and typed totals.
 
 A point sets off decimals, and commas thousands. Where either could be meant, the user is asked.
 """
 
 import re
 from decimal import Decimal
+from typing import Literal
 
 from liftwise.core.errors import InputError
 from liftwise.core.wording import quoted
 
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 _DOTTED_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(\.\d{3})+")
+_REST_OF_A_SHARE = re.compile(r"\d+%?,(?!\d{3}\D)")  # the 5 of a=33,5,b=66, but not "1,000 points"
 
 
 def number(text: str, what: str) -> float:
@@ -36,6 +38,11 @@ def quantity(text: str, what: str) -> float:
     return int(found) if found.is_integer() and abs(found) < 1e15 else found
 
 
+def whole(text: str, what: str) -> int | float:
+    """Likewise, but with every digit kept."""
+    return int(text) if text.strip().isdecimal() and len(text) < 100 else quantity(text, what)
+
+
 def fraction(text: str, what: str) -> float:
     """0.05, or 5%."""
     text = text.strip()
@@ -55,3 +62,32 @@ def amount(text: str, what: str) -> float | str:
 
 def _hundredth(text: str, what: str) -> float:
     return float(Decimal(repr(number(text, what))) / 100)  # so that 4.1% is the very number that 0.041 is
+
+
+def split(text: str, what: str = "the split") -> dict[str, float] | list[float] | Literal["any"]:
+    """`control=90,b=10`, the shares in the arms' order as `90,10` or `90/10`, or `any`."""
+    if text.strip().lower() == "any":
+        return "any"
+    if "=" not in text:
+        return [_share(share) for share in text.split("/" if "/" in text else ",")]
+    shares: dict[str, float] = {}
+    pending: list[str] = []
+    for part in text.split(","):  # a part with no share belongs to a name with a comma in it
+        pending.append(part)
+        if "=" in part:
+            name, _, share = ",".join(pending).rpartition("=")
+            if shares and _REST_OF_A_SHARE.match(name):
+                raise InputError(
+                    f"the split has a comma within a share, or an arm named {quoted(name[:60])}. "
+                    "Write decimals with a point, and put a space before such a name."
+                )
+            if name.strip() in shares:
+                raise InputError(f"the split names {quoted(name.strip())} twice. Give each arm one share.")
+            shares[name.strip()], pending = _share(share), []
+    if any(pending):
+        raise InputError(f"the split has no share for {quoted(','.join(pending))}. Write control=90,b=10.")
+    return shares
+
+
+def _share(text: str) -> float:
+    return number(text.strip().removesuffix("%"), "a share in the split")

@@ -10,15 +10,28 @@ from typing import Self
 class Option:
     """An option under its name in Python, with the value to give it where one can be named."""
 
-    name: str
+    name: str  # where two things have an option of one name, `metric.value` tells them apart
     value: object = None
 
     def __str__(self) -> str:
-        if self.value is None:
-            return f"`{self.name}`"
-        if isinstance(self.value, bool):
-            return f"{self.name}={self.value}"
-        return f"{self.name}={json.dumps(self.value, ensure_ascii=False)}"
+        name, value = self.name.rpartition(".")[2], self.value
+        if value is None:
+            return f"`{name}`"
+        return f"{name}={value if isinstance(value, bool) else json.dumps(value, ensure_ascii=False)}"
+
+    @property
+    def typed(self) -> str:
+        """The value as one would type it after a flag or into a field."""
+        if isinstance(self.value, dict):
+            return ",".join(f"{key}={value}" for key, value in self.value.items())
+        return ",".join(map(str, self.value)) if isinstance(self.value, list) else str(self.value)
+
+
+class Name(Option):
+    """An option that a complaint is about. Only a form, whose users never see that name, respells it."""
+
+    def __str__(self) -> str:
+        return self.name
 
 
 Spelling = Callable[[Option], str]
@@ -41,6 +54,11 @@ def spelled(text: str, spelling: Spelling) -> str:
     if not isinstance(text, Message):
         return text
     return "".join(spelling(part) if isinstance(part, Option) else part for part in text.parts)
+
+
+def edited(text: str, edit: Callable[[str], str]) -> Message:
+    """The text with `edit` applied to all but its options, as to hide a secret."""
+    return Message(*(edit(part) if isinstance(part, str) else part for part in Message(text).parts))
 
 
 def sentence(clause: str) -> str:

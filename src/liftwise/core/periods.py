@@ -7,6 +7,7 @@ from datetime import date, datetime, timedelta
 from liftwise.core.errors import InputError
 
 _PERIOD = re.compile(r"(\d{1,6}(?:\.\d+)?) ?(min|minutes?|h|hours?|d|days?|w|weeks?)")
+MAX_PERIOD = timedelta(days=3650)
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
@@ -26,3 +27,11 @@ def parse_period(text: str) -> timedelta:
             f'{text!r:.60} is not a length of time. Give minutes, hours, days or weeks, such as "7 days".'
         )
     return timedelta(**{_UNITS[match[2][0]]: float(match[1])})
+
+
+def require_period(name: str, period: object) -> None:
+    if not (isinstance(period, timedelta) and timedelta(0) < period <= MAX_PERIOD):
+        raise InputError(
+            f"{name} must be a length of time above zero and up to ten years, "
+            f"such as timedelta(days=7); got {period!r}."
+        )

@@ -6,15 +6,16 @@ from typing import Any
 
 from liftwise.core import grammar
 from liftwise.core.errors import InputError
+from liftwise.core.messages import Name
 
 MAX_MAGNITUDE = 1e100  # squares and products of values must stay finite
 
 
-def require(name: str, value: Any, low: float, high: float, cure: str) -> None:
+def require(name: str, value: Any, low: float, high: float, cure: str, what: str = "") -> None:
     """Refuse anything but a number strictly between `low` and `high`."""
     if isinstance(value, bool) or not isinstance(value, Real) or not low < float(value) < high:
         shown = f"{float(value):,.15g}" if isinstance(value, float) else repr(value)
-        raise InputError(f"{name} is {shown:.60}. {cure}", field=name)
+        raise InputError(what or Name(name), f" is {shown:.60}. {cure}", field=name)
 
 
 def require_probability(name: str, value: Any, low: float) -> None:
@@ -22,7 +23,7 @@ def require_probability(name: str, value: Any, low: float) -> None:
         return
     if isinstance(value, int | float) and max(100 * low, 1) < value < 100:
         cure = f"Give it as a fraction: {value / 100:g} for {value:g}%."
-        raise InputError(f"{name} is {value:g}. {cure}", field=name)
+        raise InputError(Name(name), f" is {value:g}. {cure}", field=name)
     require(name, value, low, 1, f"Give a probability above {low:g} and below 1, such as 0.95.")
 
 
@@ -35,7 +36,7 @@ def require_whole(name: str, value: Any, low: int, high: int) -> None:
 
 def require_flag(name: str, value: Any) -> None:
     if type(value).__name__ != "bool":  # NumPy's has that name too
-        raise InputError(f"{name} is {value!r:.60}. Give True or False.", field=name)
+        raise InputError(Name(name), f" is {value!r:.60}. Give True or False.", field=name)
 
 
 def require_amount(name: str, value: Any, low: float, cure: str) -> None:
@@ -53,4 +54,4 @@ def relative(amount: object) -> float | None:
 
 def expect(name: str, value: object, kind: type | UnionType, wanted: str) -> None:
     if not isinstance(value, kind):
-        raise InputError(f"{name} must be {wanted}; got {value!r:.60}.", field=name)
+        raise InputError(Name(name), f" must be {wanted}; got {value!r:.60}.", field=name)

@@ -27,3 +27,7 @@ def listed(names: Sequence[str]) -> str:
 def named(arms: Sequence[str], chosen: Iterable[object]) -> str:
     """The arms at which `chosen` is true; empty if there are none."""
     return listed([arm for arm, is_chosen in zip(arms, chosen, strict=True) if is_chosen])
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"

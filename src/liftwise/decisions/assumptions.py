@@ -4,78 +4,63 @@ import numpy as np
 
 from liftwise.core.checks import Check
 from liftwise.core.formats import count, number, percent
+from liftwise.core.messages import Message, Option
 from liftwise.core.wording import At, Teller, named, quoted
 from liftwise.decisions.case import Case
 from liftwise.decisions.timing import OVERRUN
 from liftwise.decisions.verdict import Decision
 from liftwise.inference.arrays import Floats
-from liftwise.inference.totals import ASSUMED_CV, RatioTotals, RevenueTotals
-from liftwise.reporting.reasons import outcome
 
-CV_RANGE = (0.125, 32.0)  # from nearly one price for all, to far beyond any shop's spread
 NEARLY_ALL = 0.995
-CV_HALVINGS = 7  # to within 2%
-
-
-def _always(check: Check) -> Teller:
-    return lambda at: check
+HALVINGS = 7  # to within 2%
 
 
 def control(case: Case) -> Teller | None:
-    if not case.context.has_control:
-        message = "No arm is named like a control, so lifts are against {}. Name one with --control."
-    elif case.context.assumed_control:
-        message = "The first arm, {}, is taken as the control. Name another with --control."
+    if not case.has_control:
+        message = "No arm is named like a control, so lifts are against {}. Name one with "
+    elif case.assumed_control:
+        message = "The first arm, {}, is taken as the control. Name another with "
     else:
         return None
-    return lambda at: Check(
-        "control", "warn", message.format(quoted(case.names(at)[case.comparison.control]))
-    )
 
+    def tell(at: At) -> Check:
+        name = quoted(case.names(at)[case.comparison.control])
+        return Check("control", "warn", Message(message.format(name), Option("control"), "."))
 
-def correlation(case: Case) -> Teller | None:
-    if not isinstance(case.totals, RatioTotals) or case.totals.correlation is not None:
-        return None
-    message = (
-        "The numerator and denominator are assumed to be independent. If they rise together, as revenue "
-        "and orders do, the intervals are too wide; if one falls as the other rises, too narrow. "
-        "Give their correlation, or analyse the rows."
-    )
-    return _always(Check("correlation", "warn", message))
+    return tell
 
 
 def value(case: Case) -> Teller | None:
-    if case.stakes is None:
+    stakes, is_money = case.metric.stakes, case.metric.kind.is_money
+    if stakes is None:
         return None
-    if case.kind == "revenue" and case.stakes.value not in (None, 1):
+    if is_money and stakes.value not in (None, 1):
         message = (
-            f"Each 1 of revenue is counted as {number(case.stakes.value)} in money. "
-            "Unless that is a margin or an exchange rate, leave out --value."
+            f"Each 1 of revenue is counted as {number(stakes.value)} in money. "
+            "Unless that is a margin or an exchange rate, leave out "
         )
-    elif case.kind != "revenue" and case.stakes.value is None:
-        message = (
-            "The metric is taken to be money already. If it is not, give what one unit is worth with --value."
-        )
+    elif not is_money and stakes.value is None:
+        message = "The metric is taken to be money already. If it is not, give what one unit is worth with "
     else:
         return None
-    return _always(Check("value", "warn", message))
+    return lambda at: Check("value", "warn", Message(message, Option("value"), "."))
 
 
 def coverage(case: Case) -> Teller | None:
     def tell(at: At) -> Check | None:
-        if (share := case.coverage[at][0]) > NEARLY_ALL:
+        if (share := case.metric.coverage[at][0]) > NEARLY_ALL:
             return None
         message = (
             f"The money counts {percent(share)} of the traffic: the share of units that have this metric."
         )
         return Check("coverage", "warn", message)
 
-    return tell if case.stakes else None
+    return tell if case.metric.stakes else None
 
 
 def denominator(case: Case) -> Teller | None:
     """A ratio can rise because its denominator fell, as order value does when small orders are lost."""
-    if not isinstance(case.measured, RatioTotals):
+    if case.metric.measured.denominator is None:
         return None
 
     def tell(at: At) -> Check | None:
@@ -120,62 +105,66 @@ def horizon(case: Case, decision: Decision) -> Teller | None:
         return None
 
     def tell(at: At) -> Check | None:
-        units = case.measured.units[at].mean()
+        units = case.metric.measured.units[at].mean()
         past = f"The test has {count(units)} units an arm, past its horizon of {count(planned)}."
         if decision.at_end[at] and decision.case.totals.units[at].sum() < case.totals.units[at].sum():
             message = "The verdict is as it stood on the day it got there; the figures use all the data."
-        elif not decision.at_end[at] and case.context.timeline is not None and units >= planned:
+        elif not decision.at_end[at] and case.metric.timeline is not None and units >= planned:
             message = "Later data have overturned the verdict of that day, so the sequential rule applies."
         elif not decision.at_end[at] and units > OVERRUN * planned:
-            message = (
+            message = Message(
                 "The rule for the end is sound only when used once, so the sequential rule applies. "
-                "If this is the only look at the results, use --final."
+                "If this is the only look at the results, use ",
+                Option("final", True),
+                ".",
             )
         else:
             return None
-        return Check("horizon", "warn", f"{past} {message}")
+        return Check("horizon", "warn", Message(past, " ", message))
 
     return tell
 
 
-def spend_cv(case: Case, decision: Decision | None) -> Teller | None:
-    if not isinstance(case.totals, RevenueTotals) or case.totals.cv is not None:
+def guessed(case: Case, decision: Decision | None) -> Teller | None:
+    """A figure that the totals came without and, where that can be told, how far off it may be."""
+    if (guess := case.totals.guess) is None:
         return None
-    assumed = f"Spend among buyers is assumed to have a cv (sd over mean) of {ASSUMED_CV:g}."
-    cure = "Give the cv, or analyse the rows."
-    if decision is None:
-        return _always(Check("cv", "warn", f"{assumed} {cure}"))
-    cv, changed = _turning_cv(decision)
+    cure = f"{guess.cure}, or analyse the rows."
+    if decision is None or guess.span is None:
+        return lambda at: Check(guess.name, "warn", f"{guess.assumed} {cure}")
+    (turn, changed), used = _turning_point(decision), guess.span[1]
 
     def tell(at: At) -> Check:
-        side = "more" if cv[at] > ASSUMED_CV else "less"
+        shown, side = number(turn[at], digits=2), "more" if turn[at] > used else "less"
         if changed.choice[at] != decision.choice[at]:
-            effect = f"At {number(cv[at], digits=2)} or {side}, the verdict would be {outcome(changed, at)}."
+            effect = f"At {shown} or {side}, the verdict would be {changed.phrase(at)}."
         else:
-            effect = f"The verdict is the same at {number(cv[at], digits=2)}."
-        return Check("cv", "warn", f"{assumed} {effect} {cure}")
+            effect = f"The verdict is the same at {shown}."
+        return Check(guess.name, "warn", f"{guess.assumed} {effect} {cure}")
 
     return tell
 
 
-def _turning_cv(decision: Decision) -> tuple[Floats, Decision]:
-    """The nearest cv that changes each verdict, by bisection, and the decision at it.
+def _turning_point(decision: Decision) -> tuple[Floats, Decision]:
+    """The nearest value of the guess that changes each verdict, by bisection, and the decision at it.
 
-    A larger cv can only undo a choice, and a smaller one bring it about.
+    A larger one can only undo a choice, and a smaller one bring it about.
     """
-    totals, prior = decision.case.totals, decision.case.comparison.prior
-    assert isinstance(totals, RevenueTotals)
+    guess, prior = decision.case.totals.guess, decision.case.comparison.prior
+    assert guess
+    assert guess.span
+    least, used, most = guess.span
 
-    def supposing(cv: Floats) -> Decision:
-        by_arm = np.broadcast_to(np.asarray(cv)[..., None], totals.shape)
-        return decision.supposing(RevenueTotals(totals.revenue, totals.buyers, totals.units, by_arm), prior)
+    def supposing(value: Floats) -> Decision:
+        assert guess.supposing
+        return decision.supposing(guess.supposing(np.asarray(value)[..., None]), prior)
 
-    near, far = np.full(decision.case.shape, ASSUMED_CV), np.where(decision.choice < 0, *CV_RANGE)
+    near, far = np.full(decision.case.shape, used), np.where(decision.choice < 0, least, most)
     at_far = supposing(far)
     turns = at_far.choice != decision.choice
     if not turns.any():
         return far, at_far
-    for _ in range(CV_HALVINGS):
+    for _ in range(HALVINGS):
         middle = np.sqrt(near * far)
         changed = turns & (supposing(middle).choice != decision.choice)
         near, far = np.where(changed, near, middle), np.where(changed, middle, far)

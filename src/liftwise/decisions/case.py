@@ -1,66 +1,45 @@
 """Everything that a verdict is taken from, for one test or a batch."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 
 import numpy as np
 
 from liftwise.core.checks import Check
 from liftwise.core.errors import InputError
 from liftwise.core.lazy import lazy
+from liftwise.core.validation import relative
 from liftwise.core.wording import At
-from liftwise.decisions.evidence import MINIMUM
 from liftwise.decisions.rule import Rule, Stakes
 from liftwise.decisions.sequential import Bounds
 from liftwise.decisions.split import SplitTest
-from liftwise.inference.arrays import Bools, Floats, divide
+from liftwise.inference.arrays import Bools, Floats, divide, over_arms
 from liftwise.inference.comparison import Comparison
-from liftwise.inference.joint_comparison import comparison_of
-from liftwise.inference.priors import Prior
-from liftwise.inference.totals import RatioTotals, Totals
+from liftwise.inference.joint_comparison import recompare
+from liftwise.inference.totals import Totals
+from liftwise.metrics import KINDS
+from liftwise.metrics.kind import Kind
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Context:
-    """What an analysis of rows knows beyond the totals that are compared."""
+@dataclass(frozen=True, eq=False)
+class Measurement:
+    """One metric's comparison, with what an analysis of rows knows beside it."""
 
-    name: str = ""  # the metric's
-    margin: float | None = None  # the harm allowed, where this metric is a guardrail
-    has_control: bool = True  # False where an arm merely stands in as the baseline for lifts
-    assumed_control: bool = False  # True where the first arm was taken for the control
-    guardrails: tuple["Case", ...] = ()
-    checks: Sequence[Sequence[Check]] = ()  # what the scan found, for each test in flat order
-    names: Sequence[tuple[str, ...]] = ()  # likewise, where each test names its arms differently
-    units: Floats | None = None  # for the split check: (..., arms), or (..., phases, arms)
+    comparison: Comparison
+    stakes: Stakes | None = None
+    _: KW_ONLY
+    name: str = ""
+    margin: float | str | None = None  # the harm allowed, where this metric is a guardrail
     unadjusted: Totals | None = None  # before CUPED or strata made plain means of them
     without_extremes: Totals | None = None
     timeline: Totals | None = None  # (days, ..., arms): what was known at the end of each day
     timeline_units: Floats | None = None  # the real units on each day, where strata made those effective ones
-
-
-@dataclass(frozen=True, eq=False)
-class Case:
-    """One metric's comparison, and the terms on which it is judged."""
-
-    comparison: Comparison
-    arms: tuple[str, ...]
-    rule: Rule = field(default_factory=Rule)
-    stakes: Stakes | None = None
-    shares: Floats | None = None  # as planned; None skips the split check
-    context: Context = Context()
+    enrolled: Floats | None = None  # (..., arms): everyone, whether or not they have this metric
 
     def __post_init__(self) -> None:
-        if self.stakes is None and self.rule.money_tolerance is not None:
-            raise InputError("a tolerance in money needs the stakes: give the yearly traffic too.")
-        if self.kind != "binary":
-            return
-        if self.stakes is not None and self.stakes.value is None:
-            raise InputError("to put money on a conversion rate, give the value of one conversion too.")
-        if (tolerance := self.rule.tolerance or 0) >= 1:
-            raise InputError(
-                f"tolerance is {tolerance:g}, but a rate lies between 0 and 1: 0.0005 is 0.05 percentage "
-                "points. For money a year, use the money tolerance."
-            )
+        if self.stakes is not None and self.stakes.value is None and self.kind.is_rate:
+            complaint = "to put money on a conversion rate, give the value of one conversion too."
+            raise InputError(complaint, field="value")
 
     @property
     def totals(self) -> Totals:
@@ -69,16 +48,11 @@ class Case:
     @property
     def measured(self) -> Totals:
         """The totals as they were counted, before any adjustment."""
-        return self.context.unadjusted or self.totals
+        return self.unadjusted or self.totals
 
     @property
-    def kind(self) -> str:
-        return self.measured.kind
-
-    @lazy
-    def shape(self) -> tuple[int, ...]:
-        """The shape of the batch, without the arms."""
-        return self.totals.shape[:-1]
+    def kind(self) -> Kind:
+        return KINDS[self.measured.kind]
 
     @property
     def sign(self) -> int:
@@ -88,79 +62,145 @@ class Case:
     @lazy
     def yearly_value(self) -> Floats:
         """Money a year for one unit of the metric, (..., 1). NaN without stakes."""
-        if self.stakes is None:
-            return np.full((*self.shape, 1), np.nan)
-        value = np.full((*self.shape, 1), float(self.stakes.traffic) * (self.stakes.value or 1))
-        if isinstance(self.measured, RatioTotals):  # revenue per order applies to orders, not to visitors
-            value *= abs(pooled_mean(self.measured.denominator))
-        return np.asarray(value * self.coverage)
+        value = float(self.stakes.traffic) * (self.stakes.value or 1) if self.stakes else np.nan
+        if per := self.measured.denominator:  # revenue per order applies to orders, not to visitors
+            return value * abs(per.pooled) * self.coverage
+        return value * self.coverage
 
     @lazy
     def coverage(self) -> Floats:
         """The share of the traffic that has this metric, (..., 1): order value applies only to buyers."""
-        if self.context.units is None or self.kind not in ("numeric", "ratio"):
-            return np.ones((*self.shape, 1))
-        everyone = self.context.units.reshape(*self.shape, -1).sum(axis=-1, keepdims=True)
-        return np.fmin(divide(self.measured.units.sum(axis=-1, keepdims=True), everyone), 1)
+        if self.enrolled is None or self.measured.successes is not None:
+            return np.ones((*self.totals.shape[:-1], 1))
+        return np.fmin(divide(over_arms(self.measured.units), over_arms(self.enrolled)), 1)
+
+    @lazy
+    def evidence(self) -> Floats:
+        """What each arm has to set against the minimum data. An adjustment never adds to it."""
+        return self.measured.evidence(np.minimum(self.totals.units, self.measured.units))
+
+    def has_enough(self, at_end: Bools | bool) -> Bools:
+        """Which arms can be judged, by the rule for the end or by that before it."""
+        at_end, variance = np.asarray(at_end), self.totals.unit_variance
+        enough = (self.evidence >= np.where(at_end, *self.kind.minimum)[..., None]) & np.isfinite(variance)
+        if variance.all():
+            return enough
+        # A metric that is 0 for everyone so far would seem to be known exactly, and any loss to be 0.
+        observed = self.totals.observed
+        varies = ((variance > 0) | (observed != observed[..., :1])).any(axis=-1)
+        return np.asarray(enough & (varies | at_end)[..., None])
+
+    def in_own_units(self, amount: float | str) -> Floats:
+        """A margin or a tolerance, which may be a share of the control, as (..., 1)."""
+        if (share := relative(amount)) is None:
+            return np.full((*self.totals.shape[:-1], 1), float(amount))
+        return share * abs(self.totals.observed[..., self.comparison.control, None])
+
+    def on(self, totals: Totals) -> "Measurement":
+        """The same metric on other totals."""
+        return replace(self, comparison=recompare(self.comparison, totals, self.comparison.prior))
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """A test's metrics, and the terms on which it is judged."""
+
+    metrics: tuple[Measurement, ...]
+    arms: Sequence[tuple[str, ...]]  # the names in each test, in flat order; or those of all tests, once
+    rule: Rule = field(default_factory=Rule)
+    shares: Floats | None = None  # as planned; None skips the split check
+    _: KW_ONLY
+    deciding: int = 0  # among the metrics
+    has_control: bool = True  # False where an arm merely stands in as the baseline for lifts
+    assumed_control: bool = False  # True where the first arm was taken for the control
+    checks: Sequence[Sequence[Check]] = ()  # what the scan found, for each test in flat order
+    units: Floats | None = None  # for the split check: (..., arms), or (..., phases, arms)
+
+    def __post_init__(self) -> None:
+        tolerance = self.rule.tolerance
+        if self.rule.money_tolerance is not None and self.metric.stakes is None:
+            complaint = "a tolerance in money needs the stakes: give the yearly traffic too."
+            raise InputError(complaint, field="money_tolerance")
+        if tolerance and not isinstance(tolerance, str) and tolerance >= 1 and self.metric.kind.is_rate:
+            raise InputError(
+                f"tolerance is {tolerance:g}, but a rate lies between 0 and 1: 0.0005 is 0.05 percentage "
+                "points. For money a year, use the money tolerance.",
+                field="tolerance",
+            )
+
+    @property
+    def metric(self) -> Measurement:
+        """The one that decides."""
+        return self.metrics[self.deciding]
+
+    @property
+    def guardrails(self) -> list[Measurement]:
+        return [metric for metric in self.metrics if metric.margin is not None and metric is not self.metric]
+
+    @property
+    def comparison(self) -> Comparison:
+        return self.metric.comparison
+
+    @property
+    def totals(self) -> Totals:
+        return self.metric.comparison.totals
+
+    @lazy
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the batch, without the arms."""
+        return self.totals.shape[:-1]
+
+    @property
+    def width(self) -> int:
+        """How many arms each test has."""
+        return len(self.arms[0])
 
     @lazy
     def denominator_moved(self) -> Bools:
         """Arms whose ratio is over clearly more or less a unit than the control's."""
-        if not isinstance(self.measured, RatioTotals):
+        per, control = self.metric.measured.denominator, self.comparison.control
+        if per is None:
             return np.zeros(self.totals.shape, dtype=bool)
-        bounds, control = Bounds(self.measured.denominator, self.rule), self.comparison.control
+        bounds = Bounds(per, self.rule)
         gap = bounds.observed - bounds.observed[..., control, None]
-        return (abs(gap) > bounds.radius(control)) & (self.measured.units >= MINIMUM["ratio"].before_end)
+        return (abs(gap) > bounds.radius(control)) & (per.units >= self.metric.kind.minimum.before_end)
 
     @lazy
     def tolerance(self) -> Floats | None:
         """The rule's tolerance in the metric's units, (..., 1)."""
         if self.rule.money_tolerance is not None:
-            return divide(self.rule.money_tolerance, self.yearly_value)
-        return None if self.rule.tolerance is None else np.full((*self.shape, 1), float(self.rule.tolerance))
+            return divide(self.rule.money_tolerance, self.metric.yearly_value)
+        return None if self.rule.tolerance is None else self.metric.in_own_units(self.rule.tolerance)
 
     @lazy
     def split_test(self) -> SplitTest | None:
-        units = self.measured.units if self.context.units is None else self.context.units
+        units = self.metric.measured.units if self.units is None else self.units
         return None if self.shares is None else SplitTest(units, self.shares)
 
     @lazy
     def failed(self) -> Bools:
         """Which tests failed a check."""
         failed = np.zeros(self.shape, dtype=bool) if self.split_test is None else self.split_test.failed
-        if not self.context.checks:
+        if not self.checks:
             return failed
-        scans = [any(check.status == "fail" for check in checks) for checks in self.context.checks]
+        scans = [any(check.status == "fail" for check in checks) for checks in self.checks]
         return np.asarray(failed | np.reshape(scans, self.shape))
 
     def scan_checks(self, at: At) -> Sequence[Check]:
-        return self.context.checks[self._position(at)] if self.context.checks else ()
+        return self.checks[self._position(at)] if self.checks else ()
 
     def names(self, at: At) -> tuple[str, ...]:
         """The names of one test's arms."""
-        return self.context.names[self._position(at)] if self.context.names else self.arms
+        return self.arms[self._position(at) if len(self.arms) > 1 else 0]
+
+    def about(self, metric: Measurement) -> "Case":
+        """The case of one metric alone, for its own bounds and checks."""
+        rule = replace(self.rule, tolerance=None, money_tolerance=None)
+        return replace(self, metrics=(metric,), deciding=0, rule=rule)
+
+    def decided_by(self, metric: Measurement) -> "Case":
+        """The same case, with this in place of the metric that decides."""
+        return replace(self, metrics=tuple(metric if each is self.metric else each for each in self.metrics))
 
     def _position(self, at: At) -> int:
         return at[0] if len(at) == 1 else int(np.ravel_multi_index(at, self.shape)) if at else 0
-
-    def on(self, totals: Totals) -> "Case":
-        """The same case on other totals."""
-        return replace(self, comparison=recompare(self.comparison, totals, self.comparison.prior))
-
-
-def recompare(like: Comparison, totals: Totals, prior: Prior, control: int | None = None) -> Comparison:
-    """A comparison with the level and direction of `like`."""
-    return comparison_of(
-        totals,
-        control=like.control if control is None else control,
-        prior=prior,
-        level=like.level,
-        lower_is_better=like.lower_is_better,
-    )
-
-
-def pooled_mean(totals: Totals) -> Floats:
-    """The metric over all arms together, (..., 1)."""
-    observed = totals.observed
-    units = np.where(np.isnan(observed), 0, totals.units)
-    return divide(np.nansum(units * observed, axis=-1, keepdims=True), units.sum(axis=-1, keepdims=True))

@@ -44,7 +44,7 @@ def check_drift(
     find = _find_change if randomised else _find_step
     for rows in stretches:
         if change := find(arrivals[rows], FALSE_ALARM / len(stretches)):
-            return Check("drift", "fail", _describe(change, [days[i] for i in rows], arrivals[rows], arms))
+            return _failure(change, [days[i] for i in rows], arrivals[rows], arms)
     if not stretches:
         return Check("drift", "pass", "No two whole days share a split yet, so there are none to compare.")
     within = " within each phase" if phases else ""
@@ -116,7 +116,7 @@ def _find_step(counts: Floats, alarm: float) -> _Change | None:
     return _strongest(evidence, first, stop) if evidence.max() > -np.log(alarm) else None
 
 
-def _describe(change: _Change, days: Sequence[date], counts: Floats, arms: Sequence[str]) -> str:
+def _failure(change: _Change, days: Sequence[date], counts: Floats, arms: Sequence[str]) -> Check:
     first, stop, arm = change
     inside = counts[first:stop].sum(axis=0)
     before = counts[:first].sum(axis=0)
@@ -124,9 +124,11 @@ def _describe(change: _Change, days: Sequence[date], counts: Floats, arms: Seque
     if len(arms) == 2:  # the evidence is the same for both, so speak of the one that grew
         arm = int(np.argmax(now - then))
     until = "from then on" if stop == len(days) else f"through {days[stop - 1]}"
-    return (
-        f'The split changed on {days[first]} without being declared: "{arms[arm]}" got {then[arm]:.1%} of '
-        f"new units before, and {now[arm]:.1%} {until}. Pooling across such a change gives false winners. "
+    return Check.failure(
+        "drift",
+        f'the split changed on {days[first]} without being declared: "{arms[arm]}" got {then[arm]:.1%} of '
+        f"new units before, and {now[arm]:.1%} {until}.",
+        "Pooling across such a change gives false winners. "
         "If it was meant, declare it as a version or a phase in an experiment file, or analyse only the "
-        "days on one side of it. If not, look for lost logging."
+        "days on one side of it. If not, look for lost logging.",
     )

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from liftwise.core.lazy import lazy
-from liftwise.decisions.case import recompare
 from liftwise.inference.arrays import Bools, Floats, Ints
 from liftwise.inference.comparison import Comparison
+from liftwise.inference.joint_comparison import recompare
 
 
 def is_arm(arm: Ints, like: Bools) -> Bools:

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from liftwise.decisions.case import Case
-from liftwise.decisions.evidence import MINIMUM, has_enough
+from liftwise.core.validation import relative
+from liftwise.decisions.case import Measurement
 from liftwise.decisions.rule import Rule
-from liftwise.decisions.sequential import Bounds, boundary
+from liftwise.decisions.sequential import Bounds
 from liftwise.inference.arrays import Bools, Floats, divide
-from liftwise.inference.totals import BinaryTotals
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,35 +25,39 @@ class Guardrail:
         return np.select([self.harmful, self.unclear], ["harmful", "unclear"], "safe")
 
 
-def inspect(case: Case, rule: Rule, at_end: Bools) -> Guardrail:
+def inspect(metric: Measurement, rule: Rule, at_end: Bools) -> Guardrail:
     """Set each arm's harm against the margin, under the rule and at the stage of the deciding metric."""
-    margin, control = case.context.margin or 0.0, case.comparison.control
-    bounds = Bounds(case.totals, rule)
-    harm = case.sign * (bounds.observed[..., control, None] - bounds.observed)
-    radius = bounds.radius(control)
+    margin, control = metric.in_own_units(metric.margin or 0), metric.comparison.control
+    bounds = Bounds(metric.totals, rule)
+    harm = metric.sign * (bounds.observed[..., control, None] - bounds.observed)
+    # A relative margin is itself an estimate, and moves with the control.
+    widening = 1 + (relative(metric.margin) or 0) * (metric.sign * bounds.observed[..., control, None] < 0)
+    radius = bounds.radius(control) * widening
     harmful, safe = harm - radius > margin, harm + radius <= margin
     if at_end.any():
-        below = case.comparison.diff_below(-case.sign * margin)
-        chance_of_harm = below if case.sign > 0 else 1 - below
+        limit = np.nan_to_num(harm + (margin - harm) / widening)
+        below = metric.comparison.diff_below(-metric.sign * limit)
+        chance_of_harm = below if metric.sign > 0 else 1 - below
         # With no variance at all, the harm is known exactly and the bounds above have it right.
         by_posterior = at_end[..., None] & (radius > 0)
         harmful = np.where(by_posterior, chance_of_harm >= rule.threshold, harmful)
         safe = np.where(by_posterior, chance_of_harm <= rule.alpha, safe)
-    enough = has_enough(case.totals, case.measured, at_end)
+    enough = metric.has_enough(at_end)
     shown = enough & enough[..., control, None]
     harmful, safe = shown & harmful, shown & safe
-    if isinstance(case.totals, BinaryTotals):
-        safe |= ~shown & (harm + _rare_radius(case.totals, control, rule) <= margin)
-    variants = np.arange(len(case.arms)) != control
-    return Guardrail(case.context.name, variants & harmful, variants & ~harmful & ~safe)
+    if metric.totals.is_rate:
+        safe |= ~shown & (harm + _rare_radius(metric, rule) <= margin)
+    variants = np.arange(metric.totals.shape[-1]) != control
+    return Guardrail(metric.name, variants & harmful, variants & ~harmful & ~safe)
 
 
-def _rare_radius(totals: BinaryTotals, control: int, rule: Rule) -> Floats:
+def _rare_radius(metric: Measurement, rule: Rule) -> Floats:
     """A cautious radius for events too rare to measure, such as crashes, which must still be cleared.
 
     Each arm is given the Poisson variance of the least number of events that the rule can work with.
     """
-    events = np.minimum(totals.conversions, totals.units - totals.conversions)
-    variance = divide(np.maximum(events, MINIMUM["binary"].before_end), totals.units**2)
-    b = boundary(totals.units.mean(axis=-1, keepdims=True), totals.shape[-1], rule)
-    return np.asarray(b * np.sqrt(variance + variance[..., control, None]))
+    rate, units = metric.totals.observed, metric.totals.units
+    events = np.maximum(units * np.minimum(rate, 1 - rate), metric.kind.minimum.before_end)
+    variance = divide(events, units**2)
+    b = rule.boundary.width(units.mean(axis=-1, keepdims=True), units.shape[-1])
+    return np.asarray(b * np.sqrt(variance + variance[..., metric.comparison.control, None]))

@@ -3,18 +3,16 @@
 import numpy as np
 
 from liftwise.core.checks import Check
-from liftwise.core.formats import amount, number
+from liftwise.core.formats import number
 from liftwise.core.wording import At, Teller, named, quoted
 from liftwise.decisions import assumptions, robustness
 from liftwise.decisions.case import Case
-from liftwise.decisions.evidence import MINIMUM, evidence
 from liftwise.decisions.verdict import Decision
-from liftwise.inference.totals import BinaryTotals
+from liftwise.metrics import KINDS
 
 SKIPPED_SPLIT = Check(
     "split", "warn", "The split check was skipped, so lost or wrongly assigned units would go unnoticed."
 )
-EVIDENCE_WORDS = {"binary": "expected conversions", "revenue": "expected buyers", "ratio": "effective units"}
 
 
 def metric_checks(case: Case, decision: Decision | None) -> list[Teller]:
@@ -25,8 +23,7 @@ def metric_checks(case: Case, decision: Decision | None) -> list[Teller]:
         robustness.prior_conflict(case),
         robustness.unused_prior(case),
         robustness.extreme_units(case, decision),
-        assumptions.spend_cv(case, decision),
-        assumptions.correlation(case),
+        assumptions.guessed(case, decision),
         assumptions.denominator(case),
         assumptions.value(case),
         assumptions.coverage(case),
@@ -55,16 +52,14 @@ def _split(case: Case) -> Teller:
 
 
 def _sample_size(decision: Decision) -> Teller:
-    case, measured = decision.case, decision.case.measured
-    have = evidence(measured, np.minimum(case.totals.units, measured.units))
+    case, metric = decision.case, decision.case.metric
+
+    mostly_yes = (metric.measured.pooled[..., 0] > 0.5) & metric.kind.is_rate
 
     def tell(at: At) -> Check:
-        needed = MINIMUM[case.kind].at_end if decision.at_end[at] else MINIMUM[case.kind].before_end
-        what, thin = EVIDENCE_WORDS.get(case.kind, "units"), ~decision.enough[at]
-        if (
-            isinstance(measured, BinaryTotals)
-            and 2 * measured.conversions[at].sum() > measured.units[at].sum()
-        ):
+        needed = metric.kind.minimum.at_end if decision.at_end[at] else metric.kind.minimum.before_end
+        what, thin = metric.kind.evidence, ~decision.enough[at]
+        if mostly_yes[at]:
             what = "expected non-conversions"
         if not thin.any():
             unbounded = decision.at_end[at] and np.isnan(decision.loss_bound[at][0])
@@ -72,7 +67,7 @@ def _sample_size(decision: Decision) -> Teller:
             return Check(
                 "sample size", "pass", f"Every arm has the {needed} {what} that the rule needs{note}."
             )
-        fewest = np.floor(10 * have[at].min()) / 10
+        fewest = np.floor(10 * metric.evidence[at].min()) / 10
         lack = (
             f"the rule needs {needed} {what} an arm, and the smallest has {number(fewest)}"
             if fewest < needed
@@ -89,12 +84,7 @@ def _missing_figures(case: Case) -> Teller | None:
     known = case.comparison.known
     if known.all():
         return None
-    needs = {
-        "binary": "some units",
-        "revenue": "some units, and the test some revenue",
-        "numeric": "3 units",
-        "ratio": "3 units, and a denominator other than 0",
-    }[case.totals.kind]
+    needs = KINDS[case.totals.kind].needs
 
     def tell(at: At) -> Check | None:
         if not (unknown := named(case.names(at), ~known[at])):
@@ -107,10 +97,9 @@ def _missing_figures(case: Case) -> Teller | None:
 
 def _guardrail(decision: Decision, position: int) -> Teller:
     """Harm is a finding about an arm, not a fault in the test, so it warns and never fails."""
-    guardrail, metric = decision.guardrails[position], decision.case.context.guardrails[position]
-    harm = (
-        f"harm to {quoted(guardrail.name)} beyond its margin of {amount(metric.context.margin, metric.kind)}"
-    )
+    guardrail, metric = decision.guardrails[position], decision.case.guardrails[position]
+    margin = metric.margin if isinstance(metric.margin, str) else metric.kind.amount(metric.margin)
+    harm = f"harm to {quoted(guardrail.name)} beyond its margin of {margin}"
 
     def tell(at: At) -> Check:
         harmful, unclear = (

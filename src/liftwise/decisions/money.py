@@ -2,24 +2,27 @@
 
 import numpy as np
 
-from liftwise.decisions.case import Case
+from liftwise.decisions.case import Measurement
 from liftwise.inference.arrays import Floats
 from liftwise.inference.comparison import Comparison
 
 LEAST_CHANCE = 1e-6  # below this, the error of `prob_best` would swamp a ratio to it
 
 
-def expected_cost(case: Case) -> Floats:
-    return case.yearly_value * case.comparison.expected_loss
+def expected_cost(metric: Measurement) -> Floats:
+    return metric.yearly_value * metric.comparison.expected_loss
 
 
-def impact(case: Case) -> Floats:
-    return case.sign * case.yearly_value * case.comparison.diff
+def impact(metric: Measurement) -> Floats:
+    return metric.sign * metric.yearly_value * metric.comparison.diff
 
 
-def impact_interval(case: Case) -> tuple[Floats, Floats]:
-    low, high = case.yearly_value * case.comparison.diff_low, case.yearly_value * case.comparison.diff_high
-    return (low, high) if case.sign > 0 else (-high, -low)
+def impact_interval(metric: Measurement) -> tuple[Floats, Floats]:
+    low, high = (
+        metric.yearly_value * metric.comparison.diff_low,
+        metric.yearly_value * metric.comparison.diff_high,
+    )
+    return (low, high) if metric.sign > 0 else (-high, -low)
 
 
 def chance_wrong(comparison: Comparison) -> Floats:

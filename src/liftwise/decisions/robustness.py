@@ -4,33 +4,23 @@ import numpy as np
 from scipy.special import betainc, ndtr, stdtr
 
 from liftwise.core.checks import Check
-from liftwise.core.formats import number, percent
 from liftwise.core.wording import At, Teller, named, quoted
-from liftwise.decisions.case import Case, pooled_mean
-from liftwise.decisions.evidence import MINIMUM, evidence
+from liftwise.decisions.case import Case
 from liftwise.decisions.verdict import Decision
 from liftwise.inference.arrays import Bools, Floats, divide
 from liftwise.inference.joint_comparison import JointComparison
 from liftwise.inference.priors import ArmPrior, BetaPrior, LiftPrior, NormalPrior, Prior
-from liftwise.inference.totals import BinaryTotals, NumericTotals, RevenueTotals, Totals
-from liftwise.reporting.reasons import outcome
 
 FEW_EVENTS = 5
+SMALL_ARM = 25  # expected events
 CONFLICT = 0.005  # the prior's probability of reaching within two standard errors of the data
 SCEPTICISM = 0.25  # a sceptic's imagined data, as a share of the real: Spiegelhalter's handicap
 JEFFREYS = BetaPrior(0.5, 0.5)
 
 
-def _events(totals: Totals) -> Floats | None:
-    """The counts that a Beta prior is about."""
-    if isinstance(totals, BinaryTotals):
-        return totals.conversions
-    return totals.buyers if isinstance(totals, RevenueTotals) else None
-
-
 def _given_priors(case: Case) -> list[tuple[int, ArmPrior]]:
     prior = case.comparison.prior
-    priors = prior if isinstance(prior, tuple) else (prior,) * len(case.arms)
+    priors = prior if isinstance(prior, tuple) else (prior,) * case.width
     return [(arm, each) for arm, each in enumerate(priors) if isinstance(each, ArmPrior)]
 
 
@@ -43,12 +33,12 @@ def _flagging(case: Case, flagged: Bools, name: str, message: str) -> Teller | N
 
 
 def mostly_prior(case: Case) -> Teller | None:
-    totals, events = case.totals, _events(case.totals)
+    totals, events = case.totals, case.totals.successes
     flagged = np.zeros(totals.shape, dtype=bool)
     if events is not None:
-        rarer = np.minimum(events, totals.units - events) if case.kind == "binary" else events
+        rarer = np.minimum(events, totals.units - events) if totals.is_rate else events
         # None in a thousand, where a hundred were expected, is a finding and not a lack of data.
-        small = evidence(totals, totals.units) < MINIMUM["binary"].before_end
+        small = totals.evidence(totals.units) < SMALL_ARM
         small |= 100 * totals.units < totals.units.max(axis=-1, keepdims=True)
         flagged |= small & (rarer < FEW_EVENTS)
     for arm, prior in _given_priors(case):
@@ -65,7 +55,7 @@ def mostly_prior(case: Case) -> Teller | None:
 def prior_conflict(case: Case) -> Teller | None:
     if case.comparison.prior is None:
         return None
-    totals, events = case.totals, _events(case.totals)
+    totals, events = case.totals, case.totals.successes
     seen, error = totals.observed, np.sqrt(divide(totals.unit_variance, totals.units))
     reach = np.ones(totals.shape)
     if isinstance(lift := case.comparison.prior, LiftPrior):
@@ -90,7 +80,7 @@ def unused_prior(case: Case) -> Teller | None:
     comparison = case.comparison
     if not isinstance(comparison, JointComparison) or comparison.applies.all():
         return None
-    needs = "every mean clearly above zero" if _events(case.totals) is None else "at least one conversion"
+    needs = "every mean clearly above zero" if case.totals.successes is None else "at least one conversion"
     message = (
         f"The prior on lift was not used, and the default was: it needs two arms with data, and {needs}."
     )
@@ -108,10 +98,10 @@ def prior_sensitivity(decision: Decision) -> Teller:
     totals, prior = decision.case.totals, decision.case.comparison.prior
     others = {}
     if decision.at_end.any():
-        flatter: Prior = JEFFREYS if prior is None and _events(totals) is not None else None
+        flatter: Prior = JEFFREYS if prior is None and totals.successes is not None else None
         if flatter != prior:
             others["a flatter prior"] = decision.supposing(totals, flatter)
-        others["a sceptical prior"] = decision.supposing(_with_scepticism(totals), prior)
+        others["a sceptical prior"] = decision.supposing(totals.diluted(SCEPTICISM), prior)
 
     def tell(at: At) -> Check | None:
         if decision.failed[at]:
@@ -121,7 +111,7 @@ def prior_sensitivity(decision: Decision) -> Teller:
                 "prior sensitivity", "pass", "The verdict reads the data alone: no prior can change it."
             )
         changes = [
-            f"under {name} it would be {outcome(other, at)}"
+            f"under {name} it would be {other.phrase(at)}"
             for name, other in others.items()
             if other.choice[at] != decision.choice[at]
         ]
@@ -134,27 +124,9 @@ def prior_sensitivity(decision: Decision) -> Teller:
     return tell
 
 
-def _with_scepticism(totals: Totals) -> Totals:
-    """The totals of someone who had already seen more units, and no difference between the arms."""
-    units = (1 + SCEPTICISM) * totals.units
-    imagined = SCEPTICISM * divide(totals.units, totals.units.sum(axis=-1, keepdims=True))
-
-    def padded(amounts: Floats) -> Floats:
-        return np.asarray(amounts + imagined * amounts.sum(axis=-1, keepdims=True))
-
-    if isinstance(totals, BinaryTotals):
-        return BinaryTotals(padded(totals.conversions), units)
-    if isinstance(totals, RevenueTotals):
-        return RevenueTotals(padded(totals.revenue), padded(totals.buyers), units, totals.cv)
-    pooled = pooled_mean(totals)
-    return NumericTotals(
-        pooled + (totals.observed - pooled) / (1 + SCEPTICISM), np.sqrt(totals.unit_variance), units
-    )
-
-
 def extreme_units(case: Case, decision: Decision | None) -> Teller | None:
     """Warn if leaving out each arm's most extreme unit changes the verdict, or halves an arm's variance."""
-    totals, trimmed, prior = case.totals, case.context.without_extremes, case.comparison.prior
+    totals, trimmed, prior = case.totals, case.metric.without_extremes, case.comparison.prior
     if trimmed is None:
         return None
     share = np.nan_to_num(1 - divide(trimmed.unit_variance, totals.unit_variance))
@@ -168,11 +140,12 @@ def extreme_units(case: Case, decision: Decision | None) -> Teller | None:
         findings = []
         if flagged[at].any():
             arm = np.argmax(np.where(flagged[at], shift[at], -1))
-            write = percent if case.kind == "binary" else number
-            before, after = (write(each.observed[at][arm], digits=4) for each in (totals, trimmed))
+            before, after = (
+                case.metric.kind.value(each.observed[at][arm], digits=4) for each in (totals, trimmed)
+            )
             findings.append(f"{quoted(case.names(at)[arm])} would go from {before} to {after}")
         if pair and pair[0].choice[at] != pair[1].choice[at]:
-            findings.append(f"the verdict would be {outcome(pair[1], at)}")
+            findings.append(f"the verdict would be {pair[1].phrase(at)}")
         if not findings:
             return Check("extreme units", "pass", "Leaving out each arm's most extreme unit changes little.")
         message = (

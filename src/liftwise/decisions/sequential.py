@@ -1,41 +1,16 @@
-"""A normal-mixture confidence sequence: bounds on differences that hold at every look at once.
+"""Bounds on differences that hold at every look at once.
 
 It reads the observed means and variances alone. No prior enters, so none can break the guarantee.
 """
-
-import math
-from functools import lru_cache
 
 import numpy as np
 
 from liftwise.core.lazy import lazy
 from liftwise.decisions.rule import Rule
 from liftwise.inference.arrays import Bools, Floats, divide
-from liftwise.inference.totals import BinaryTotals, Totals
+from liftwise.inference.totals import Totals
 
-DEFAULT_PLANNED_UNITS = 10_000
 PAIRS_AT_ONCE = 2**15  # keeps memory linear in the arms, and the arrays in cache
-
-
-@lru_cache
-def tuning(error: float) -> float:
-    """The r at which the boundary is lowest: the root of r = 2 (2·error + s) ln(1 + s/(2·error)) / s."""
-    r = 10.0
-    for _ in range(60):
-        s = math.sqrt(1 + r)
-        r = 2 * (2 * error + s) * math.log1p(s / (2 * error)) / s
-    return r
-
-
-def boundary(units: Floats | float, arms: int, rule: Rule) -> Floats:
-    """How many standard errors a lead must reach, at a mean of `units` an arm.
-
-    b = sqrt(2 (1 + 1/r) ln(1 + sqrt(1 + r) / (2·alpha/k))). By chance, one arm's lead over another
-    ever crosses it with probability alpha/k. r grows with the units and is best at the horizon.
-    """
-    error = rule.alpha / arms
-    r = tuning(error) * np.maximum(units, 1) / (rule.horizon or DEFAULT_PLANNED_UNITS)
-    return np.asarray(np.sqrt(2 * (1 + 1 / r) * np.log1p(np.sqrt(1 + r) / (2 * error))))
 
 
 class Bounds:
@@ -84,7 +59,7 @@ class Bounds:
         weight, their_weight = self._weight[..., None, :], self._weight[..., others, None]
         unpooled = mine * weight + theirs * their_weight
         pooled = mine * their_weight + theirs * weight
-        if isinstance(self.totals, BinaryTotals):  # p(1 − p) at the joint rate includes the gap
+        if self.totals.is_rate:  # p(1 − p) at the joint rate includes the gap
             gap = self.observed[..., None, :] - self.observed[..., others, None]
             pooled += gap**2 * weight * their_weight / (weight + their_weight)
         return np.maximum(unpooled, pooled)
@@ -92,4 +67,4 @@ class Bounds:
     @lazy
     def _boundary(self) -> Floats:
         units = self.totals.units
-        return boundary(units.mean(axis=-1, keepdims=True), units.shape[-1], self.rule)
+        return self.rule.boundary.width(units.mean(axis=-1, keepdims=True), units.shape[-1])

@@ -6,8 +6,8 @@ from typing import Any, Literal
 import numpy as np
 
 from liftwise.core.errors import InputError
+from liftwise.core.validation import require
 from liftwise.core.wording import listed, quoted
-from liftwise.decisions.rule import require
 from liftwise.inference.arrays import Floats
 
 Shares = Mapping[str, float] | Sequence[float]
@@ -24,23 +24,30 @@ def planned_shares(split: Split, arms: Sequence[str]) -> Floats | None:
         split = dict(split.items())
         if missing := [arm for arm in arms if arm not in map(str, split)]:
             _refuse_unknown(split, arms)
-            raise InputError(f"the split has no share for {listed(missing)}. Give one for every arm.")
+            raise InputError(
+                f"the split has no share for {listed(missing)}. Give one for every arm.", field="split"
+            )
         return _shares(split, arms)
     if isinstance(split, str) or not isinstance(split, Sequence | np.ndarray):
         raise InputError(
-            f'split is {split!r:.60}. Give each arm\'s planned share, or "any" to skip the check.'
+            f'split is {split!r:.60}. Give each arm\'s planned share, or "any" to skip the check.',
+            field="split",
         )
     parts: list[Any] = list(split)
     if parts and all(isinstance(phase, Mapping) for phase in parts):
         return np.array([_shares(phase, arms) for phase in parts])
     if len(parts) != len(arms):
-        raise InputError(f"the split has {len(parts)} shares for {len(arms)} arms. Give one for every arm.")
+        raise InputError(
+            f"the split has {len(parts)} shares for {len(arms)} arms. Give one for every arm.", field="split"
+        )
     return _shares(dict(zip(arms, parts, strict=True)), arms)
 
 
 def _refuse_unknown(split: Mapping[str, float], arms: Sequence[str]) -> None:
     if unknown := [name for name in map(str, split) if name not in arms]:
-        raise InputError(f"the split names {listed(unknown)}, but the arms are {listed(arms)}.")
+        raise InputError(
+            f"the split names {listed(unknown)}, but the arms are {listed(arms)}.", field="split"
+        )
 
 
 def _shares(split: Mapping[str, float], arms: Sequence[str]) -> Floats:
@@ -48,8 +55,11 @@ def _shares(split: Mapping[str, float], arms: Sequence[str]) -> Floats:
     by_name = {str(arm): share for arm, share in split.items()}
     for arm, share in by_name.items():
         if share != 0:
-            require(f"the split's share for {quoted(arm)}", share, 0, 1e18, "Give a number, 0 or more.")
+            what = f"the split's share for {quoted(arm)}"
+            require("split", share, 0, 1e18, "Give a number, 0 or more.", what)
     weights = np.array([by_name.get(arm, 0) for arm in arms], dtype=float)
     if not weights.any():
-        raise InputError("the split's shares are all 0. Give each arm's planned share, such as 90 and 10.")
+        raise InputError(
+            "the split's shares are all 0. Give each arm's planned share, such as 90 and 10.", field="split"
+        )
     return np.asarray(weights / weights.sum())

@@ -1,14 +1,14 @@
 """The check that arms got the traffic planned for them: Lindon and Malek's sequential test."""
 
-import shlex
 from collections.abc import Sequence
 
 import numpy as np
 from scipy.special import gammaln, xlog1py, xlogy
 
 from liftwise.core.checks import Check
-from liftwise.core.formats import count, percent
+from liftwise.core.formats import count, percent, rounded
 from liftwise.core.lazy import lazy
+from liftwise.core.messages import Option
 from liftwise.core.wording import At, quoted
 from liftwise.inference.arrays import Bools, Floats
 
@@ -62,23 +62,25 @@ class SplitTest:
         seen = units / units.sum()
         arm = int(np.argmax((planned - seen) / np.sqrt(planned + seen + 1e-300)))
         found = (
-            f"{f'In phase {phase + 1}, arm' if phased else 'Arm'} {quoted(arms[arm])} has "
+            f"{f'in phase {phase + 1}, arm' if phased else 'arm'} {quoted(arms[arm])} has "
             f"{percent(seen[arm])} of the units ({count(units[arm])} of {count(units.sum())}), where "
-            f"{percent(planned[arm])} was planned. Units may have been lost or wrongly assigned, which "
-            "biases every figure."
+            f"{percent(planned[arm])} was planned."
         )
-        return Check("split", "fail", found if phased else f"{found} {self._cure(units, arms)}")
+        harm = "Units may have been lost or wrongly assigned, which biases every figure."
+        return Check.failure("split", found, harm, *([] if phased else self._cure(units, arms)))
 
-    def _cure(self, units: Floats, arms: Sequence[str]) -> str:
+    def _cure(self, units: Floats, arms: Sequence[str]) -> list[str | Option]:
         # The roundest percentages that fit: a plan was 95/5, not 94.9/5.1.
         steps = np.array([5, *10.0 ** -np.arange(7)])[:, None]
         tried = np.round(100 * units / units.sum() / steps) * steps
         tried = tried[tried.any(axis=-1)]
         fits = log_evidence(units, tried / tried.sum(axis=-1, keepdims=True)) < 1
         percentages = tried[fits.argmax() if fits.any() else -1]
-        shares = ",".join(f"{arm}={share:.8g}" for arm, share in zip(arms, percentages, strict=True))
-        option = shlex.quote(shares) if len(shares) < 200 else "ARM=SHARE,..."
-        return (
-            f"If these shares were planned, declare them: --split {option} on the command line, or split= "
-            "in Python. For counts that were not randomised, use --split any."
-        )
+        shares = {arm: rounded(share, 8) for arm, share in zip(arms, percentages, strict=True)}
+        return [
+            *(
+                " If these shares were planned, declare them: ",
+                Option("split", shares if len(arms) < 20 else None),
+            ),
+            *(". For counts that were not randomised, use ", Option("split", "any"), "."),
+        ]

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from liftwise.decisions.case import Case
+from liftwise.decisions.case import Case, Measurement
 from liftwise.decisions.ending import is_arm
 from liftwise.decisions.verdict import Decision, Words
 from liftwise.inference.arrays import Bools, Index, Ints
@@ -17,9 +17,9 @@ def decide(case: Case) -> Decision:
     rule = case.rule
     if rule.final or rule.horizon is None:
         return Decision(case, np.full(case.shape, rule.final), case.failed)
-    if case.context.timeline is not None:
+    if case.metric.timeline is not None:
         return _on_days(case, -1, case.failed)
-    units = case.measured.units.mean(axis=-1)
+    units = case.metric.measured.units.mean(axis=-1)
     return Decision(
         case, np.asarray((units >= rule.horizon) & (units <= OVERRUN * rule.horizon)), case.failed
     )
@@ -36,10 +36,8 @@ def _on_days(case: Case, days: Index, failed: Bools) -> Decision:
     The rule for the end may be used only once, so the first day at the horizon speaks for all later ones.
     But the sequential rule holds at any look, and takes over if it shows the arm chosen then to be a loser.
     """
-    assert case.context.timeline is not None
-    units = (
-        case.context.timeline.units if case.context.timeline_units is None else case.context.timeline_units
-    )
+    units = case.metric.timeline_units
+    assert units is not None
     reached = np.logical_or.accumulate(units.mean(axis=-1) >= (case.rule.horizon or np.inf))
     today = np.indices(reached.shape)[0][days]
     deciding, reached = np.minimum(today, (~reached).sum(axis=0)), np.asarray(reached[days])
@@ -58,10 +56,12 @@ def _on_days(case: Case, days: Index, failed: Bools) -> Decision:
 
 def _as_of(case: Case, days: Ints) -> Case:
     """The case as it stood on each test's day."""
-    timeline = case.context.timeline
-    assert timeline is not None, "a guardrail needs a timeline where the deciding metric has one"
-    if np.shape(days) == case.shape and (days == timeline.shape[0] - 1).all():
-        return case
-    guardrails = tuple(_as_of(metric, days) for metric in case.context.guardrails)
-    then = case.on(timeline[(days, *np.indices(case.shape, sparse=True))])
-    return replace(then, context=replace(case.context, guardrails=guardrails))
+
+    def then(metric: Measurement) -> Measurement:
+        assert metric.timeline is not None
+        if np.shape(days) == case.shape and (days == metric.timeline.shape[0] - 1).all():
+            return metric
+        return metric.on(metric.timeline[(days, *np.indices(case.shape, sparse=True))])
+
+    metrics = tuple(map(then, case.metrics))
+    return case if metrics == case.metrics else replace(case, metrics=metrics)

@@ -6,12 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from liftwise.core.lazy import lazy
-from liftwise.decisions.case import Case, recompare
+from liftwise.core.wording import At, quoted
+from liftwise.decisions.case import Case
 from liftwise.decisions.ending import Contest, is_arm
-from liftwise.decisions.evidence import has_enough
 from liftwise.decisions.guardrails import Guardrail, inspect
 from liftwise.decisions.sequential import Bounds
 from liftwise.inference.arrays import Bools, Floats, Ints
+from liftwise.inference.joint_comparison import recompare
 from liftwise.inference.priors import Prior
 from liftwise.inference.totals import Totals
 
@@ -55,7 +56,7 @@ class Decision:
 
     @lazy
     def action(self) -> Words:
-        keep = (self.choice == self.case.comparison.control) & self.case.context.has_control
+        keep = (self.choice == self.case.comparison.control) & self.case.has_control
         return np.asarray(ACTIONS[np.where(self.failed, 4, np.where(self.choice < 0, self.at_end, 2 + keep))])
 
     @lazy
@@ -68,7 +69,7 @@ class Decision:
     def behind_at_most(self) -> Floats:
         """How far each arm can be behind its best rival, at every look at once. Below 0 it is ahead."""
         (least, most), bounded = self._loss, self._bounded
-        if self.case.kind in ("numeric", "ratio") and not self._bounds.varied.all():
+        if self.case.metric.measured.successes is None and not self._bounds.varied.all():
             # Zeros beside one small value look precise. Only a clear gap can be trusted on such data.
             settled = (self._bounds.varied | (least > 0) | self.harmful).all(axis=-1, keepdims=True)
             bounded = bounded & (settled | (most < 0).any(axis=-1, keepdims=True))
@@ -83,7 +84,7 @@ class Decision:
         """The always-valid interval of each arm's difference from the control."""
         case, control = self.case, self.case.comparison.control
         enough = self._enough_to_peek
-        shown = enough & enough[..., control, None] & (np.arange(len(case.arms)) != control)
+        shown = enough & enough[..., control, None] & (np.arange(case.width) != control)
         diff = np.where(shown, self._bounds.observed - self._bounds.observed[..., control, None], np.nan)
         radius = self._bounds.radius(control)
         return diff - radius, diff + radius
@@ -93,11 +94,11 @@ class Decision:
         """Which arms have the data that their test's rule needs."""
         if not self.at_end.any():
             return self._enough_to_peek
-        return has_enough(self.case.totals, self.case.measured, self.at_end)
+        return self.case.metric.has_enough(self.at_end)
 
     @lazy
     def guardrails(self) -> list[Guardrail]:
-        return [inspect(metric, self.case.rule, self.at_end) for metric in self.case.context.guardrails]
+        return [inspect(metric, self.case.rule, self.at_end) for metric in self.case.guardrails]
 
     @lazy
     def harmful(self) -> Bools:
@@ -111,7 +112,7 @@ class Decision:
     @lazy
     def contest(self) -> Contest:
         entrants = self.at_end[..., None] & self.enough & ~self.harmful
-        if self.case.context.has_control:  # nothing replaces a control that it was not set against
+        if self.case.has_control:  # nothing replaces a control that it was not set against
             entrants &= self.enough[..., self.case.comparison.control, None]
         return Contest(self.case.comparison, entrants)
 
@@ -132,11 +133,17 @@ class Decision:
 
     def supposing(self, totals: Totals, prior: Prior) -> "Decision":
         """The decision at the same stage, had the totals or the prior been different."""
-        case = self.case
-        context = replace(case.context, unadjusted=case.measured)
-        return replace(
-            self, case=replace(case, comparison=recompare(case.comparison, totals, prior), context=context)
+        metric = self.case.metric
+        other = replace(
+            metric, comparison=recompare(metric.comparison, totals, prior), unadjusted=metric.measured
         )
+        return replace(self, case=self.case.decided_by(other))
+
+    def phrase(self, at: At) -> str:
+        """One test's verdict, to follow "would be"."""
+        action, arm = str(self.action[at]), quoted(self.case.names(at)[self.choice[at]])
+        phrases = {"ship": f"to ship {arm}", "keep_control": f"to keep {arm}", "continue": "to keep testing"}
+        return phrases.get(action, action)
 
     def _standings_so_far(self) -> Standings:
         most = np.where(self.harmful, np.nan, self.behind_at_most)
@@ -155,7 +162,7 @@ class Decision:
         # With no clear best, the leader may still have beaten the control, and others with it. Beating
         # an arm that is only the baseline for lifts counts for nothing.
         won, control = np.asarray(winner.any(axis=-1)), np.full_like(leader, self.case.comparison.control)
-        open_to = contest.entrants & ~won[..., None] & self.case.context.has_control
+        open_to = contest.entrants & ~won[..., None] & self.case.has_control
         better = contest.beating(control, open_to, self._pair_threshold)
         better &= (better & is_arm(leader, better)).any(axis=-1, keepdims=True)
         better &= ~contest.beaten_by(leader, better, self._pair_threshold)
@@ -164,7 +171,7 @@ class Decision:
     @property
     def _pair_threshold(self) -> float:
         """How sure one arm must be to beat one other, when it was picked from several."""
-        return 1 - self.case.rule.alpha / max(len(self.case.arms) - 1, 1)
+        return 1 - self.case.rule.alpha / max(self.case.width - 1, 1)
 
     @lazy
     def _beaten(self) -> Bools:
@@ -184,11 +191,11 @@ class Decision:
 
     @lazy
     def _loss(self) -> tuple[Floats, Floats]:
-        return self._bounds.loss(self.case.sign, rivals=~self.harmful)
+        return self._bounds.loss(self.case.metric.sign, rivals=~self.harmful)
 
     @lazy
     def _enough_to_peek(self) -> Bools:
-        return has_enough(self.case.totals, self.case.measured, np.array(False))
+        return self.case.metric.has_enough(False)
 
     @lazy
     def _bounded(self) -> Bools:
@@ -197,7 +204,7 @@ class Decision:
 
     def _best(self, means: Floats) -> Ints:
         """The arm with the best of `means`, ignoring NaN. A tie goes to the control."""
-        score = np.fmax(self.case.sign * means, -np.inf)
+        score = np.fmax(self.case.metric.sign * means, -np.inf)
         top, control = score.max(axis=-1), self.case.comparison.control
         return np.where(
             top == -np.inf, -1, np.where(score[..., control] == top, control, score.argmax(axis=-1))

@@ -7,13 +7,13 @@ import numpy as np
 from liftwise.core.formats import money
 from liftwise.core.lazy import lazy
 from liftwise.core.wording import At, quoted
-from liftwise.decisions.case import Case, pooled_mean, recompare
-from liftwise.decisions.evidence import MINIMUM, evidence, has_enough
+from liftwise.decisions.case import Case
 from liftwise.decisions.rule import Stakes
 from liftwise.decisions.sequential import Bounds
 from liftwise.decisions.verdict import Decision
 from liftwise.inference.arrays import Bools, Floats, divide
-from liftwise.inference.totals import NumericTotals
+from liftwise.inference.joint_comparison import recompare
+from liftwise.inference.totals import Means
 
 YEAR = 365
 WAITS = (1, 3, 7, 14, 28, 56, 91)  # in days: one week can fail to pay where four do
@@ -23,7 +23,7 @@ _AS_NORMAL = 1e12  # units at which a Student-t posterior is Normal
 
 
 @dataclass(frozen=True)
-class Option:
+class Wait:
     """Testing on for `days`: what it should gain and cost over the coming year, in money."""
 
     days: int
@@ -39,7 +39,7 @@ class Waiting:
     message: str
     worth_it: bool | None
     days_to_verdict: int | None
-    options: tuple[Option, ...] = ()
+    options: tuple[Wait, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,16 +58,18 @@ class Outlook:
             if days
             else "If the gap stays as it is, no verdict will come within a year."
         )
-        if self.case.stakes is None:
+        if self.case.metric.stakes is None:
             return Waiting(when, None, days)
         value, cost = (np.moveaxis(figure, 0, -1)[at].tolist() for figure in self._value_and_cost)
-        options = tuple(Option(wait, v, c, v - c) for wait, v, c in zip(WAITS, value, cost, strict=True))
-        worth_it, message = self._weigh(at, max(options, key=lambda option: option.net), self.case.stakes)
+        options = tuple(Wait(wait, v, c, v - c) for wait, v, c in zip(WAITS, value, cost, strict=True))
+        worth_it, message = self._weigh(
+            at, max(options, key=lambda option: option.net), self.case.metric.stakes
+        )
         return Waiting(f"{message} {when}", worth_it, days, options)
 
-    def _weigh(self, at: At, best: Option, stakes: Stakes) -> tuple[bool, str]:
+    def _weigh(self, at: At, best: Wait, stakes: Stakes) -> tuple[bool, str]:
         case, leader = self.case, np.nanargmax(self._score[at])
-        name, yearly_value = quoted(case.names(at)[leader]), case.yearly_value[at][0]
+        name, yearly_value = quoted(case.names(at)[leader]), case.metric.yearly_value[at][0]
         # The loss in a dead heat, sd·φ(0), so that a lucky lead cannot make the stakes look small.
         sd = np.where(np.isnan(self._score[at]), 0, case.comparison.sd[at])
         at_stake = yearly_value * np.hypot(sd[leader], np.delete(sd, leader).max()) / np.sqrt(2 * np.pi)
@@ -87,14 +89,14 @@ class Outlook:
     def _open(self) -> Bools:
         """Tests that wait for their deciding metric, and have the data to say anything about it."""
         case, decision = self.case, self.decision
-        judged = has_enough(case.totals, case.measured, np.array(True)) & case.comparison.known
+        judged = case.metric.has_enough(True) & case.comparison.known
         undecided = (decision.action == "continue") & ~decision.standings.acceptable.any(axis=-1)
         return np.asarray(undecided & judged.all(axis=-1))
 
     @lazy
     def _daily_units(self) -> Floats | None:
         """Each arm's new units a day: as given, else as on the timeline so far, else from all the traffic."""
-        stakes, timeline, units = self.case.stakes, self.case.context.timeline, self.case.totals.units
+        stakes, timeline, units = self.case.metric.stakes, self.case.metric.timeline, self.case.totals.units
         shares = divide(units, units.sum(axis=-1, keepdims=True))
         if stakes and stakes.daily_units:
             return shares * stakes.daily_units
@@ -105,26 +107,26 @@ class Outlook:
     @lazy
     def _score(self) -> Floats:
         running = self._open[..., None] & ~self.decision.harmful
-        return np.where(running, self.case.sign * self.case.comparison.mean, np.nan)
+        return np.where(running, self.case.metric.sign * self.case.comparison.mean, np.nan)
 
     @lazy
     def _trifle(self) -> Floats:
         """An expected loss too small to test on for, in the metric's units."""
         if self.case.tolerance is not None:
             return self.case.tolerance
-        has_cost = self.case.stakes is not None and self.case.stakes.weekly_cost > 0
-        return abs(pooled_mean(self.case.totals)) * (0 if has_cost else TRIFLE)
+        has_cost = self.case.metric.stakes is not None and self.case.metric.stakes.weekly_cost > 0
+        return abs(self.case.totals.pooled) * (0 if has_cost else TRIFLE)
 
     @lazy
     def _value_and_cost(self) -> tuple[Floats, Floats]:
-        case, stakes, daily = self.case, self.case.stakes, self._daily_units
+        case, stakes, daily = self.case, self.case.metric.stakes, self._daily_units
         assert stakes is not None
         assert daily is not None
         days = np.reshape(WAITS, (-1, *(1 for _ in case.shape)))
-        yearly_value = case.yearly_value[..., 0]
+        yearly_value = case.metric.yearly_value[..., 0]
         value = self._gain(days[..., None] * daily) * yearly_value * (1 - days / YEAR)
         # Meanwhile the test's units meet arms that are probably worse, and everyone else the control.
-        score = case.sign * case.comparison.mean
+        score = case.metric.sign * case.comparison.mean
         gap = np.fmax.reduce(self._score, axis=-1, keepdims=True) - score
         outside = np.maximum(stakes.traffic / YEAR - daily.sum(axis=-1), 0)
         forgone = (daily * gap).sum(axis=-1) + outside * gap[..., case.comparison.control]
@@ -142,7 +144,7 @@ class Outlook:
         noise = divide(np.fmax(totals.unit_variance, now * totals.units), more_units)
         move = np.nan_to_num(divide(now, np.sqrt(now + noise)))
         units = np.where(np.isnan(self._score), 0, _AS_NORMAL)
-        later = NumericTotals(comparison.mean, move * np.sqrt(_AS_NORMAL), units)
+        later = Means(comparison.mean, move * np.sqrt(_AS_NORMAL), units)
         return np.asarray(np.fmin.reduce(recompare(comparison, later, None).expected_loss, axis=-1))
 
     @lazy
@@ -151,11 +153,11 @@ class Outlook:
         case, totals, daily = self.case, self.case.totals, self._daily_units
         assert daily is not None
         days = DAYS_TRIED.reshape(-1, *(1 for _ in totals.shape))
-        later = NumericTotals(totals.observed, np.sqrt(totals.unit_variance), totals.units + days * daily)
+        later = Means(totals.observed, np.sqrt(totals.unit_variance), totals.units + days * daily)
         running = ~self.decision.harmful
-        _, behind = Bounds(later, case.rule).loss(case.sign, running)
+        _, behind = Bounds(later, case.rule).loss(case.metric.sign, running)
         qualifies = running & (behind < (0 if case.tolerance is None else case.tolerance))
-        enough = evidence(case.measured, later.units) >= MINIMUM[case.kind].before_end
+        enough = case.metric.measured.evidence(later.units) >= case.metric.kind.minimum.before_end
         decided = qualifies.any(axis=-1) & enough.all(axis=-1)
         first = np.where(decided, days[..., 0], np.inf).min(axis=0)
         to_horizon = np.ceil(

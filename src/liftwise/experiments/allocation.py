@@ -6,11 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from liftwise.core.formats import level
+from liftwise.core.validation import require
 from liftwise.core.wording import listed
 from liftwise.decisions.case import Case
 from liftwise.decisions.ending import Contest
-from liftwise.decisions.evidence import has_enough
-from liftwise.decisions.rule import require
 from liftwise.decisions.timing import decide
 from liftwise.inference.arrays import Bools, Floats
 
@@ -52,7 +51,7 @@ def floored(weights: Floats, floor: float) -> Floats:
 
 def thin_arms(case: Case) -> Bools:
     """An arm with almost no data owes its probability to its prior: beside a 4% rate, 0/0 is 96% best."""
-    return ~has_enough(case.totals, case.measured, at_end=np.array(True))
+    return ~case.metric.has_enough(True)
 
 
 def chances(case: Case) -> Floats:
@@ -73,11 +72,11 @@ def propose(case: Case, current: Mapping[str, float], floor: float) -> Allocatio
     total = sum(current.values())
     previous = {arm: share / total for arm, share in current.items()}
     (best,), (thin,), (harmful,) = chances(case), thin_arms(case), decide(case).harmful
-    shares = thompson_shares(best, np.array([previous[arm] for arm in case.arms]), floor).round(PLACES)
+    shares = thompson_shares(best, np.array([previous[arm] for arm in case.arms[0]]), floor).round(PLACES)
     shares[shares.argmax()] += 1 - shares.sum()
 
     def named(arms: Bools) -> str:
-        return listed([arm for arm, chosen in zip(case.arms, arms, strict=True) if chosen])
+        return listed([arm for arm, chosen in zip(case.arms[0], arms, strict=True) if chosen])
 
     if thin.any():
         reason = f"There is too little data on {named(thin)} to move traffic, so the split stands"
@@ -85,9 +84,10 @@ def propose(case: Case, current: Mapping[str, float], floor: float) -> Allocatio
         reason = f"A guardrail rules out {named(harmful)}. The rest share by their probability of being best"
     else:
         reason = "Each arm's share is its probability of being best"
-    known = {arm: float(p) for arm, p in zip(case.arms, best, strict=True) if not np.isnan(p)}
+    known = {arm: float(p) for arm, p in zip(case.arms[0], best, strict=True) if not np.isnan(p)}
     return Allocation(
-        split=dict.fromkeys(current, 0.0) | dict(zip(case.arms, shares.round(PLACES).tolist(), strict=True)),
+        split=dict.fromkeys(current, 0.0)
+        | dict(zip(case.arms[0], shares.round(PLACES).tolist(), strict=True)),
         previous=previous,
         prob_best={arm: known.get(arm) for arm in current},
         reason=f"{reason}, with a floor of {level(round(floor, PLACES))}.",

@@ -7,7 +7,8 @@ from typing import Any, get_args
 
 from liftwise.core.errors import InputError
 from liftwise.core.lazy import lazy
-from liftwise.decisions.rule import Rule, Stakes, require_probability
+from liftwise.core.validation import require_probability
+from liftwise.decisions.rule import Rule, Stakes
 from liftwise.experiments.versions import EARLIEST, Stickiness, Version, settle, version_record
 from liftwise.metrics.metric import Metric
 from liftwise.scan.study import Study

@@ -28,12 +28,12 @@ from liftwise.experiments.keys import (
 from liftwise.experiments.prior_file import load_prior
 from liftwise.experiments.versions import Phase, Stickiness, Version, checked_time
 from liftwise.inference.priors import BetaPrior, LiftPrior, NormalPrior
-from liftwise.metrics.metric import Binary, Metric, Numeric, Ratio, Revenue
+from liftwise.metrics import KINDS, PLAIN
+from liftwise.metrics.metric import Metric
 from liftwise.scan.study import Events, Exposures, Rows, Scope, Study, Visitors
 from liftwise.sources import Database, File
 
 FORMAT = 1
-_KINDS: dict[str, type[Metric]] = {kind.kind: kind for kind in (Binary, Numeric, Revenue, Ratio)}
 _PRIORS: dict[str, type] = {"beta": BetaPrior, "normal": NormalPrior, "lift": LiftPrior}
 _QUERY = re.compile(r"\s*(select\s|with\s|\(|--|/\*)", re.IGNORECASE)
 
@@ -191,16 +191,14 @@ def _path(text: str, folder: Path) -> Path:
 
 def _metric(table: Any, key: str, *, folder: Path, kind: str | None = None) -> Metric:
     name = typed(dict)(table, key).get("kind", kind)
-    if not isinstance(name, str) or name not in _KINDS:
+    if not isinstance(name, str) or name not in KINDS:
         problem = "missing" if name is None else f"{name!r:.60}"
-        raise InputError(f"{key}.kind is {problem}. Give one of {', '.join(_KINDS)}.")
+        raise InputError(f"{key}.kind is {problem}. Give one of {', '.join(KINDS)}.")
 
     def side(value: Any, key: str) -> Any:
         if not isinstance(value, dict):
             return typed(str)(value, key)
-        if value.get("kind") == "ratio":
-            raise InputError(f"{key} cannot itself be a ratio.")
-        return _metric(value, key, folder=folder, kind="numeric")
+        return _metric(value, key, folder=folder, kind=PLAIN.name)
 
     def prior(value: Any, key: str) -> Any:
         if isinstance(value, str):
@@ -209,8 +207,8 @@ def _metric(table: Any, key: str, *, folder: Path, kind: str | None = None) -> M
             return {arm: _prior(item, f"{key}.{arm}") for arm, item in value.items()}
         return _prior(value, key)
 
-    sides = {"numerator": side, "denominator": side} if name == "ratio" else {}
-    return build(_KINDS[name], table, key, kind=typed(str), prior=prior, covariate=_covariate, **sides)
+    sides = dict.fromkeys(KINDS[name].metric.parts, side)
+    return build(KINDS[name].metric, table, key, kind=typed(str), prior=prior, covariate=_covariate, **sides)
 
 
 def _covariate(value: Any, key: str) -> Any:

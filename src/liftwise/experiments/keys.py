@@ -8,11 +8,12 @@ import dataclasses
 from collections.abc import Callable, Collection, Mapping
 from difflib import get_close_matches
 from functools import cache
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
 from liftwise.core.errors import InputError, under
+from liftwise.core.options import hints
 
 Reader = Callable[[Any, str], Any]  # a value as TOML gave it, and its key
 Built = TypeVar("Built")
@@ -81,8 +82,10 @@ def read_table(
 
 def field_readers(kind: type, /, **readers: Reader) -> dict[str, Reader]:
     """A reader for each field of a dataclass: as given, or by its annotation."""
-    hints = _hints(kind)
-    return {each.name: readers.get(each.name) or typed(hints[each.name]) for each in dataclasses.fields(kind)}
+    return {
+        each.name: readers.get(each.name) or typed(hints(kind)[each.name])
+        for each in dataclasses.fields(kind)
+    }
 
 
 def build(kind: type[Built], table: Any, key: str, /, **readers: Reader) -> Built:
@@ -96,6 +99,3 @@ def build(kind: type[Built], table: Any, key: str, /, **readers: Reader) -> Buil
 def _required(kind: Any) -> list[str]:
     fields = dataclasses.fields(kind)
     return [each.name for each in fields if each.default is each.default_factory is dataclasses.MISSING]
-
-
-_hints = cache(get_type_hints)

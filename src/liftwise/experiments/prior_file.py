@@ -52,7 +52,7 @@ def _parse(content: str | bytes) -> LiftPrior:
     except (ValueError, RecursionError):
         saved = None
     if not isinstance(saved, dict) or "format" not in saved:
-        raise InputError("it is not a prior as `liftwise priors --out` writes one.")
+        raise InputError("it is not a prior as `liftwise priors` writes one.")
     if saved["format"] != FORMAT:
         raise InputError(
             f"it has format {saved['format']!r:.20}, but liftwise reads format {FORMAT}. Upgrade liftwise."

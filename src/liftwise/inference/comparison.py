@@ -10,14 +10,13 @@ from numpy.typing import ArrayLike
 from liftwise.core.errors import InputError
 from liftwise.core.lazy import lazy
 from liftwise.inference import contrasts
-from liftwise.inference.arrays import Bools, Floats, Ints
+from liftwise.inference.arrays import Bools, Floats, Index, Ints
 from liftwise.inference.best import race
-from liftwise.inference.models import ArmPriors, describe, posterior_of
 from liftwise.inference.posteriors import Posterior
-from liftwise.inference.priors import LiftPrior, Prior
+from liftwise.inference.priors import ArmPriors, LiftPrior, Prior
+from liftwise.inference.student import LIFT_DISTANCE
 from liftwise.inference.totals import Totals
 
-LIFT_DISTANCE = 3  # a lift needs this many standard errors between the control and zero
 MAX_DRAWN = 500_000_000
 
 
@@ -37,7 +36,7 @@ class Comparison:
 
     @lazy
     def posterior(self) -> Posterior:
-        return posterior_of(self.totals, self._arm_priors)
+        return self.totals.posterior(self._arm_priors)
 
     @lazy
     def known(self) -> Bools:
@@ -137,10 +136,11 @@ class Comparison:
         values, height = np.moveaxis(self._by_arm(trace), 1, -1)
         return values, height
 
-    def priors(self) -> list[dict[str, Any]]:
-        """The prior that each arm was given, as records."""
-        priors = self._arm_priors
-        return [describe(self.totals, prior) for prior in priors * (self.totals.shape[-1] // len(priors))]
+    def priors(self, at: Index = ()) -> list[dict[str, Any]]:
+        """The prior that each arm was given, in the test `at`, as records."""
+        priors = [prior or self.totals.default_prior for prior in self._arm_priors]
+        priors *= self.totals.shape[-1] // len(priors)
+        return [prior.to_dict() if prior else {"family": "flat"} for prior in priors]
 
     @property
     def _arm_priors(self) -> ArmPriors:

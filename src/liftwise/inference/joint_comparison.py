@@ -10,10 +10,10 @@ from scipy.special import ndtri
 
 from liftwise.core.lazy import lazy
 from liftwise.inference import joint_spread
-from liftwise.inference.arrays import Bools, Floats, Ints
+from liftwise.inference.arrays import Bools, Floats, Index, Ints
 from liftwise.inference.comparison import Comparison
 from liftwise.inference.joint import Joint
-from liftwise.inference.likelihoods import Likelihood, likelihood_of
+from liftwise.inference.likelihoods import Likelihood
 from liftwise.inference.priors import LiftPrior, Prior
 from liftwise.inference.totals import Totals
 
@@ -29,6 +29,14 @@ def comparison_of(
     """The kind of comparison that the prior calls for."""
     kind = JointComparison if isinstance(prior, LiftPrior) else Comparison
     return kind(totals, control=control, prior=prior, level=level, lower_is_better=lower_is_better)
+
+
+def recompare(like: Comparison, totals: Totals, prior: Prior, control: int | None = None) -> Comparison:
+    """A comparison with the level and direction of `like`."""
+    control = like.control if control is None else control
+    return comparison_of(
+        totals, control=control, prior=prior, level=like.level, lower_is_better=like.lower_is_better
+    )
 
 
 @dataclass
@@ -130,8 +138,8 @@ class JointComparison(Comparison):
         values, height = np.moveaxis(traces, 1, -1)
         return values, height
 
-    def priors(self) -> list[dict[str, Any]]:
-        if not self.applies.any():
+    def priors(self, at: Index = ()) -> list[dict[str, Any]]:
+        if not self.applies[at].any():
             return super().priors()
         return [self.prior.to_dict() for _ in range(self.totals.shape[-1])]
 
@@ -168,7 +176,8 @@ class JointComparison(Comparison):
 
     @lazy
     def _likelihood(self) -> tuple[Likelihood, Bools]:
-        return likelihood_of(self._flat)
+        likelihood = self._flat.likelihood()
+        return likelihood, likelihood.applies(self.known.reshape(self._flat.shape))
 
     @lazy
     def _tests(self) -> list[_Test]:

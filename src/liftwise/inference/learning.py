@@ -11,10 +11,10 @@ import numpy as np
 from scipy.special import ndtri
 
 from liftwise.core.errors import InputError
+from liftwise.core.messages import Option
 from liftwise.inference import panels
 from liftwise.inference.arrays import Floats
-from liftwise.inference.likelihoods import Counted, likelihood_of
-from liftwise.inference.models import posterior_of
+from liftwise.inference.likelihoods import Counted
 from liftwise.inference.priors import MAX_LIFT_SCALE, MIN_LIFT_SCALE, LiftPrior
 from liftwise.inference.quadrature import apply, blocks, gauss_rule
 from liftwise.inference.totals import Totals
@@ -51,11 +51,14 @@ def fit(batches: Sequence[Totals], invalid: int) -> Fit:
     pairs = [estimate for totals in batches for estimate in _estimates(totals)]
     count = sum(group.shape[2] for group in pairs)
     if count < MIN_TESTS:
-        failed = f" ({invalid} more failed a health check: see --split)" if invalid else ""
+        failed: list[str | Option] = (
+            [f" ({invalid} more failed a health check: see ", Option("split"), ")"] if invalid else []
+        )
         raise InputError(
-            f"a prior needs at least {MIN_TESTS} past tests to learn from, and {count} can be used{failed}. "
-            f"A test needs two arms, each with {MIN_EVIDENCE} expected conversions or buyers, or as many "
-            "units and a mean clearly above zero. Add tests, or state a prior, as in --prior lift:0.05."
+            f"a prior needs at least {MIN_TESTS} past tests to learn from, and {count} can be used",
+            *failed,
+            f". A test needs two arms, each with {MIN_EVIDENCE} expected conversions or buyers, or as many "
+            "units and a mean clearly above zero. Add tests, or state a prior on lift yourself.",
         )
     groups = [np.take_along_axis(group, group[:1].argsort(axis=1), axis=1) for group in pairs]
     scales, mass = _scale_posterior(groups)
@@ -69,15 +72,14 @@ def fit(batches: Sequence[Totals], invalid: int) -> Fit:
 @np.errstate(all="ignore")  # for arms that are left out
 def _estimates(totals: Totals) -> list[Floats]:
     """Log means and their variances, in the arms' own order, grouped by how many arms can be used."""
-    likelihood, meaningful = likelihood_of(totals)
-    known = posterior_of(totals, (None,)).known
+    likelihood, known = totals.likelihood(), totals.posterior((None,)).known
     units = np.where(known, totals.units, 0)
     share = units / units.sum(axis=1, keepdims=True)
     # Arms are chosen by what they should have seen. Choosing by what they did see would drop the losers.
     evidence = units
     if isinstance(likelihood, Counted):
         evidence = share * np.where(known, likelihood.events, 0).sum(axis=1, keepdims=True)
-    usable = (evidence >= MIN_EVIDENCE) & meaningful[:, None]
+    usable = (evidence >= MIN_EVIDENCE) & likelihood.applies(known)[:, None]
 
     # The Normal that agrees with the likelihood at its peak and at the pooled mean. The usual standard
     # error is larger for an arm that came out low, and would make noise look like real differences.

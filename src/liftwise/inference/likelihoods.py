@@ -7,11 +7,9 @@ from typing import Self
 import numpy as np
 
 from liftwise.inference.arrays import Bools, Floats, Index
-from liftwise.inference.comparison import LIFT_DISTANCE
-from liftwise.inference.models import posterior_of
-from liftwise.inference.revenue import Revenue
-from liftwise.inference.student import LIFT_MEAN_DISTANCE, Student
-from liftwise.inference.totals import BinaryTotals, Totals
+from liftwise.inference.posteriors import Posterior
+from liftwise.inference.revenue import BuyersSpend
+from liftwise.inference.student import LIFT_DISTANCE, LIFT_MEAN_DISTANCE, Student
 
 MAX_REACH = 2.0  # no likelihood is smooth over more than this in the log mean
 # A numeric mean's likelihood never quite vanishes at zero, which is infinitely far off on this scale.
@@ -33,6 +31,13 @@ class Likelihood(ABC):
     def log(self, u: Floats) -> Floats:
         """The log likelihood, less that at the anchor."""
 
+    @abstractmethod
+    def _has_log(self, known: Bools) -> Bools: ...
+
+    def applies(self, known: Bools) -> Bools:
+        """For each test, whether log lift has a meaning among its `known` arms."""
+        return np.asarray(self._has_log(known) & (known.sum(axis=-1) > 1))
+
     def __getitem__(self, index: Index) -> Self:
         return replace(self, **{name: values[index] for name, values in vars(self).items()})
 
@@ -48,6 +53,9 @@ class Counted(Likelihood):
     def log(self, u: Floats) -> Floats:
         return self.a * u + self.b * np.log1p(np.maximum(self.q * np.expm1(np.minimum(u, 100)), 1e-16 - 1))
 
+    def _has_log(self, known: Bools) -> Bools:
+        return np.asarray(((self.events >= 1) & known).any(axis=-1))
+
 
 @dataclass(frozen=True)
 class Measured(Likelihood):
@@ -58,35 +66,25 @@ class Measured(Likelihood):
     def log(self, u: Floats) -> Floats:
         return -(self.df + 1) / 2 * np.log1p((np.expm1(np.minimum(u, 100)) / self.width) ** 2 / self.df)
 
-
-@np.errstate(invalid="ignore", divide="ignore")  # for arms without data, which are never asked about
-def likelihood_of(totals: Totals) -> tuple[Likelihood, Bools]:
-    """The likelihoods, and for each test whether log lift has a meaning.
-
-    It has none without two arms, without any conversion, or with a mean that may be zero or less.
-    """
-    flat = posterior_of(totals, (None,))
-    known = flat.known
-    likelihood: Likelihood
-    if isinstance(flat, Student):
-        likelihood = _mean(flat)
-        meaningful = ((flat.mean > LIFT_DISTANCE * flat.sd) | ~known).all(axis=-1)
-    else:
-        likelihood = _revenue(flat) if isinstance(flat, Revenue) else _rate(totals)
-        meaningful = ((likelihood.events >= 1) & known).any(axis=-1)
-    return likelihood, meaningful & (known.sum(axis=-1) > 1)
+    def _has_log(self, known: Bools) -> Bools:
+        """Not with a mean that may be zero or less."""
+        return np.asarray(((self.anchor > 0) & (LIFT_DISTANCE * self.width < 1) | ~known).all(axis=-1))
 
 
-def _rate(totals: Totals) -> Counted:
-    assert isinstance(totals, BinaryTotals)
-    wins, losses = totals.conversions, np.maximum(totals.units - totals.conversions, 0)
-    some, ones = np.maximum(wins, 1), np.ones(totals.shape)
+_quiet = np.errstate(invalid="ignore", divide="ignore")  # for arms without data, which are never asked about
+
+
+@_quiet
+def of_rate(wins: Floats, units: Floats) -> Counted:
+    losses = np.maximum(units - wins, 0)
+    some, ones = np.maximum(wins, 1), np.ones(units.shape)
     width = np.sqrt(np.maximum(losses, 1) / (some * (some + losses)))
     odds = np.where(losses > 0, some / losses, 0)
     return Counted(some / (some + losses), width, MAX_REACH * ones, wins, 0 * ones, ones, wins, losses, -odds)
 
 
-def _revenue(flat: Revenue) -> Counted:
+@_quiet
+def of_revenue(flat: BuyersSpend) -> Counted:
     """The buying rate's Beta becomes the Gamma of the same mean and variance, which gives a closed form.
 
     Revenue is then Gamma(a + 1)/Gamma(s + 1), with a density ∝ θᵃ·(1 + θ/K)^−(a + s + 2).
@@ -100,7 +98,9 @@ def _revenue(flat: Revenue) -> Counted:
     return Counted(anchor, width, MAX_REACH * ones, buyers, 0 * ones, np.inf * ones, a, -(a + s + 2), q)
 
 
-def _mean(flat: Student) -> Measured:
+@_quiet
+def of_mean(flat: Posterior) -> Measured:
+    assert isinstance(flat, Student)
     ones = np.ones(flat.df.shape)
     # An arm without variance is a spike, just wide enough to be resolved where it lies.
     distance = np.log(np.fmax.reduce(flat.mean, axis=-1, keepdims=True) / flat.mean)

@@ -6,7 +6,6 @@ from typing import Self
 import numpy as np
 
 from liftwise.inference.arrays import Floats, Index, Ints, divide
-from liftwise.inference.totals import NumericTotals, RatioTotals
 
 
 def share(part: Floats, whole: Floats) -> Floats:
@@ -136,11 +135,11 @@ class Moments:
         """The sample standard deviation; NaN without two units."""
         return np.sqrt(divide(np.maximum(self.squares[..., value, value], 0), np.maximum(self.count - 1, 0)))
 
-    def to_numeric(self, value: int = 0) -> NumericTotals:
-        mean = np.where(self.count > 0, self.mean[..., value], np.nan)
-        return NumericTotals(mean, self.sd(value), self.count)
+    def described(self, value: int = 0) -> tuple[Floats, Floats, Floats]:
+        """The mean and sd of one of the values, and the count."""
+        return np.where(self.count > 0, self.mean[..., value], np.nan), self.sd(value), self.count
 
-    def to_ratio(self, *, correlated: bool = True) -> RatioTotals:
+    def correlation(self) -> Floats:
+        """Of the first two values."""
         spreads = _spreads(self.squares)
-        correlation = np.clip(share(self.squares[..., 0, 1], spreads[..., 0] * spreads[..., 1]), -1, 1)
-        return RatioTotals(self.to_numeric(0), self.to_numeric(1), correlation if correlated else None)
+        return np.clip(share(self.squares[..., 0, 1], spreads[..., 0] * spreads[..., 1]), -1, 1)

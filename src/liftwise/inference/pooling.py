@@ -14,7 +14,7 @@ from liftwise.inference.arrays import Bools, Floats, Ints
 from liftwise.inference.comparison import Comparison
 from liftwise.inference.curves import solve
 from liftwise.inference.quadrature import blocks
-from liftwise.inference.totals import BinaryTotals, RevenueTotals, Totals
+from liftwise.inference.totals import Totals
 
 SPREAD = 0.2  # segments' true lifts are expected to differ by up to about this
 MAX_PRECISION = 1e20  # of a segment without variance
@@ -35,7 +35,7 @@ def pooled_lifts(comparison: Comparison) -> tuple[Floats, Floats, Floats]:
     counts = usable.sum(axis=1, keepdims=True)
     own = np.reshape([comparison.lift, comparison.lift_low, comparison.lift_high], (3, *totals.shape))
     figures = np.where(usable & (counts == 1), own, np.nan)
-    if isinstance(totals, BinaryTotals | RevenueTotals):
+    if totals.successes is not None:
         seen = usable & (totals.observed > 0), usable & (totals.observed[..., [control]] > 0)
         counts *= np.any(seen, axis=2, keepdims=True).all(axis=0)
     for count in np.unique(counts[counts > 1]).tolist():
@@ -57,7 +57,7 @@ def _usable(comparison: Comparison) -> Bools:
 
 def _pool(pairs: Totals, scores: Floats) -> Floats:
     """Quantiles of lift, from totals of shape (2, segments, pairs) with the control first."""
-    counted = isinstance(pairs, BinaryTotals | RevenueTotals)
+    counted = pairs.successes is not None
     model = _counts if counted else _means
     estimate, last = np.zeros((2, *pairs.shape[1:]))
     pace, moving = np.ones(estimate.shape), np.arange(pairs.shape[2])
@@ -80,13 +80,8 @@ def _counts(pairs: Totals, log_lift: Floats) -> tuple[Floats, Floats]:
 
     An arm's mean θ varies by θ/weight.
     """
-    if isinstance(pairs, RevenueTotals):
-        # One spend per buyer for both arms: an arm's own would make its low values look the more precise.
-        spend = pairs.revenue.sum(axis=0) / pairs.buyers.sum(axis=0).clip(1)
-        rate = (pairs.buyers + 0.5) / (pairs.units + 1)
-        weight = pairs.units / (np.where(spend > 0, spend, 1) * (pairs.spend_cv**2 + 1 - rate))
-    else:
-        weight = pairs.units * (pairs.units + 1) / (pairs.units * (1 - pairs.observed) + 0.5)
+    weight = pairs.count_weight()
+    assert weight is not None
     seen = weight * pairs.observed
     share = 1 / (1 + weight[0] / weight[1] * np.exp(-log_lift))
     precision = seen.sum(axis=0) * share * (1 - share)

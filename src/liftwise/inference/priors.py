@@ -12,7 +12,7 @@ MIN_LIFT_SCALE, MAX_LIFT_SCALE = 1e-5, 3.0
 
 def _require_between(name: str, value: Any, low: float, high: float) -> None:
     if isinstance(value, bool) or not isinstance(value, int | float | np.number) or not low <= value <= high:
-        raise InputError(f"{name} must be a number from {low:g} to {high:g}; got {value!r}.")
+        raise InputError(f"{name} must be a number from {low:g} to {high:g}; got {value!r}.", field="prior")
 
 
 @dataclass(frozen=True)
@@ -70,5 +70,6 @@ class LiftPrior:
 
 
 ArmPrior = BetaPrior | NormalPrior
+ArmPriors = tuple[ArmPrior | None, ...]
 # One prior for all arms, or one an arm with None for the default.
-Prior = ArmPrior | LiftPrior | tuple[ArmPrior | None, ...] | None
+Prior = ArmPrior | LiftPrior | ArmPriors | None

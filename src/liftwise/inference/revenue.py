@@ -20,7 +20,7 @@ _ANGLES = np.linspace(0, np.pi / 2, 7)
 
 
 @dataclass
-class Revenue(Posterior):
+class BuyersSpend(Posterior):
     """Beta(a, b) × InverseGamma(shape s + 1, scale spend·s), positioned by its logarithm."""
 
     a: Floats

@@ -4,10 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from liftwise.inference.arrays import Floats, divide
+from liftwise.inference.arrays import Floats
 from liftwise.inference.moments import Moments, share
 from liftwise.inference.strata import Strata
-from liftwise.inference.totals import ASSUMED_CV, BinaryTotals, RevenueTotals
 
 # A unit stands out with this share of its arm's squared deviations, and this many sds from the rest.
 EXTREME_SHARE = 0.2
@@ -34,38 +33,23 @@ class Sample:
     def moments(self) -> Moments:
         everyone = self.everyone()
         merged = everyone if self.units.shape[-2] == 1 else Strata(self.units).merge(everyone)
-        return merged.reshape(*self._shape)
+        return merged.reshape(*self.shape)
 
     @property
-    def _shape(self) -> tuple[int, ...]:
+    def shape(self) -> tuple[int, ...]:
         return (*self.units.shape[:-2], self.units.shape[-1])
 
-    def _sum(self, totals: Floats) -> Floats:
+    def total(self, totals: Floats) -> Floats:
         """A total over phases; stratified, the total that the effective number of units would have."""
         if self.units.shape[-2] > 1:
             strata = Strata(self.units)
             totals = np.maximum(strata.mean(share(totals, self.units)), 0) * strata.units
-        return totals.reshape(self._shape)
+        return totals.reshape(self.shape)
 
-    def to_binary(self) -> BinaryTotals:
-        units = self._sum(self.units)
-        return BinaryTotals(np.minimum(self._sum(self.measured.count), units), units)
-
-    def to_revenue(self, cv: Floats | float | None) -> RevenueTotals:
-        """`measured` holds the buyers."""
-        bought = self.to_binary()
-        revenue = self._sum(self.measured.count * self.measured.mean[..., 0])
-        return RevenueTotals(revenue * (bought.conversions > 0), bought.conversions, bought.units, cv)
-
-    def spend_cv(self, *, guarded: bool) -> Floats:
-        """Each arm's sd over mean among buyers; `guarded`, no less than that of all arms' buyers as one.
-
-        An arm that has not met a big spender yet looks both poorer and surer than it is.
-        """
-        buyers = self.measured.pooled(-2)
-        own, shared = (divide(part.sd(), abs(part.mean[..., 0])) for part in (buyers, buyers.pooled(-1)))
-        cv = np.fmax(own, shared) if guarded else np.where(np.isnan(own), shared, own)
-        return np.nan_to_num(cv, nan=ASSUMED_CV).reshape(self._shape)
+    def counted(self) -> tuple[Floats, Floats]:
+        """How many units are in `measured`, and how many there are."""
+        units = self.total(self.units)
+        return np.minimum(self.total(self.measured.count), units), units
 
     def without_extremes(self, least: Floats, most: Floats) -> tuple["Sample", Floats]:
         """Each arm less its most extreme unit, and that unit's value where it stands out (else NaN)."""
@@ -81,4 +65,4 @@ class Sample:
             rest.squares[..., 0, 0] < (1 - EXTREME_SHARE) * arms.squares[..., 0, 0]
         )
         trimmed = replace(self, units=self.units - (self.measured.count - measured.count), measured=measured)
-        return trimmed, np.where(stands_out, value, np.nan).reshape(self._shape)
+        return trimmed, np.where(stands_out, value, np.nan).reshape(self.shape)

@@ -9,9 +9,11 @@ from scipy.special import stdtrit
 from liftwise.inference.arrays import Bools, Floats
 from liftwise.inference.gamma import LOG_ROOT_TWO_PI, stirling_error
 from liftwise.inference.posteriors import Posterior
+from liftwise.inference.priors import ArmPriors, NormalPrior
 from liftwise.inference.quadrature import gauss_rule
 
 NORMAL_DF = 1e18  # a Student-t that no float can tell from a Normal
+LIFT_DISTANCE = 3  # a lift needs this many standard errors between the control and zero
 LIFT_MEAN_DISTANCE = 10  # standard errors between the control and zero
 BULK = 8  # standard errors either side of the mean
 
@@ -92,3 +94,14 @@ class Student(Posterior):
 
     def less(self, origin: Floats) -> Self:
         return type(self)(self.centre - origin, self.scale, self.df)
+
+
+def of_mean(mean: Floats, variance: Floats, df: Floats, priors: ArmPriors) -> Student:
+    """At an estimate with this `variance`, combined by precision with any Normal prior."""
+    if any(priors):
+        normal = [(p.mean, p.sd**2) if isinstance(p, NormalPrior) else (0, np.inf) for p in priors]
+        prior_mean, prior_variance = np.array(normal).T
+        weight = 1 / (1 + variance / prior_variance)
+        mean, variance = weight * mean + (1 - weight) * prior_mean, weight * variance
+        df = df / np.maximum(weight, 1e-9) ** 2  # Satterthwaite: only the data's share is an estimate
+    return Student(mean, np.sqrt(variance), np.minimum(df, NORMAL_DF))

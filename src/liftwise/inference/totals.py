@@ -6,29 +6,47 @@ Arms lie on the last axis. Any leading axes are tests, days, segments or simulat
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from liftwise.core.errors import InputError
-from liftwise.inference.arrays import Bools, Floats, Index, as_floats, divide
+from liftwise.core.validation import MAX_MAGNITUDE
+from liftwise.inference.arrays import Bools, Floats, Index, as_floats, divide, over_arms
+from liftwise.inference.posteriors import Posterior
+from liftwise.inference.priors import ArmPrior, ArmPriors, NormalPrior
+
+# Posteriors are imported where they are built, so that defining a metric and assigning units need no SciPy.
+if TYPE_CHECKING:
+    from liftwise.inference.likelihoods import Likelihood
 
 MAX_ARMS = 1_000
 MAX_UNITS = 1e13
-MAX_MAGNITUDE = 1e100  # squares and products of values must stay finite
 MIN_UNITS_FOR_SPREAD = 3  # with fewer, the Student-t posterior has no mean
-ASSUMED_CV = 2.0
 
-# Where the totals are sound, and what to say of an arm where they are not.
-Requirement = tuple[Bools, str]
+# A field, where it is sound, and what to say of an arm where it is not.
+Requirement = tuple[str, Bools, str]
+
+
+class Guess(NamedTuple):
+    """A figure that the totals came without, and that was assumed."""
+
+    name: str
+    assumed: str  # a sentence
+    cure: str
+    span: tuple[float, float, float] | None = None  # the least, the one used and the most. More is less sure
+    supposing: Callable[[Floats], "Totals"] | None = None
 
 
 class Totals(ABC):
-    """What every kind of totals can do."""
+    """What every kind of totals can do. Unless a kind says more, its estimate is taken to be Normal."""
 
     kind: ClassVar[str]
+    is_rate: ClassVar[bool] = False  # each unit is 0 or 1
+    default_prior: ClassVar[ArmPrior | None] = None  # None is flat
     units: Floats
+    denominator: "Means | None" = None  # what the metric is per, where that is not the unit
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -44,12 +62,67 @@ class Totals(ABC):
     def unit_variance(self) -> Floats:
         """The variance that one unit contributes: `observed` varies by this over `units`."""
 
+    @property
+    def successes(self) -> Floats | None:
+        """The count of units that a Beta prior is about, for a metric that is 0 in all the others."""
+        return None
+
+    @property
+    def guess(self) -> Guess | None:
+        return None
+
+    @property
+    def pooled(self) -> Floats:
+        """The metric over all arms together, (..., 1)."""
+        observed = self.observed
+        units = np.where(np.isnan(observed), 0, self.units)
+        return divide(np.nansum(units * observed, axis=-1, keepdims=True), over_arms(units))
+
+    def evidence(self, units: Floats) -> Floats:
+        """What arms of `units` have to set against a rule's minimum of data."""
+        return units
+
+    def posterior(self, priors: ArmPriors) -> Posterior:
+        """`priors` holds one prior an arm, or one for them all, with None for the default."""
+        from liftwise.inference.student import of_mean
+
+        self._require_family(NormalPrior, priors)
+        units = np.where(self.units >= MIN_UNITS_FOR_SPREAD, self.units, np.nan)
+        return of_mean(self.observed, self.unit_variance / units, self.freedom(units), priors)
+
+    def likelihood(self) -> "Likelihood":
+        """What the data alone say of each arm's log mean."""
+        from liftwise.inference.likelihoods import of_mean
+
+        return of_mean(self.posterior((None,)))
+
+    def count_weight(self) -> Floats | None:
+        """For pairs on the first axis, w such that a mean θ varies by θ/w as a count does; if it does."""
+        return None
+
+    def diluted(self, share: float) -> "Totals":
+        """The totals of someone who had seen `share` more units, with no difference between the arms."""
+        pooled = self.pooled
+        kind = type(self) if isinstance(self, Means) else Means
+        means = pooled + (self.observed - pooled) / (1 + share)
+        return kind(means, np.sqrt(self.unit_variance), (1 + share) * self.units)
+
+    def freedom(self, units: Floats) -> Floats:
+        """The degrees of freedom of an estimate from `units`."""
+        return np.full(units.shape, np.inf)
+
+    def _require_family(self, family: type[ArmPrior], priors: ArmPriors) -> None:
+        for prior in priors:
+            if prior is not None and not isinstance(prior, family):
+                wanted = f"a {self.kind} metric takes a {family.__name__} or a LiftPrior"
+                raise InputError(f"{wanted}, not {prior!r}.", field="prior")
+
     @abstractmethod
     def _requirements(self) -> Iterator[Requirement]: ...
 
     def validate(self, arms: Sequence[str]) -> None:
         """Raise an `InputError` naming the first arm whose totals are impossible."""
-        for sound, complaint in self._requirements():
+        for field, sound, complaint in self._requirements():
             if np.count_nonzero(sound) < sound.size:
                 *test, arm = at = np.unravel_index(np.argmin(sound), sound.shape)
                 numbers = {
@@ -58,7 +131,7 @@ class Totals(ABC):
                     if isinstance(values, np.ndarray)
                 }
                 place = f" of test {', '.join(map(str, test))}" if test else ""
-                raise InputError(f'arm "{arms[int(arm)]}"{place} {complaint.format(**numbers)}')
+                raise InputError(f'arm "{arms[int(arm)]}"{place} {complaint.format(**numbers)}', field=field)
 
     def __getitem__(self, index: Index) -> Self:
         """The totals of some tests or arms, indexed like an array."""
@@ -109,45 +182,15 @@ def _broadcast(arrays: dict[str, Floats]) -> dict[str, Floats]:
     raise InputError(f"the totals need one value for each arm, but {sizes}.")
 
 
-def _count(name: str, values: Floats) -> Requirement:
+def counts(name: str, values: Floats) -> Requirement:
     nearest_count = np.rint(np.minimum(abs(values), MAX_UNITS))
     # The slack admits a count rebuilt as rate × units.
     sound = abs(nearest_count - values) <= 1e-12 * nearest_count
-    return sound, f"has {{{name}}} {name}. Give a whole number from 0 to ten trillion."
+    return name, sound, f"has {{{name}}} {name}. Give a whole number from 0 to ten trillion."
 
 
 @dataclass(frozen=True, eq=False, init=False)
-class BinaryTotals(Totals):
-    """How many of each arm's units converted."""
-
-    kind = "binary"
-    conversions: Floats
-    units: Floats
-
-    def __init__(self, conversions: ArrayLike, units: ArrayLike) -> None:
-        self._store(conversions=conversions, units=units)
-
-    @property
-    def observed(self) -> Floats:
-        return divide(self.conversions, self.units)
-
-    @property
-    def unit_variance(self) -> Floats:
-        rate = self.observed
-        return rate * (1 - rate)
-
-    def _requirements(self) -> Iterator[Requirement]:
-        yield _count("units", self.units)
-        yield _count("conversions", self.conversions)
-        yield (
-            self.conversions <= self.units,
-            "has {conversions} conversions but only {units} units. "
-            "Were events counted instead of users? For events per user, use a numeric metric.",
-        )
-
-
-@dataclass(frozen=True, eq=False, init=False)
-class NumericTotals(Totals):
+class Means(Totals):
     """Each arm's mean, and the sample standard deviation of its units."""
 
     kind = "numeric"
@@ -166,129 +209,18 @@ class NumericTotals(Totals):
     def unit_variance(self) -> Floats:
         return np.where(self.units > 1, self.sd**2, np.nan)
 
+    def freedom(self, units: Floats) -> Floats:
+        return units - 1
+
     def _requirements(self) -> Iterator[Requirement]:
-        yield _count("units", self.units)
+        yield counts("units", self.units)
         yield (
+            "mean",
             (abs(self.mean) <= MAX_MAGNITUDE) | (np.isnan(self.mean) & (self.units == 0)),
             f"has a mean of {{mean}} over {{units}} units. Give a number within ±{MAX_MAGNITUDE:g}.",
         )
         yield (
+            "sd",
             ((self.sd >= 0) & (self.sd <= MAX_MAGNITUDE)) | (np.isnan(self.sd) & (self.units <= 1)),
             f"has an sd of {{sd}} over {{units}} units. Give a number from 0 to {MAX_MAGNITUDE:g}.",
-        )
-
-
-@dataclass(frozen=True, eq=False, init=False)
-class RevenueTotals(Totals):
-    """Each arm's revenue, and how many of its units bought.
-
-    `cv` is the sd of spend among buyers over its mean. Without it, 2 is assumed.
-    """
-
-    kind = "revenue"
-    revenue: Floats
-    buyers: Floats
-    units: Floats
-    cv: Floats | None
-
-    def __init__(
-        self, revenue: ArrayLike, buyers: ArrayLike, units: ArrayLike, cv: ArrayLike | None = None
-    ) -> None:
-        self._store(revenue=revenue, buyers=buyers, units=units, cv=cv)
-
-    @property
-    def spend_cv(self) -> Floats:
-        """`cv` as given, or as assumed."""
-        return np.full(self.shape, ASSUMED_CV) if self.cv is None else self.cv
-
-    @property
-    def observed(self) -> Floats:
-        return divide(self.revenue, self.units)
-
-    @property
-    def unit_variance(self) -> Floats:
-        """p·m²·(cv² + 1 − p), for buying rate p and spend per buyer m."""
-        rate = divide(self.buyers, self.units)
-        spend = self.revenue / np.maximum(self.buyers, 1)
-        return rate * spend**2 * (self.spend_cv**2 + 1 - rate)
-
-    def _requirements(self) -> Iterator[Requirement]:
-        yield _count("units", self.units)
-        yield _count("buyers", self.buyers)
-        yield (
-            self.buyers <= self.units,
-            "has {buyers} buyers but only {units} units. Were orders counted instead of buyers?",
-        )
-        yield (
-            (self.revenue >= 0) & (self.revenue <= MAX_MAGNITUDE),
-            f"has a revenue of {{revenue}}. Give a number from 0 to {MAX_MAGNITUDE:g}; "
-            "where refunds outweigh sales, use a numeric metric.",
-        )
-        yield (self.buyers > 0) | (self.revenue == 0), "has a revenue of {revenue} but no buyers."
-        if self.cv is not None:
-            yield (
-                (self.cv >= 0) & (self.cv <= 1e6),
-                "has a cv of {cv}. Give the sd of spend among buyers over its mean, from 0 to a million.",
-            )
-
-
-@dataclass(frozen=True, eq=False, init=False)
-class RatioTotals(Totals):
-    """A ratio of two means over the same units, such as revenue per order with users randomised.
-
-    `correlation` is that of a unit's numerator and denominator. Without it, 0 is assumed.
-    """
-
-    kind = "ratio"
-    numerator: NumericTotals
-    denominator: NumericTotals
-    correlation: Floats | None
-
-    def __init__(
-        self, numerator: NumericTotals, denominator: NumericTotals, correlation: ArrayLike | None = None
-    ) -> None:
-        if not (isinstance(numerator, NumericTotals) and isinstance(denominator, NumericTotals)):
-            raise InputError("a ratio's numerator and denominator must each be NumericTotals.")
-        if numerator.shape != denominator.shape:
-            raise InputError(
-                f"a ratio's numerator has shape {numerator.shape} but its denominator {denominator.shape}."
-            )
-        self._store(units=numerator.units, denominator_units=denominator.units, correlation=correlation)
-        if self.shape != numerator.shape:
-            raise InputError("a ratio needs one correlation for each arm, or one for all.")
-        vars(self).update(numerator=numerator, denominator=denominator)
-
-    @property
-    def observed(self) -> Floats:
-        return divide(self.numerator.observed, self.denominator.observed)
-
-    @property
-    def unit_variance(self) -> Floats:
-        """(v_y − 2Rc + R²v_x) / x̄², written as a sum of squares so that it cannot go negative."""
-        correlation = 0.0 if self.correlation is None else self.correlation
-        top, bottom = self.numerator.sd, self.observed * self.denominator.sd
-        residual = (top - correlation * bottom) ** 2 + (1 - correlation**2) * bottom**2
-        return divide(residual, self.denominator.observed**2)
-
-    def validate(self, arms: Sequence[str]) -> None:
-        for side in ("numerator", "denominator"):
-            try:
-                getattr(self, side).validate(arms)
-            except InputError as error:
-                raise InputError(f"in the {side}, {error}") from None
-        super().validate(arms)
-
-    def _requirements(self) -> Iterator[Requirement]:
-        yield (
-            self.units == self.denominator.units,
-            "has {units} units in its numerator but {denominator_units} in its denominator. "
-            "Both are means over the same randomised units.",
-        )
-        if self.correlation is not None:
-            yield abs(self.correlation) <= 1, "has a correlation of {correlation}. Give one from −1 to 1."
-        with np.errstate(all="ignore"):
-            size = np.fmax(abs(self.observed), np.sqrt(self.unit_variance))
-        yield (
-            ~(size > MAX_MAGNITUDE),
-            f"has a ratio, or a spread of it, beyond {MAX_MAGNITUDE:g}. Rescale it.",
         )

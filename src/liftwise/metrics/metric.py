@@ -1,166 +1,169 @@
-"""Metric definitions: which columns or events make a metric, and how it is judged."""
+"""What the definition of every kind of metric has."""
 
 import math
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from datetime import timedelta
 from numbers import Real
-from typing import ClassVar
+from typing import ClassVar, NoReturn, Self
 
-from liftwise.core.errors import InputError
+from liftwise.core import grammar
+from liftwise.core.errors import InputError, under
+from liftwise.core.messages import Option
+from liftwise.core.options import option
+from liftwise.core.periods import require_period
+from liftwise.core.validation import expect, require, require_amount, require_flag
 from liftwise.inference.priors import ArmPrior, Prior
+from liftwise.metrics.aggregates import Aggregate, How, Needs, Read
 
-MAX_PERIOD = timedelta(days=3650)
-
-
-def require_period(name: str, period: object) -> None:
-    if not (isinstance(period, timedelta) and timedelta(0) < period <= MAX_PERIOD):
-        raise InputError(
-            f"{name} must be a length of time above zero and up to ten years, "
-            f"such as timedelta(days=7); got {period!r}."
-        )
+Objection = tuple[object, *tuple[str | Option, ...]]  # whether a rule is broken, and then the complaint
 
 
 @dataclass(frozen=True, kw_only=True)
-class Metric:
-    """What every kind of metric has: how it is judged, and how its noise is reduced."""
+class Metric(ABC):
+    """How a metric is judged, and how its noise is reduced. Each kind adds what it measures."""
 
     kind: ClassVar[str]
-    name: str = ""  # defaults to the column or event
-    lower_is_better: bool = False
-    prior: Prior | Mapping[str, ArmPrior] = None
-    value: float | None = None  # money that one unit of the metric is worth
-    margin: float | None = None  # makes it a guardrail: the harm allowed, in the metric's units
-    cap: float | None = None  # 0.99 caps each unit at the 99th percentile of the non-zero values
-    # CUPED: a column fixed before the test, or how far to look back for this metric's own events.
-    covariate: str | timedelta | None = None
+    parts: ClassVar[tuple[str, ...]] = ()  # options that may themselves be metrics
+    for_totals: ClassVar[tuple[str, ...]] = ()  # its options for rows of totals. The first must be given
+    refuses: ClassVar[tuple[str, ...]] = ()  # options that have no meaning for this kind
+
+    name: str = option("Name", "The label. By default the column or the event.", default="")
+    lower_is_better: bool = option("Lower is better", "The metric should go down.", default=False)
+    prior: Prior | Mapping[str, ArmPrior] = option("Prior", "One prior, or one for each named arm.")
+    value: float | None = option("Value", "The money that one of the metric is worth.", grammar.quantity)
+    margin: float | str | None = option(
+        "Guardrail margin",
+        "Makes it a guardrail: the harm allowed, in the metric's units or as a share of the control (5%).",
+        grammar.amount,
+    )
+    cap: float | None = option(
+        "Cap", "A percentile to winsorise each unit at, such as 0.99.", grammar.fraction
+    )
+    covariate: str | timedelta | None = option(
+        "Covariate", "For CUPED: a column from before the test, or how far to look back at the metric itself."
+    )
 
     def __post_init__(self) -> None:
+        expect("name", self.name, str | None, "text")
         object.__setattr__(self, "name", self.name or self._default_name())
+        for name in self.refuses:
+            if getattr(self, name) is not None:
+                self._refuse(name, f"is {self.kind}, so a {name} has no meaning. Leave the {name} out.")
         if self.cap is not None and not (isinstance(self.cap, Real) and 0.5 <= self.cap < 1):
-            self._refuse(f"has a cap of {self.cap!r}. Give a percentile from 0.5 to below 1, such as 0.99.")
+            self._refuse(
+                "cap", f"has a cap of {self.cap!r}. Give a percentile from 0.5 to below 1, such as 0.99."
+            )
         if not isinstance(self.covariate, str | None):
             require_period(f'the covariate of metric "{self.name}", if not a column,', self.covariate)
+        with under(f'metric "{self.name}"'):
+            require_flag("lower_is_better", self.lower_is_better)
+            if self.value is not None:
+                require("value", self.value, 0, 1e18, "Give what one of the metric is worth, above 0.")
+            if self.margin is not None:
+                cure = (
+                    'Give the harm allowed, 0 or more: a number in the metric\'s units, or text such as "5%".'
+                )
+                require_amount("margin", self.margin, math.nextafter(0, -1), cure)
 
-    def _default_name(self) -> str:
-        raise InputError("choose a kind of metric: Binary, Numeric, Revenue or Ratio.")
-
-    def _refuse(self, complaint: str) -> None:
-        raise InputError(f'metric "{self.name}" {complaint}')
+    @classmethod
+    @abstractmethod
+    def from_text(cls, text: str, *, events: bool) -> Self:
+        """The metric that one word names, as on a command line."""
 
     @property
-    def sides(self) -> tuple["Measure", ...]:
-        """What is measured of each unit: one thing, or a ratio's numerator and denominator."""
-        raise NotImplementedError
+    @abstractmethod
+    def sides(self) -> Sequence["Measure"]:
+        """What is measured of each unit: one thing, or a numerator and a denominator."""
+
+    @abstractmethod
+    def of_units(self, needs: Needs, before: timedelta | None = None) -> Aggregate:
+        """From a row or more for each unit. With `before`, over that long before its first exposure."""
+
+    @abstractmethod
+    def of_totals(self, needs: Needs) -> Aggregate:
+        """From rows that each stand for `weight` units."""
+
+    def objections(self, *, totals: bool) -> Iterator[Objection]:
+        """What does not suit rows of totals, or else rows of units."""
+        return iter(())
+
+    @abstractmethod
+    def _default_name(self) -> str: ...
+
+    def _refuse(self, field: str, complaint: str) -> NoReturn:
+        raise InputError(f'metric "{self.name}" {complaint}', field=field)
 
 
 @dataclass(frozen=True)
 class Measure(Metric):
     """A metric of one column, or of the rows themselves where no column is named."""
 
-    column: str | None = None
+    of_rows: ClassVar[str] = "count"  # its name where it has no column, event or condition
+
+    column: str | None = option("Column", "Without one, the rows themselves are counted.")
     _: KW_ONLY
-    event: str | None = None  # only events of this name
-    where: str | None = None  # only rows that meet this condition, such as "amount > 10"
-    per: str | None = None  # the id column of something finer than the unit: a session, a page view
+    event: str | None = option("Event", "Counts only events of this name.")
+    where: str | None = option("Only where", "Counts only rows that meet a condition, such as amount > 10.")
+    per: str | None = option("Per", "The id column of a session or page view, to measure per that.")
 
     def __post_init__(self) -> None:
-        for option in ("column", "event", "where", "per"):
-            if not isinstance(getattr(self, option), str | None):
-                raise InputError(f"a metric's {option} must be text; got {getattr(self, option)!r:.80}.")
+        for name in ("column", "event", "where", "per"):
+            expect(name, getattr(self, name), str | None, "text")
         super().__post_init__()
 
-    def _default_name(self) -> str:
-        name = self.column or self.event or self.where or ("converted" if self.kind == "binary" else "count")
-        return f"{name} per {self.per}" if self.per else name
+    @classmethod
+    def from_text(cls, text: str, *, events: bool) -> Self:
+        column, _, event = text.partition("@") if events else (text, "", "")
+        return cls(None if column in ("", "*") else column, event=event or None)
 
     @property
-    def sides(self) -> tuple["Measure", ...]:
+    def sides(self) -> Sequence["Measure"]:
         return (self,)
 
+    @property
+    def idle_is_zero(self) -> bool:
+        """Whether a unit with no rows has the value 0, rather than none."""
+        return True
 
-@dataclass(frozen=True)
-class Binary(Measure):
-    """The share of units with a true value in any row, or, without a column, with any row at all.
+    @abstractmethod
+    def unit_value(self, needs: Needs, before: timedelta | None) -> str:
+        """SQL for a unit's value."""
 
-    In rows of totals, the column holds conversions.
-    """
+    def filled(self, value: str) -> str:
+        """That value, with an empty cell as what it means."""
+        return f"CAST(COALESCE({value}, 0) AS DOUBLE)"
 
-    kind = "binary"
+    def session_total(self, needs: Needs, before: timedelta | None) -> str:
+        """SQL for the sum of a unit's values in each session."""
+        return self.unit_value(needs, before)
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.cap is not None:
-            self._refuse("is binary, so there is nothing to cap. Leave the cap out.")
+    def objections(self, *, totals: bool) -> Iterator[Objection]:
+        for name in () if totals else self.for_totals:
+            yield (
+                getattr(self, name) is not None,
+                *(
+                    "has ",
+                    Option(name),
+                    ", which is for rows of totals. Name their ",
+                    Option("count"),
+                    " too.",
+                ),
+            )
+        yield (
+            totals and (self.column is None or self.per or self.where),
+            "is read from rows of totals, so it needs a column, and takes neither `per` nor `where`.",
+        )
+        for name in self.for_totals[:1] if totals else ():
+            yield (
+                not getattr(self, name),
+                *(f"is {self.kind}, so rows of totals need a column for its ", Option(name), " too."),
+            )
 
-
-@dataclass(frozen=True)
-class Numeric(Measure):
-    """The mean over units of a column's sum, or, without a column, of the number of rows.
-
-    In rows of totals, the column holds each row's mean.
-    """
-
-    kind = "numeric"
-    _: KW_ONLY
-    mean: bool = False  # a unit's value is the mean of its rows, not their sum
-    sd: str | None = None  # rows of totals: the column of sample standard deviations
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.mean and (self.column is None or self.per):
-            self._refuse("asks for the mean of each unit's rows, which needs a column and no `per`.")
-
-
-@dataclass(frozen=True)
-class Revenue(Measure):
-    """Money per unit, modelled as the chance of buying times the spend of a buyer."""
-
-    kind = "revenue"
-    _: KW_ONLY
-    buyers: str | None = None  # rows of totals: the column that counts who bought
-    cv: float | str | None = None  # rows of totals: sd of spend among buyers over its mean, or its column
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.column is None:
-            self._refuse("is revenue, so it needs the column that holds the money.")
-        if not isinstance(self.cv, str | None) and not (
-            isinstance(self.cv, Real) and math.isfinite(self.cv) and self.cv >= 0
-        ):
-            self._refuse(f"has a cv of {self.cv!r}. Give a number of 0 or more, or a column.")
-
-
-@dataclass(frozen=True)
-class Ratio(Metric):
-    """One sum over another, such as revenue per order where users were randomised.
-
-    Each side is a column, or a metric such as `Numeric(event="click")`.
-    """
-
-    kind = "ratio"
-    numerator: str | Measure
-    denominator: str | Measure
-    _: KW_ONLY
-    event: str | None = None  # for a side given as a column
-    where: str | None = None  # likewise
-    correlation: float | None = None  # rows of totals: that of a unit's two sides
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if any(side.per or side.cap or side.covariate for side in self.sides):
-            self._refuse("has a side with `per`, a cap or a covariate. Set the last two on the ratio itself.")
-        if self.correlation is not None and not (
-            isinstance(self.correlation, Real) and -1 <= self.correlation <= 1
-        ):
-            self._refuse(f"has a correlation of {self.correlation!r}. Give one from −1 to 1.")
+    def _sum(self, needs: Needs, how: How, before: timedelta | None, per: str | None = None) -> str:
+        return needs.sum(Read(how, self.column, self.event, self.where, per, before))
 
     def _default_name(self) -> str:
-        return "/".join(side.name for side in self.sides)
-
-    @property
-    def sides(self) -> tuple[Measure, ...]:
-        return tuple(
-            side if isinstance(side, Measure) else Numeric(side, event=self.event, where=self.where)
-            for side in (self.numerator, self.denominator)
-        )
+        name = self.column or self.event or self.where or self.of_rows
+        return f"{name} per {self.per}" if self.per else name

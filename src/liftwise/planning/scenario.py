@@ -2,42 +2,31 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
-from numbers import Integral
+from dataclasses import KW_ONLY, MISSING, dataclass
 from typing import Any
 
 import numpy as np
 
+from liftwise.core import grammar
 from liftwise.core.errors import InputError
 from liftwise.core.formats import count, percent
 from liftwise.core.lazy import lazy
-from liftwise.decisions.case import Case
-from liftwise.decisions.rule import Rule, Stakes, require
+from liftwise.core.messages import Option
+from liftwise.core.options import declared, option, required
+from liftwise.core.validation import relative, require, require_flag, require_whole
+from liftwise.decisions.case import Case, Measurement
+from liftwise.decisions.rule import Rule, Stakes
 from liftwise.decisions.shares import Shares, planned_shares
 from liftwise.decisions.waiting import YEAR
 from liftwise.inference.arrays import Floats
 from liftwise.inference.joint_comparison import comparison_of
 from liftwise.inference.priors import Prior
-from liftwise.inference.totals import (
-    ASSUMED_CV,
-    MAX_UNITS,
-    BinaryTotals,
-    NumericTotals,
-    RatioTotals,
-    RevenueTotals,
-    Totals,
-)
+from liftwise.inference.totals import MAX_UNITS, Totals
+from liftwise.metrics import KINDS
+from liftwise.metrics.kind import MANY_UNITS, MAX_LIFT, SMALLEST, Kind, Population
 
 MAX_ARMS = 200
-MAX_LIFT = 1000
 LEAST_SHARE = 1e-6
-SMALLEST, LARGEST = 1e-15, 1e15  # of a mean or an sd
-MANY_UNITS = 1e9  # enough that no small-sample correction shows
-
-
-def require_whole(name: str, value: Any, low: int, high: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
-        raise InputError(f"{name} is {value!r:.60}. Give a whole number from {low:,} to {high:,}.")
 
 
 @dataclass(frozen=True)
@@ -46,47 +35,55 @@ class Baseline:
 
     - binary: `mean` alone, the conversion rate.
     - numeric: `mean` and `sd`.
-    - revenue: `mean` revenue per unit and `buy_rate`; `cv` is sd over mean of a buyer's spend, else 2.
-    - ratio: `mean` is the ratio and `sd` the sd of a unit's numerator. `denominator` and `denominator_sd`
-      describe a unit's denominator, and `correlation` is between the two, else 0.
+    - revenue: `mean` revenue per unit and `buy_rate`, and `cv` if it is known.
+    - ratio: `mean` is the ratio, with `sd`, `denominator` and `denominator_sd`, and `correlation` if known.
     """
 
-    mean: float
+    mean: float = required(
+        "Baseline",
+        "The control's rate as a fraction, or its mean, revenue per unit or ratio.",
+        grammar.fraction,
+    )
     _: KW_ONLY
-    sd: float | None = None
-    buy_rate: float | None = None
-    cv: float | None = None
-    denominator: float | None = None
-    denominator_sd: float | None = None
-    correlation: float | None = None
-    lower_is_better: bool = False
+    sd: float | None = option(
+        "Sd", "Of a unit's value, for a mean. For a ratio, of its numerator.", grammar.number
+    )
+    buy_rate: float | None = option(
+        "Share who buy", "For revenue, the share of units that buy.", grammar.fraction
+    )
+    cv: float | None = option(
+        "Cv", "For revenue, the sd of a buyer's spend over its mean (2).", grammar.number
+    )
+    denominator: float | None = option("Denominator", "For a ratio, its mean per unit.", grammar.number)
+    denominator_sd: float | None = option("Denominator sd", "For a ratio, its sd over units.", grammar.number)
+    correlation: float | None = option(
+        "Correlation", "For a ratio, that of its two sides (0).", grammar.number
+    )
+    lower_is_better: bool = option(
+        "Lower is better", "The metric should go down, so a good lift is negative.", default=False
+    )
 
     def __post_init__(self) -> None:
-        needs, takes = _FIELDS[self.kind]
-        for name, (low, high, cure) in _RANGES.items():
-            if (value := getattr(self, name)) is None:
-                if name in needs:
-                    raise InputError(f"a {self.kind} baseline needs {name} too. {cure}")
-            elif name in needs + takes:
-                require(name, value, low, high, cure)
-            else:
-                raise InputError(f"a {self.kind} baseline has no use for {name}. Leave it out.")
-        if self.kind == "binary":
-            cure = "Give a rate as a fraction, such as 0.04 for 4%. Other metrics need their sd or buy_rate."
-            require("baseline", self.mean, SMALLEST, 1, cure)
-        else:
-            least = SMALLEST if self.kind == "revenue" else -LARGEST
-            require("baseline", self.mean, least, LARGEST, "Give the control's mean per unit.")
-        if not self.unit_sd(self.mean) > 0:
+        require_flag("lower_is_better", self.lower_is_better)
+        if not self.population.unit_sd(self.mean) > 0:
             raise InputError("this baseline does not vary from unit to unit, so there is nothing to test.")
 
-    @property
+    @lazy
     def kind(self) -> str:
-        if (self.denominator, self.denominator_sd, self.correlation) != (None, None, None):
-            return "ratio"
-        if (self.buy_rate, self.cv) != (None, None):
-            return "revenue"
-        return "binary" if self.sd is None else "numeric"
+        """The one that takes most of what is given, and of those the simplest."""
+        takes = {name: {each.name for each in declared(kind.population)} for name, kind in KINDS.items()}
+        return max(takes, key=lambda name: (len(takes[name] & self._given.keys()), -len(takes[name])))
+
+    @lazy
+    def population(self) -> Population:
+        holder = KINDS[self.kind].population
+        takes = {each.name: each for each in declared(holder)}
+        for name in sorted(self._given.keys() - takes):
+            raise InputError(f"a {self.kind} baseline has no use for {name}. Leave it out.", field=name)
+        for name, each in takes.items():
+            if each.default is MISSING and name not in self._given:
+                raise InputError(f"a {self.kind} baseline needs {name} too. {each.help}", field=name)
+        return holder(**self._given)
 
     @property
     def sign(self) -> int:
@@ -94,65 +91,55 @@ class Baseline:
         return -1 if self.lower_is_better else 1
 
     @property
-    def lift_range(self) -> tuple[float, float]:
-        """The lifts that leave the metric possible, ends excluded."""
-        least = -1 if self.kind in ("binary", "revenue") else -MAX_LIFT
-        return least, min(1 / self.mean - 1, MAX_LIFT) if self.kind == "binary" else MAX_LIFT
-
-    def totals(self, means: Floats | float, units: Floats | float) -> Totals:
-        """What arms with these true `means` show on average.
-
-        A lift moves a numeric mean or a ratio's numerator, and leaves their sd. In revenue it moves each
-        buyer's spend, which is noisier than the same lift from more buyers, so a plan holds for either.
-        """
-        if self.buy_rate is not None:
-            cv = ASSUMED_CV if self.cv is None else self.cv
-            return RevenueTotals(means * units, self.buy_rate * units, units, cv)
-        if self.sd is None:
-            return BinaryTotals(means * units, units)
-        if self.denominator is None or self.denominator_sd is None:
-            return NumericTotals(means, self.sd, units)
-        numerator = NumericTotals(means * self.denominator, self.sd, units)
-        denominator = NumericTotals(np.full(numerator.shape, self.denominator), self.denominator_sd, units)
-        return RatioTotals(numerator, denominator, self.correlation or 0.0)
-
-    def unit_sd(self, means: Floats | float) -> Floats:
-        """The sd of one unit in arms with these true `means`."""
-        return np.sqrt(self.totals(means, MANY_UNITS).unit_variance)
+    def _given(self) -> dict[str, Any]:
+        values = {each.name: getattr(self, each.name) for each in declared(self) if each.read}
+        return {name: value for name, value in values.items() if value is not None or name == "mean"}
 
 
-# What each kind needs, and what else it takes.
-_FIELDS: dict[str, tuple[list[str], list[str]]] = {
-    "binary": ([], []),
-    "numeric": (["sd"], []),
-    "revenue": (["buy_rate"], ["cv"]),
-    "ratio": (["sd", "denominator", "denominator_sd"], ["correlation"]),
-}
-_JUST_UNDER_0, _JUST_OVER_1 = math.nextafter(0, -1), math.nextafter(1, 2)
-_RANGES = {
-    "sd": (SMALLEST, LARGEST, "Give the sd of one unit's value (of its numerator, in a ratio), above 0."),
-    "buy_rate": (SMALLEST, _JUST_OVER_1, "Give the share of units that buy, such as 0.04 for 4%."),
-    "cv": (_JUST_UNDER_0, 1000, "Give the sd of spend among buyers over its mean, such as 2."),
-    "denominator": (SMALLEST, LARGEST, "Give the mean of one unit's denominator, above 0."),
-    "denominator_sd": (_JUST_UNDER_0, LARGEST, "Give the sd of one unit's denominator, 0 or more."),
-    "correlation": (-1, 1, "Give that of a unit's numerator and denominator, between −1 and 1."),
-}
+@dataclass(frozen=True, kw_only=True)
+class Effect:
+    """The change to detect, or to simulate."""
+
+    lift: float | str | None = option(
+        "Lift to detect", "The variant's relative change: 5%, or 0.05, takes 4% to 4.2%.", grammar.amount
+    )
+    lift_sd: float | None = option("Give or take", "How unsure that lift is, such as 3%.", grammar.fraction)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Goal:
+    """What a plan aims for, beside the effect."""
+
+    power: float | None = option(
+        "Power", "The chance of a verdict to aim for. 80% by default.", grammar.fraction
+    )
+    population: float | None = option(
+        "Population",
+        "Plans for profit: the units that the test and the rollout will reach.",
+        grammar.quantity,
+    )
+    prior_sd: float | None = option(
+        "Likely spread of arms",
+        "For profit: the sd of an arm's true value, in the metric's units.",
+        grammar.number,
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
 class Design:
-    """The arms of a test, its traffic and, where that is settled, its size.
+    """The arms of a test, its traffic and, where that is settled, its size."""
 
-    `arms` counts the control, and is 2 unless `split` says otherwise. `split` lists the arms' shares,
-    the control's first. `daily_units` enter the test a day, over all arms. The size is `days`, or
-    `units` an arm (with unequal arms, their mean).
-    """
-
-    arms: int | None = None
-    split: Shares | None = None
-    daily_units: float | None = None
-    days: float | None = None
-    units: float | None = None
+    arms: int | None = option("Arms", "How many, with the control. 2 by default.", grammar.quantity)
+    split: Shares | None = option(
+        "Planned split",
+        "The arms' shares, the control's first, as in 90/10. Equal by default.",
+        grammar.split,
+    )
+    daily_units: float | None = option("Units a day", "Entering the test, over all arms.", grammar.quantity)
+    days: float | None = option("Days", "That the test can run.", grammar.number)
+    units: float | None = option(
+        "Units an arm", "That it can have; with unequal arms, their mean.", grammar.quantity
+    )
 
     def __post_init__(self) -> None:
         if self.arms is not None:
@@ -163,10 +150,13 @@ class Design:
             )
             if not listed or not 2 <= len(self.split) <= MAX_ARMS:
                 raise InputError(
-                    f"split is {self.split!r:.60}. List 2 to {MAX_ARMS} shares, the control's first."
+                    f"split is {self.split!r:.60}. List 2 to {MAX_ARMS} shares, the control's first.",
+                    field="split",
                 )
             if self.shares.ndim > 1 or self.shares.min() < LEAST_SHARE:
-                raise InputError("the split leaves an arm without traffic. Give each arm a share above 0.")
+                raise InputError(
+                    "the split leaves an arm without traffic. Give each arm a share above 0.", field="split"
+                )
         if self.daily_units is not None:
             require("daily_units", self.daily_units, 1e-3, MAX_UNITS, "Give the new units a day, above 0.")
         if self.days is not None:
@@ -178,7 +168,9 @@ class Design:
     def shares(self) -> Floats:
         if isinstance(self.split, Mapping):
             if self.arms not in (None, len(self.split)):
-                raise InputError(f"the split has {len(self.split)} shares for {self.arms} arms.")
+                raise InputError(
+                    f"the split has {len(self.split)} shares for {self.arms} arms.", field="split"
+                )
             names = list(map(str, self.split))
         else:
             names = [
@@ -195,6 +187,14 @@ class Scenario:
     design: Design
     rule: Rule
     stakes: Stakes | None = None
+
+    @property
+    def kind(self) -> Kind:
+        return KINDS[self.baseline.kind]
+
+    @property
+    def population(self) -> Population:
+        return self.baseline.population
 
     @property
     def arms(self) -> int:
@@ -217,7 +217,7 @@ class Scenario:
     @lazy
     def standard_errors(self) -> Floats:
         """Of each arm's mean when no arm has a lift, at a mean of one unit an arm."""
-        return self.baseline.unit_sd(self.means(0.0)) / np.sqrt(self.weights)
+        return self.population.unit_sd(self.means(0.0)) / np.sqrt(self.weights)
 
     @property
     def daily_units(self) -> float | None:
@@ -249,7 +249,7 @@ class Scenario:
     @lazy
     def yearly_value(self) -> float:
         """Money a year for one unit of the metric. NaN without stakes."""
-        return self._without_effect.yearly_value.item()
+        return self._without_effect.metric.yearly_value.item()
 
     def days(self, units: float) -> float | None:
         return None if self.daily_units is None else float(units * self.arms / self.daily_units)
@@ -266,22 +266,31 @@ class Scenario:
     def case(self, totals: Totals, prior: Prior = None) -> Case:
         comparison = comparison_of(totals, prior=prior, lower_is_better=self.baseline.lower_is_better)
         # Traffic alone gives the days, but puts no money on a conversion.
-        priced = totals.kind != "binary" or self.rule.money_tolerance or (self.stakes and self.stakes.value)
-        return Case(comparison, tuple(map(str, range(self.arms))), self.rule, self.stakes if priced else None)
+        priced = not totals.is_rate or self.rule.money_tolerance or (self.stakes and self.stakes.value)
+        metric = Measurement(comparison, self.stakes if priced else None)
+        return Case((metric,), [tuple(map(str, range(self.arms)))], self.rule)
 
-    def require_lift(self, lift: float | None, lift_sd: float | None = None) -> None:
-        """Refuse a lift that the baseline cannot have. None stands for one that is yet to be found."""
+    def checked_lift(self, lift: float | str | None, lift_sd: float | None) -> float | None:
+        """The lift as a fraction, if the baseline can have it. None is one that is yet to be found."""
         if abs(self.baseline.mean) < SMALLEST:
             raise InputError("a lift is relative, and the baseline is 0. Give the metric's usual level.")
-        if lift is not None:
-            low, high = self.baseline.lift_range
-            span = f"{percent(low, signed=True)} and {percent(high, signed=True)}"
-            require("lift", lift, low, high, f"Give a fraction, such as 0.05 for +5%, between {span}.")
         if lift_sd is not None:
             if lift is None:
-                raise InputError("lift_sd says how unsure the lift is. Give the expected lift too.")
+                raise InputError(
+                    "lift_sd says how unsure the lift is. Give the expected lift too.", field="lift"
+                )
             require("lift_sd", lift_sd, 0, MAX_LIFT, "Give how unsure the lift is, such as 0.03 for ±3%.")
+        if lift is None:
+            return None
+        if isinstance(lift, int | float) and 1 < abs(lift) < math.inf:
+            either = Option("lift", f"{lift:g}%"), " or ", Option("lift", f"{100 * lift:g}%")
+            raise InputError(f"lift is {lift:g}. Do you mean ", *either, "?", field="lift")
+        fraction: Any = relative(lift) if str(lift).endswith("%") else lift
+        low, high = self.population.lift_range
+        span = f"{percent(low, signed=True)} and {percent(high, signed=True)}"
+        require("lift", fraction, low, high, f"Give a fraction, such as 0.05 for +5%, between {span}.")
+        return float(fraction)
 
     @lazy
     def _without_effect(self) -> Case:
-        return self.case(self.baseline.totals(self.means(0.0), MANY_UNITS * self.weights))
+        return self.case(self.population.totals(self.means(0.0), MANY_UNITS * self.weights))

@@ -8,15 +8,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
+from liftwise.core import grammar
 from liftwise.core.errors import InputError
+from liftwise.core.options import option
+from liftwise.core.validation import require_whole
 from liftwise.decisions.case import Case
-from liftwise.decisions.evidence import has_enough
 from liftwise.decisions.verdict import Decision
 from liftwise.inference.arrays import Bools, Floats, Ints, divide
 from liftwise.inference.priors import LiftPrior, Prior
 from liftwise.inference.totals import Totals
-from liftwise.planning.draws import draw_totals, draw_units
-from liftwise.planning.scenario import Scenario, require_whole
+from liftwise.planning.scenario import Scenario
 
 MAX_RUNS = 1_000_000
 MAX_LOOKS = 1_000
@@ -31,14 +32,15 @@ Calls = tuple[Ints, Bools]  # as in `Stops`: each test's choice, and whether it 
 
 @dataclass(frozen=True, kw_only=True)
 class Runs:
-    """How many experiments to simulate, and how often to look at each.
+    """How many experiments to simulate, and how often to look at each."""
 
-    The looks are evenly spaced: one a day where the design gives its days, else 100.
-    """
-
-    count: int = 10_000
-    looks: int | None = None
-    seed: int = 0
+    count: int = option("Runs", "How many tests to simulate.", grammar.quantity, 10_000)
+    looks: int | None = option(
+        "Looks",
+        "How often each is looked at: once a day where days are given, else 100 times.",
+        grammar.quantity,
+    )
+    seed: int = option("Seed", "The same seed gives the same tests.", grammar.whole, 0)
 
     def __post_init__(self) -> None:
         require_whole("the number of runs", self.count, 1, MAX_RUNS)
@@ -106,7 +108,7 @@ class Simulator:
         rng, count = np.random.default_rng(self.runs.seed), self.runs.count
         lifts = np.zeros(count)
         if self.lift is not None:
-            low, high = self.scenario.baseline.lift_range
+            low, high = self.scenario.population.lift_range
             drawn = rng.normal(self.lift, self.lift_sd or 0, count).clip(low + 1e-9, high - 1e-9)
             lifts = np.concatenate([lifts, drawn])
         size = max(BLOCK // (self.looks * self.scenario.arms * self._cost), 1)
@@ -116,7 +118,7 @@ class Simulator:
         for start in range(0, len(lifts), size):
             means = self.scenario.means(lifts[start : start + size])
             units = draw_units(self.scenario.design.shares, arrived, len(means), rng)
-            totals = draw_totals(self.scenario.baseline, means, units, rng)
+            totals = self.scenario.population.draw(means, units, rng)
             own.append(self._stops(totals, self._by_the_rule, first_look))
             naive.append(self._stops(totals, self._naively))
             progress(min((start + size) / len(lifts), 1))
@@ -131,7 +133,9 @@ class Simulator:
         case = self.scenario.case(totals, self.prior)
         choice, winner = np.full(case.shape, -1), np.full(case.shape, False)
         if (near := near_a_verdict(case)).any():
-            choice[near], winner[near] = _calls(case.on(totals[near]), np.full(near.sum(), True))
+            choice[near], winner[near] = _calls(
+                case.decided_by(case.metric.on(totals[near])), np.full(near.sum(), True)
+            )
         return choice, winner
 
     def _stops(self, totals: Totals, judge: Callable[[Totals, Ints], Calls], first_look: int = 0) -> Stops:
@@ -182,6 +186,12 @@ class Simulator:
         )
 
 
+def draw_units(shares: Floats, totals: Floats, runs: int, rng: np.random.Generator) -> Floats:
+    """Each arm's units so far, (looks, runs, arms), when the looks' `totals` are assigned at random."""
+    arrivals = np.diff(totals, prepend=0).astype(np.int64)[:, None]
+    return rng.multinomial(arrivals, shares, size=(len(totals), runs)).cumsum(axis=0, dtype=float)
+
+
 def _calls(case: Case, at_end: Bools) -> Calls:
     decision = Decision(case, at_end, case.failed)
     won = decision.standings.winner.any(axis=-1) | (case.tolerance is None)
@@ -197,16 +207,16 @@ def near_a_verdict(case: Case) -> Bools:
     if case.tolerance is not None or case.comparison.prior is not None:
         return np.full(case.shape, True)
     mean, sd = case.comparison.mean, case.comparison.sd
-    settled = has_enough(case.totals, case.totals, np.array(False))
-    if case.kind == "revenue":  # close to Normal in logs, unless it is very wide
+    settled = case.metric.has_enough(False)
+    if case.metric.kind.population.skewed:  # close to Normal in logs, unless it is very wide
         mean, sd = np.log(mean), sd / mean
         settled &= sd < 0.25
-    score = case.sign * mean
+    score = case.metric.sign * mean
     leader = score.argmax(axis=-1, keepdims=True)
     lead = np.take_along_axis(score, leader, axis=-1) - score
     z = divide(lead, np.hypot(np.take_along_axis(sd, leader, axis=-1), sd))
     over_control = z[..., 0].copy()
     np.put_along_axis(z, leader, np.inf, axis=-1)
-    alpha, rivals = case.rule.alpha, len(case.arms) - 1
+    alpha, rivals = case.rule.alpha, case.width - 1
     far = (z.min(axis=-1) < -NEAR * ndtri(alpha)) & (over_control < -NEAR * ndtri(alpha / rivals))
     return np.asarray(~(far & settled.all(axis=-1)))

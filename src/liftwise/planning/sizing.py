@@ -10,13 +10,13 @@ from scipy.special import ndtr
 
 from liftwise.core.errors import InputError
 from liftwise.core.formats import count, level, number, percent, probability
-from liftwise.decisions.rule import Rule, require
+from liftwise.core.validation import require
+from liftwise.decisions.rule import Rule
 from liftwise.inference.arrays import Floats
 from liftwise.inference.totals import MAX_UNITS
-from liftwise.planning.ending import Ending, expected_max
-from liftwise.planning.paths import gate
-from liftwise.planning.races import Crossing, DeadHeat
-from liftwise.planning.scenario import LARGEST, SMALLEST, Scenario
+from liftwise.metrics.kind import LARGEST, SMALLEST
+from liftwise.planning.power import Crossing, DeadHeat, Ending, expected_max, gate
+from liftwise.planning.scenario import Scenario
 
 DEFAULT_POWER = 0.8
 SURE = np.array(0.99)  # of having enough data, where a plan promises a verdict and not a chance of one
@@ -46,9 +46,11 @@ class Sizing:
     chance_wrong: float | None = None  # of rolling out the worse of two arms
 
 
-def for_lift(scenario: Scenario, lift: float | None, lift_sd: float | None, power: float | None) -> Sizing:
+def for_lift(
+    scenario: Scenario, given: float | str | None, lift_sd: float | None, power: float | None
+) -> Sizing:
     """Of the lift, the size and the power, find the one that is not given."""
-    scenario.require_lift(lift, lift_sd)
+    lift = scenario.checked_lift(given, lift_sd)
     units, spread = scenario.units, lift_sd or 0.0
     solved_for: Literal["units", "lift", "power"] = "units" if units is None else "power"
     if lift is None:
@@ -63,7 +65,8 @@ def for_lift(scenario: Scenario, lift: float | None, lift_sd: float | None, powe
         if spread and power >= (most := ndtr(abs(lift) / spread)):
             raise InputError(
                 f"no sample reaches an assurance of {level(power)}: with that lift_sd, the variant is only "
-                f"{probability(most)} likely to be better at all. Ask for less power, or lower lift_sd."
+                f"{probability(most)} likely to be better at all. Ask for less power, or lower lift_sd.",
+                field="power",
             )
         units = _least_units(model.power, power, "Plan for a larger lift or less power.")
     sizing = Sizing(
@@ -129,14 +132,15 @@ def for_profit(scenario: Scenario, population: float, prior_sd: float) -> Sizing
     """
     baseline, arms, errors = scenario.baseline, scenario.arms, scenario.standard_errors
     require("population", population, 0, MAX_UNITS, "Give the units that test and rollout will reach in all.")
-    widest = math.sqrt(baseline.mean * (1 - baseline.mean)) if baseline.kind == "binary" else LARGEST
+    widest = math.sqrt(baseline.mean * (1 - baseline.mean)) if scenario.kind.is_rate else LARGEST
     cure = f"Give how far an arm's true value may be from the baseline: above 0 and below {number(widest)}."
     require("prior_sd", prior_sd, SMALLEST, widest, cure)
     enough = math.ceil(gate(scenario, 0.0, SURE, at_end=True))
     if population <= arms * enough:
         raise InputError(
             f"a population of {count(population)} is too small: naming the best arm takes at least "
-            f"{count(arms * enough)} units. Count everyone the choice will reach, or choose without a test."
+            f"{count(arms * enough)} units. Count everyone the choice will reach, or choose without a test.",
+            field="population",
         )
     scale = baseline.denominator or 1.0  # revenue per order applies to orders, not to visitors
 
@@ -156,7 +160,7 @@ def for_profit(scenario: Scenario, population: float, prior_sd: float) -> Sizing
         units_per_arm=units,
         short_of_data=units == enough,
         curve=tuple(zip(sizes.tolist(), gain(sizes).tolist(), strict=True)),
-        population=population,
+        population=float(population),
         expected_total=scale * population * baseline.mean + baseline.sign * best,
         expected_gain=best,
         regret=scale * population * float(expected_max(np.full(arms, prior_sd))) - best,
@@ -175,12 +179,16 @@ def _rule_for(scenario: Scenario, units: int) -> Rule:
 def _require_detectable(scenario: Scenario, lift: float, lift_sd: float) -> None:
     baseline, shown = scenario.baseline, percent(lift, signed=True)
     if abs(lift) < 1e-12:
-        raise InputError(f"lift is {lift:g}, which no sample can detect. Give the least that would matter.")
+        raise InputError(
+            f"lift is {lift:g}, which no sample can detect. Give the least that would matter.", field="lift"
+        )
     if baseline.sign * lift < 0:
         better, cure = (
             ("lower", "") if baseline.lower_is_better else ("higher", ", or say that lower is better")
         )
-        raise InputError(f"a lift of {shown} is a harm where {better} is better. Give {-lift:g}{cure}.")
+        raise InputError(
+            f"a lift of {shown} is a harm where {better} is better. Give {-lift:g}{cure}.", field="lift"
+        )
     if scenario.tolerance is None or scenario.rule.final:
         return
     # In both cases the control may well be accepted before the variant is.
@@ -207,7 +215,7 @@ def _least_units(figure: Callable[[float], float], target: float, cure: str) -> 
 def _least_lift(scenario: Scenario, units: int, power: float) -> float:
     """The smallest improvement that `units` an arm detect with `power`."""
     baseline = scenario.baseline
-    most = 0.999 * abs(baseline.lift_range[baseline.sign > 0])
+    most = 0.999 * abs(baseline.population.lift_range[baseline.sign > 0])
 
     def detected(size: float) -> bool:
         return _model(scenario, baseline.sign * size, 0.0).power(units) >= power

@@ -6,10 +6,12 @@ Every string in a block is plain text, whoever wrote it. Escaping is the rendere
 import re
 import textwrap
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal
 
 from rich.cells import cell_len, chop_cells
+
+from liftwise.core.messages import Spelling, spelled
 
 Record = Mapping[str, Any]
 Tone = Literal["good", "bad", "caution", "neutral"]
@@ -99,3 +101,16 @@ def unexplained(table: Table, explained: set[str]) -> list[Column]:
                 explained.add(part.meaning)
                 fresh.append(part)
     return fresh
+
+
+def respelled(part: Any, spelling: Spelling) -> Any:
+    """Any blocks, with the options that their sentences name spelled for another shell."""
+    if isinstance(part, str):
+        return spelled(part, spelling)
+    if isinstance(part, list | tuple):
+        return [respelled(each, spelling) for each in part]
+    if isinstance(part, dict):
+        return {key: respelled(each, spelling) for key, each in part.items()}
+    if isinstance(part, Table | Column) or not hasattr(part, "__dataclass_fields__"):
+        return part
+    return replace(part, **respelled(vars(part), spelling))

@@ -5,29 +5,30 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from liftwise.core import formats
+from liftwise.metrics.kind import Kind
 from liftwise.reporting.blocks import Column, Record
-from liftwise.reporting.records import MEAN_LABELS, baseline, effect
+from liftwise.reporting.records import baseline, effect, kind_of
 
 
-def write(kind: str, field: str, value: float | None, spread: float | None = None, digits: int = 3) -> str:
+def write(kind: Kind, field: str, value: float | None, spread: float | None = None, digits: int = 3) -> str:
     """One value of `field` for a metric of this kind, with the digits that `spread` allows."""
     if "lift" in field:
         return formats.percent(value, spread=spread, digits=digits, signed=True)
     if field == "mean":
-        return (formats.percent if kind == "binary" else formats.number)(value, spread=spread, digits=digits)
-    return formats.amount(value, kind, spread=spread, digits=digits, signed=field != "expected_loss")
+        return kind.value(value, spread=spread, digits=digits)
+    return kind.amount(value, spread=spread, digits=digits, signed=field != "expected_loss")
 
 
-def loss(kind: str, field: str, arm: Record) -> str:
+def loss(kind: Kind, field: str, arm: Record) -> str:
     """A loss far below the arm's own uncertainty is negligible, however many zeros it has."""
     value, spread = arm.get(field), _spread(arm, "mean")
     floor = 10.0 ** (math.floor(math.log10(spread)) - 2) if spread else 0
     if value is not None and value < floor and (value > 0 or field != "loss_bound"):
-        return "<" + formats.amount(floor, kind)
-    return formats.amount(value, kind, spread=2 * (value or 0))  # two digits, a final zero included
+        return "<" + kind.amount(floor)
+    return kind.amount(value, spread=2 * (value or 0))  # two digits, a final zero included
 
 
-def estimate(kind: str, field: str, arm: Record) -> tuple[str, str]:
+def estimate(kind: Kind, field: str, arm: Record) -> tuple[str, str]:
     """A figure and its interval, rounded alike."""
     low, high = arm.get(f"{field}_low"), arm.get(f"{field}_high")
     if low is None or high is None:
@@ -62,7 +63,7 @@ class Columns:
 
     def mean(self) -> Column:
         meaning = "the best estimate, which with little data differs from the raw figure."
-        return self._estimate("mean", MEAN_LABELS[self.metric["kind"]], meaning, minor=True)
+        return self._estimate("mean", kind_of(self.metric).mean_label, meaning, minor=True)
 
     def change(self) -> Column:
         return self.lift() if effect(self.metric) == "lift" else self.difference()
@@ -78,7 +79,9 @@ class Columns:
         return self._estimate("diff", "Difference", f"the arm minus {self._baseline}{self._points}.")
 
     def mean_lift(self) -> Column:
-        cells = self._versus(lambda arm: write("", "lift", arm["lift_mean"], _spread(arm, "lift")))
+        cells = self._versus(
+            lambda arm: formats.percent(arm["lift_mean"], spread=_spread(arm, "lift"), signed=True)
+        )
         return Column("Mean lift", cells, meaning="the average of the likely lifts; Lift is their median.")
 
     def chance_to_beat(self) -> Column:
@@ -112,7 +115,7 @@ class Columns:
         return self._loss("loss_bound", "Loss at most", "a limit that holds however often you look.")
 
     def safe_range(self) -> Column:
-        cells = self._versus(lambda arm: estimate(self.metric["kind"], "safe", arm)[1] or formats.UNKNOWN)
+        cells = self._versus(lambda arm: estimate(kind_of(self.metric), "safe", arm)[1] or formats.UNKNOWN)
         meaning = f"the arm minus {self._baseline}, in a range safe at every look."
         return Column("Always-valid interval", cells, meaning=meaning)
 
@@ -150,7 +153,7 @@ class Columns:
 
     @property
     def _points(self) -> str:
-        return ", in percentage points (pp)" if self.metric["kind"] == "binary" else ""
+        return ", in percentage points (pp)" if kind_of(self.metric).is_rate else ""
 
     def _versus(self, cell: Callable[[Record], str], blank: str = "") -> list[str]:
         """Cells that compare with the control, whose own is left blank: a dash would say "cannot tell"."""
@@ -160,7 +163,7 @@ class Columns:
         pairs = [
             ("baseline", "")
             if field != "mean" and arm["arm"] == self._control
-            else estimate(self.metric["kind"], field, arm)
+            else estimate(kind_of(self.metric), field, arm)
             for arm in self.arms
         ]
         interval = replace(self._interval([ends for _, ends in pairs]), minor=minor)
@@ -172,7 +175,7 @@ class Columns:
         return Column(f"{level} interval", cells, meaning=meaning)
 
     def _loss(self, field: str, label: str, meaning: str) -> Column:
-        return Column(label, [loss(self.metric["kind"], field, arm) for arm in self.arms], meaning=meaning)
+        return Column(label, [loss(kind_of(self.metric), field, arm) for arm in self.arms], meaning=meaning)
 
 
 def _spread(arm: Record, field: str) -> float | None:

@@ -3,7 +3,7 @@
 import csv
 import io
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from liftwise.reporting.blocks import Record, visible
@@ -11,12 +11,6 @@ from liftwise.reporting.blocks import Record, visible
 SCHEMA = 1
 
 _METRIC_FIELDS = ("kind", "role", "control", "level")
-_ARM_FIELDS = (
-    *("arm", "units", "status", "mean", "mean_low", "mean_high", "prob_best", "chance_to_beat"),
-    *("expected_loss", "diff", "diff_low", "diff_high", "lift", "lift_low", "lift_high", "lift_mean"),
-    *("expected_cost", "impact", "impact_low", "impact_high"),
-    *("chance_wrong", "loss_if_wrong", "loss_bound", "safe_low", "safe_high", "guardrail"),
-)
 
 
 def to_json(records: Sequence[Record]) -> str:
@@ -36,21 +30,21 @@ def dumps(value: object, *, indent: int | None = None) -> str:
         return json.dumps(json.loads(json.dumps(value), parse_constant=lambda _: None), indent=indent)
 
 
-def to_csv(records: Sequence[Record]) -> str:
+def to_csv(records: Sequence[Record], figures: Iterable[str]) -> str:
     """One row for each arm of each metric. A test with no figures still has a row, for its verdict."""
-    out = io.StringIO()
+    out, fields = io.StringIO(), [*dict.fromkeys(["arm", "units", "status", *figures]), "guardrail"]
     writer = csv.writer(out, lineterminator="\n")
-    writer.writerow(("test", "metric", *_METRIC_FIELDS, *_ARM_FIELDS, "verdict", "verdict_arm", "reason"))
-    writer.writerows(row for record in records for row in _rows(record))
+    writer.writerow(("test", "metric", *_METRIC_FIELDS, *fields, "verdict", "verdict_arm", "reason"))
+    writer.writerows(row for record in records for row in _rows(record, fields))
     return out.getvalue()
 
 
-def _rows(record: Record) -> Iterator[list[Any]]:
+def _rows(record: Record, fields: Sequence[str]) -> Iterator[list[Any]]:
     verdict = [_cell(record["verdict"][field]) for field in ("action", "arm", "reason")]
     for metric in record["metrics"] or [{"arms": [{}]}]:
         start = [_cell(record["name"]), *(_cell(metric.get(field)) for field in ("name", *_METRIC_FIELDS))]
         for arm in metric["arms"]:
-            yield [*start, *map(_cell, map(arm.get, _ARM_FIELDS)), *verdict]
+            yield [*start, *map(_cell, map(arm.get, fields)), *verdict]
 
 
 def _cell(value: Any) -> Any:

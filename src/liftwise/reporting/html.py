@@ -7,24 +7,29 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from liftwise.core.messages import Spelling
 from liftwise.reporting import outline, page
-from liftwise.reporting.blocks import CHECK_WORDS, Record, unexplained, visible
+from liftwise.reporting.blocks import CHECK_WORDS, Record, respelled, unexplained, visible
 from liftwise.reporting.records import label
 
 
-def to_html(records: Sequence[Record]) -> str:
+def to_html(records: Sequence[Record], spelling: Spelling = str) -> str:
     """The whole report. It holds its own styles and charts, runs no script and makes no request."""
     name = records[0]["name"] if len(records) == 1 else None
     return (
         _templates()
         .get_template("report.html")
-        .render(name=None if name is None else label(name), styles=Markup(stylesheet()), body=body(records))
+        .render(
+            name=None if name is None else label(name),
+            styles=Markup(stylesheet()),
+            body=body(records, spelling),
+        )
     )
 
 
-def body(records: Sequence[Record], *, charts: bool = True) -> Markup:
+def body(records: Sequence[Record], spelling: Spelling = str, *, charts: bool = True) -> Markup:
     """The report's content, for a page that already includes `stylesheet()`."""
-    return markup(page.report(records, charts=charts))
+    return markup(respelled(page.report(records, charts=charts), spelling))
 
 
 def fragment(records: Sequence[Record]) -> str:
@@ -56,7 +61,9 @@ def _templates() -> Environment:
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=lambda value: visible(value) if type(value) is str else value,
+        finalize=lambda value: (
+            visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+        ),
     )
     environment.globals.update(check_words=CHECK_WORDS, unexplained=unexplained, new_set=set)
     return environment

@@ -3,15 +3,9 @@
 from collections.abc import Iterator
 
 from liftwise.core import formats
+from liftwise.metrics import KINDS
 from liftwise.reporting.blocks import Record
-from liftwise.reporting.records import primary
-
-_MODELS = {
-    "binary": "each unit converts or does not, and the true rate has a Beta distribution",
-    "numeric": "each unit has a value, and the true mean has a Student-t distribution",
-    "revenue": "the share who buy and the spend per buyer are estimated apart, then multiplied",
-    "ratio": "one total over another, allowing for how much each varies from unit to unit",
-}
+from liftwise.reporting.records import kind_of, primary
 
 
 def paragraphs(record: Record) -> Iterator[str]:
@@ -23,14 +17,14 @@ def paragraphs(record: Record) -> Iterator[str]:
         "the data. They are calculated, not simulated, so the same data always give the same answer."
     )
     yield _rule(record["rule"], metric)
-    for kind, model in _MODELS.items():
-        if names := [found["name"] for found in record["metrics"] if found["kind"] == kind]:
-            yield f"The model for {', '.join(names)}: {model}."
+    for name, kind in KINDS.items():
+        if names := [found["name"] for found in record["metrics"] if found["kind"] == name]:
+            yield f"The model for {', '.join(names)}: {kind.model}."
     if any(found["arms"][0]["prior"]["family"] == "lift" for found in record["metrics"]):
         yield "A prior on lift pulls the arms towards each other, since a winner's lead is partly luck."
     if stakes := record.get("stakes"):
         value = stakes["value"]
-        each = "conversion" if metric["kind"] == "binary" else f"1 of {metric['name']}"
+        each = "conversion" if kind_of(metric).is_rate else f"1 of {metric['name']}"
         price = formats.price(value, stakes["currency"])
         worth = f", that each {each} is worth {price}," if value and value != 1 else ""
         traffic = formats.count(stakes["traffic"])
@@ -39,7 +33,7 @@ def paragraphs(record: Record) -> Iterator[str]:
 
 def _rule(rule: Record, metric: Record) -> str:
     threshold, tolerance = formats.level(rule["threshold"]), rule["tolerance"]
-    limit = formats.amount(tolerance, metric["kind"])
+    limit = kind_of(metric).amount(tolerance)
     if rule["mode"] == "sequential":
         also = f", or once it cannot be worse than the best by more than {limit}" if tolerance else ""
         return (

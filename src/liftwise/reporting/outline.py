@@ -1,13 +1,12 @@
 """What a result says, and in which order: the plain words first, the statistics after."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from liftwise.core import formats
+from liftwise.core.messages import Message, Option
 from liftwise.reporting import tables
 from liftwise.reporting.blocks import Banner, Block, Checks, Heading, Record, Text, Tone
-from liftwise.reporting.records import measured, name_of, segment_groups, view
+from liftwise.reporting.records import kind_of, measured, name_of, segment_groups, view
 
 _HEADLINES: dict[str, tuple[str, Tone]] = {
     "ship": ("Ship {}", "good"),
@@ -57,12 +56,9 @@ def _one(record: Record) -> Iterator[Block]:
 def verdict(record: Record) -> Banner:
     found = record["verdict"]
     headline, tone = _HEADLINES[found["action"]]
-    title, lines = headline.format(found["arm"]), [found["reason"]]
-    if money := found["money"]:  # made to stand alone, it may open with the title again
-        money = money.removeprefix(f"{title}: ")
-        lines.append(re.sub("^it (?=(is worth|would lose) about )", "It ", money))
+    lines = [line for line in (found["reason"], found["money"]) if line]
     advice = _not_begun(record) or found["advice"]
-    return Banner(title, lines, tone, [advice] if advice else [])
+    return Banner(headline.format(found["arm"]), lines, tone, [advice] if advice else [])
 
 
 def _not_begun(record: Record) -> str | None:
@@ -71,15 +67,15 @@ def _not_begun(record: Record) -> str | None:
     if shown is None or shown["start"] is None or measured(record):
         return None
     number = shown["number"]
-    earlier = f" For the one before it, use --version {number - 1} (version={number - 1} in Python)."
-    start = tables.when(shown["start"])
-    return f"Version {number} counts units from {start}, and has none yet.{earlier if number > 1 else ''}"
+    told = f"Version {number} counts units from {tables.when(shown['start'])}, and has none yet."
+    earlier = " For the one before it, use ", Option("version", number - 1), "."
+    return Message(told, *earlier) if number > 1 else told
 
 
 def metric_heading(metric: Record) -> Heading:
     notes = ["decides the test" if metric["role"] == "primary" else metric["role"]]
-    if metric.get("margin") is not None:
-        notes.append(f"margin {formats.amount(metric['margin'], metric['kind'])}")
+    if metric["role"] == "guardrail":
+        notes.append(f"margin {metric['relative_margin'] or kind_of(metric).amount(metric['margin'])}")
     if metric["lower_is_better"]:
         notes.append("lower is better")
     return Heading(metric["name"], ", ".join(notes))
@@ -128,7 +124,7 @@ def concerns(records: Sequence[Record]) -> Iterator[Block]:
         at, message = next(iter(messages.items()))
         where = f'"{name_of(records[at], at)}"'
         among = f"{len(messages):,} tests, such as " if len(messages) > 1 else ""
-        notes.append({"status": status, "message": f"In {among}{where}: {message}"})
+        notes.append({"status": status, "message": Message(f"In {among}{where}: ", message)})
     if notes:
         yield Heading("Checks and assumptions", "each test's own are in the JSON")
         yield Checks(notes)

@@ -1,15 +1,14 @@
 """The outline of the HTML report: the blocks of `outline`, with charts, and the statistics folded away."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from liftwise.reporting import method, outline, tables
 from liftwise.reporting.blocks import Banner, Block, Column, Record, Table, Text
 from liftwise.reporting.columns import Columns
-from liftwise.reporting.records import focus, measured, name_of, named, primary, segment_groups, view
+from liftwise.reporting.records import focus, kind_of, measured, name_of, named, primary, segment_groups, view
 
-_MOST_TESTS_CHARTED = 5
+MOST_TESTS_CHARTED = 5
 _MOST_TESTS_DETAILED = 100
 _TIMELINE_ROWS = 17
 
@@ -58,7 +57,7 @@ def report(records: Sequence[Record], *, charts: bool) -> list[Part]:
     parts: list[Part] = [*outline.brief(records)]
     if len(records) > _MOST_TESTS_DETAILED:
         return parts
-    charts = charts and len(records) <= _MOST_TESTS_CHARTED
+    charts = charts and len(records) <= MOST_TESTS_CHARTED
     each = [
         Folded(f"{name_of(record, at)}: {outline.verdict(record).title}", _Test(record, charts).parts())
         for at, record in enumerate(records)
@@ -85,7 +84,7 @@ class _Test:
 
     def _verdict(self) -> Banner:
         banner = outline.verdict(self.record)
-        if any(re.search(r"\d pp\b", line) for line in banner.lines):
+        if (metric := self._deciding()) and kind_of(metric).is_rate:
             return replace(banner, hints=["pp is percentage points: from 8% to 9% is 1 pp.", *banner.hints])
         return banner
 

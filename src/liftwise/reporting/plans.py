@@ -3,11 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from liftwise.core.formats import amount, count, level, number, percent, probability
-from liftwise.decisions.evidence import MINIMUM
-from liftwise.decisions.health import EVIDENCE_WORDS
+from liftwise.core.formats import count, level, number, percent, probability, rounded
+from liftwise.core.messages import Message, Option
 from liftwise.decisions.rule import Rule
-from liftwise.inference.totals import ASSUMED_CV
 from liftwise.planning.scenario import Scenario
 from liftwise.planning.sizing import Sizing
 
@@ -22,8 +20,7 @@ def size(scenario: Scenario, units: int) -> str:
 
 
 def _metric(scenario: Scenario) -> str:
-    baseline = scenario.baseline
-    return percent(baseline.mean) if baseline.kind == "binary" else number(baseline.mean, digits=6)
+    return scenario.kind.value(scenario.baseline.mean, digits=6)
 
 
 def headline(scenario: Scenario, plan: Sizing) -> str:
@@ -35,7 +32,7 @@ def headline(scenario: Scenario, plan: Sizing) -> str:
         in_all = f", {probability(plan.power_at_horizon)} in all" if plan.power_at_horizon else ""
         return f"The power is {probability(plan.power)}{early}{in_all}"
     if plan.solved_for == "loss":
-        return f"The expected loss is at most {amount(plan.loss, scenario.baseline.kind)}"
+        return f"The expected loss is at most {scenario.kind.amount(plan.loss)}"
     days = scenario.whole_days(plan.units_per_arm)
     units = (
         f"{count(plan.units_per_arm)} units an arm"
@@ -50,7 +47,7 @@ def _days(days: int) -> str:
 
 
 def summary(scenario: Scenario, plan: Sizing) -> str:
-    kind, span = scenario.baseline.kind, size(scenario, plan.units_per_arm)
+    span = size(scenario, plan.units_per_arm)
     if plan.goal == "profit":
         return (
             f"Test on {span}, then give the rest the best-looking arm. That should total "
@@ -59,10 +56,10 @@ def summary(scenario: Scenario, plan: Sizing) -> str:
         )
     opening = f"With {'' if scenario.rule.final else 'up to '}{span}"
     if plan.goal == "tolerance":
-        tolerance = amount(scenario.tolerance, kind)
+        tolerance = scenario.kind.amount(scenario.tolerance)
         if plan.power is None:
             return (
-                f"{opening}, the expected loss is at most {amount(plan.loss, kind)} even if the arms "
+                f"{opening}, the expected loss is at most {scenario.kind.amount(plan.loss)} even if the arms "
                 f"tie. The tolerance is {tolerance}."
             )
         return (
@@ -80,13 +77,14 @@ def notes(scenario: Scenario, plan: Sizing) -> Iterator[str]:
     rule = plan.rule
     yield from _instructions(scenario, plan)
     if not scenario.even:
-        shares = ",".join(f"{100 * share:.4g}" for share in scenario.design.shares)
-        yield f"Declare the split too, as --split {shares}, or the split check will fail."
+        shares = [rounded(100 * share, 4) for share in scenario.design.shares]
+        yield Message(
+            "Declare the split too, as ", Option("split", shares), ", or the split check will fail."
+        )
     if plan.chance_wrong is not None:
         yield f"The chance of rolling out the worse arm is {probability(plan.chance_wrong)}."
     if plan.short_of_data:
-        kind, minimum = scenario.baseline.kind, MINIMUM[scenario.baseline.kind]
-        events = EVIDENCE_WORDS.get(kind, "units")
+        minimum, events = scenario.kind.minimum, scenario.kind.evidence
         needed = minimum.at_end if rule.final else minimum.before_end
         yield f"The rule waits for {needed} {events} in every arm, and that limits this test."
     if (days := scenario.days(plan.units_per_arm)) is not None and days <= 6:
@@ -95,22 +93,31 @@ def notes(scenario: Scenario, plan: Sizing) -> Iterator[str]:
 
 
 def _instructions(scenario: Scenario, plan: Sizing) -> Iterator[str]:
-    rule = plan.rule
+    rule, final = plan.rule, Option("final", True)
     if plan.goal == "profit":
-        yield "Look once, at the end, with --final, and take the arm with the least expected loss."
+        yield Message(
+            "Look once, at the end, with ", final, ", and take the arm with the least expected loss."
+        )
         return
-    flags = "--final" if rule.final else f"--horizon {plan.units_per_arm}"
+    options = Message(final if rule.final else Option("horizon", plan.units_per_arm))
     if rule.threshold != Rule.threshold:
-        flags += f" --threshold {rule.threshold:.10g}"
+        options = Message(options, " and ", Option("threshold", rule.threshold))
     if scenario.tolerance is not None:
-        flags += f" --tolerance {scenario.tolerance:.10g}"
+        options = Message(
+            options, " and ", Option("tolerance", rule.tolerance or rounded(scenario.tolerance, 10))
+        )
     if plan.average_units_per_arm is None:
-        yield f"Look once, at the end, with {flags}. Stopping earlier on a good result gives false winners."
+        yield Message(
+            "Look once, at the end, with ",
+            options,
+            ". Stopping earlier on a good result gives false winners.",
+        )
         return
     days = scenario.whole_days(plan.average_units_per_arm)
-    yield (
-        f"Pass {flags} from the first look, and look as often as you like. On average the test stops at "
-        f"{count(plan.average_units_per_arm)} units an arm{f', on day {days:,}' if days else ''}."
+    yield Message(
+        *("Pass ", options),
+        " from the first look, and look as often as you like. On average the test stops at "
+        f"{count(plan.average_units_per_arm)} units an arm{f', on day {days:,}' if days else ''}.",
     )
     ending = "A test that reaches the horizon is judged as final"
     if plan.power_at_horizon is not None:
@@ -119,20 +126,16 @@ def _instructions(scenario: Scenario, plan: Sizing) -> Iterator[str]:
         ending += (
             f". That verdict is less strict: of two equal arms, each wins {level(rule.alpha)} of the time"
         )
-    yield f"{ending}. To look only once, with fewer units, plan with --final."
+    yield Message(
+        f"{ending}. To look only once, with fewer units, plan with ", Option("plan.final", True), "."
+    )
 
 
 def assumptions(scenario: Scenario, lift: float | None) -> Iterator[str]:
-    baseline = scenario.baseline
-    if lift is not None and abs(lift) >= 1:
-        yield f"A lift is a fraction: {lift:.3g} is {percent(lift, signed=True)}."
     if lift is not None and scenario.arms > 2:
         which = "One variant" if scenario.even else "The smallest variant"
         yield f"{which} has the lift, and the others equal the control."
-    if baseline.kind == "revenue" and baseline.cv is None:
-        yield f"The sd of a buyer's spend is taken as {ASSUMED_CV:g} times its mean. Give your own cv."
-    if baseline.kind == "ratio" and baseline.correlation is None:
-        yield "Numerator and denominator are taken as independent. Give their correlation."
+    yield from scenario.population.assumptions
 
 
 def curve(scenario: Scenario, plan: Sizing) -> dict[str, Any]:

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from liftwise.core.formats import amount, count, level, money, probability
+from liftwise.core.formats import count, level, money, probability
+from liftwise.core.messages import Message, Option, sentence
 from liftwise.core.wording import At, listed, named, quoted
 from liftwise.decisions.case import Case
 from liftwise.decisions.verdict import Decision
@@ -23,15 +24,7 @@ def reason(decision: Decision, at: At) -> str:
         if decision.at_end[at] and decision.case.rule.horizon and not decision.case.rule.final:
             finding = f"at the horizon, {finding}"
         clauses = [finding, *_others(decision, at), *_harms(decision, at)]
-    sentence = "; ".join(clauses)
-    return f"{sentence[0].upper()}{sentence[1:]}."
-
-
-def outcome(decision: Decision, at: At) -> str:
-    """What the verdict is, to follow "would be"."""
-    action, arm = str(decision.action[at]), quoted(decision.case.names(at)[decision.choice[at]])
-    phrases = {"ship": f"to ship {arm}", "keep_control": f"to keep {arm}", "continue": "to keep testing"}
-    return phrases.get(action, action)
+    return sentence("; ".join(clauses)) + "."
 
 
 def _failure(case: Case, at: At) -> str:
@@ -40,8 +33,7 @@ def _failure(case: Case, at: At) -> str:
         *([case.split_test.check(at, case.names(at))] if case.split_test else []),
     ]
     check = next(check for check in checks if check.status == "fail")
-    cause = check.message.partition(". ")[0].rstrip(".")
-    return f"The {check.name} check failed: {cause[:1].lower()}{cause[1:]}."
+    return Message(f"The {check.name} check failed: ", check.cause or check.message)
 
 
 def _so_far(decision: Decision, at: At) -> str:
@@ -52,7 +44,7 @@ def _so_far(decision: Decision, at: At) -> str:
         why = f"with so little data for {thin}" if thin else "since the metric has yet to vary in every arm"
         return f"it is too early to tell, {why}"
     name, behind = quoted(case.names(at)[leader]), decision.behind_at_most[at][leader]
-    size = amount(abs(behind), case.kind)
+    size = case.metric.kind.amount(abs(behind))
     if standings.winner[at][leader]:
         return f"{name} is better than {_rivals(decision, at)} by at least {size}, {ANY_LOOK}"
     if standings.acceptable[at][leader]:
@@ -107,24 +99,24 @@ def _harms(decision: Decision, at: At) -> Iterator[str]:
 
 
 def _rivals(decision: Decision, at: At) -> str:
-    rivals = ~decision.harmful[at] & (np.arange(len(decision.case.arms)) != decision.leader[at])
+    rivals = ~decision.harmful[at] & (np.arange(decision.case.width) != decision.leader[at])
     return named(decision.case.names(at), rivals)
 
 
 def _tolerance(case: Case, at: At) -> str:
     assert case.tolerance is not None
-    size = amount(case.tolerance[at][0], case.kind)
-    if case.stakes and case.rule.money_tolerance:
-        size += f" ({money(case.rule.money_tolerance, case.stakes.currency)} a year)"
+    size = case.metric.kind.amount(case.tolerance[at][0])
+    if case.metric.stakes and case.rule.money_tolerance:
+        size += f" ({money(case.rule.money_tolerance, case.metric.stakes.currency)} a year)"
     return f"the tolerance of {size}"
 
 
 def _loss(decision: Decision, at: At) -> str:
     case, loss = decision.case, decision.contest.expected_loss[at][decision.leader[at]]
-    size = amount(loss, case.kind)
+    size = case.metric.kind.amount(loss)
     return (
-        f"{size} ({money(loss * case.yearly_value[at][0], case.stakes.currency)} a year)"
-        if case.stakes
+        f"{size} ({money(loss * case.metric.yearly_value[at][0], case.metric.stakes.currency)} a year)"
+        if case.metric.stakes
         else size
     )
 
@@ -133,28 +125,28 @@ def advice(decision: Decision, at: At, *, waiting_pays: bool) -> str | None:
     """One line on how to get a verdict, where there is none."""
     rule, action = decision.case.rule, decision.action[at]
     if action == "inconclusive" and decision.case.tolerance is None and decision.leader[at] >= 0:
-        return "If a small loss would not matter, say how small with --tolerance (tolerance= in Python)."
+        return Message("If a small loss would not matter, say how small with ", Option("tolerance"), ".")
     if action != "continue":
         return None
-    final = "say so with --final (final=True in Python)"
+    final = "say so with ", Option("final", True), "."
     if not waiting_pays:
-        return f"More data is unlikely to repay its cost. If you end the test here, {final}."
-    if rule.horizon and (units := decision.case.measured.units[at].mean()) < rule.horizon:
+        return Message("More data is unlikely to repay its cost. If you end the test here, ", *final)
+    if rule.horizon and (units := decision.case.metric.measured.units[at].mean()) < rule.horizon:
         progress = f"The test has {count(units)} of its {count(rule.horizon)} units an arm."
-        return f"{progress} If it ends here, {final}."
-    return f"If the test has reached its planned end, {final}."
+        return Message(f"{progress} If it ends here, ", *final)
+    return Message("If the test has reached its planned end, ", *final)
 
 
 def money_sentence(case: Case, decision: Decision, at: At) -> str | None:
     """The cost of shipping beside the cost of holding back, among the arms that can be judged."""
     comparison, control = case.comparison, case.comparison.control
-    if case.stakes is None or decision.leader[at] < 0:
+    if case.metric.stakes is None or decision.leader[at] < 0:
         return None
-    value, currency = case.yearly_value[at][0], case.stakes.currency
+    value, currency = case.metric.yearly_value[at][0], case.metric.stakes.currency
     loss = comparison.expected_loss[at]
     if decision.case is case and not decision.enough[at].all():  # a thin arm's prior would swamp every risk
         loss = np.where(np.isnan(among := decision.contest.expected_loss[at]), loss, among)
-    cost, gain = value * loss, value * case.sign * comparison.diff[at]
+    cost, gain = value * loss, value * case.metric.sign * comparison.diff[at]
     arm = decision.leader[at]
     if arm == control:  # the variant that came nearest
         arm = np.argmax(np.where(decision.enough[at], np.fmax(gain, -np.inf), -np.inf))
@@ -167,7 +159,7 @@ def money_sentence(case: Case, decision: Decision, at: At) -> str | None:
             f"that of {baseline}, so the total may have moved the other way. Judge the numerator per unit."
         )
     shipping, holding = money(cost[arm], currency), money(cost[control], currency)
-    if case.context.has_control:
+    if case.has_control:
         against, keep, risks = "", "Keep", f"Shipping risks {shipping}; holding back risks {holding}."
     else:
         against, keep = f" against {baseline}", "Ship"

@@ -3,9 +3,13 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from liftwise.metrics import KINDS
+from liftwise.metrics.kind import Kind
 from liftwise.reporting.blocks import Record
 
-MEAN_LABELS = {"binary": "Rate", "numeric": "Mean", "revenue": "Revenue per unit", "ratio": "Ratio"}
+
+def kind_of(metric: Record) -> Kind:
+    return KINDS[metric["kind"]]
 
 
 def measured(record: Record) -> list[Record]:

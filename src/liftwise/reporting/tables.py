@@ -7,7 +7,7 @@ from datetime import datetime
 from liftwise.core import formats
 from liftwise.reporting.blocks import Column, Record, Table
 from liftwise.reporting.columns import Columns, chance_best, estimate
-from liftwise.reporting.records import challengers, focus, label, name_of, named, primary
+from liftwise.reporting.records import challengers, focus, kind_of, label, name_of, named, primary
 
 ACTIONS = {
     "ship": "ship",
@@ -89,8 +89,6 @@ def timeline(record: Record, metric: Record, *, rows: int) -> Table:
         days = [days[round(row * (len(days) - 1) / (rows - 1))] for row in range(rows)]
     of = Columns(metric, [next(arm for arm in day["arms"] if arm["arm"] == name) for day in days])
     columns = [Column("Day", [day["day"] for day in days], words=True)]
-    if len({day.get("version") for day in days}) > 1:
-        columns.append(Column("Version", [formats.count(day["version"]) for day in days]))
     columns += [of.own_units(), of.change(), of.chance_best()]
     if any(day.get("action") for day in days):
         columns.append(Column("Verdict", [ACTIONS[day["action"]] for day in days], words=True))
@@ -180,5 +178,5 @@ def _overview_row(record: Record) -> tuple[str, ...]:
     arm = named(record, arms)
     if arm is None:
         return action, formats.UNKNOWN, units, formats.UNKNOWN, formats.UNKNOWN
-    lift = "baseline" if arm["arm"] == metric["control"] else estimate(metric["kind"], "lift", arm)[0]
+    lift = "baseline" if arm["arm"] == metric["control"] else estimate(kind_of(metric), "lift", arm)[0]
     return action, arm["arm"], units, lift, formats.probability(arm["prob_best"])

@@ -1,13 +1,14 @@
 """What an analysis of rows returns: one test's metrics, or many tests by name."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
-from liftwise.api.batches import Batch
 from liftwise.core.checks import Check
-from liftwise.core.lazy import lazy
 from liftwise.core.wording import listed
-from liftwise.results import views
-from liftwise.results.exports import Exports, Record
+from liftwise.decisions.case import Case
+from liftwise.reporting.blocks import Record
+from liftwise.results.batch import Batch
+from liftwise.results.exports import Exports
 from liftwise.results.result import Result
 from liftwise.results.verdict import Verdict
 
@@ -18,23 +19,24 @@ class Analysis(Exports, Mapping[str, Result]):
     def __init__(self, batch: Batch, place: int) -> None:
         self._batch, self._place = batch, place
 
-    @lazy
-    def _results(self) -> dict[str, Result]:
-        return {name: result[self._place] for name, result in self._batch.results.items()}
-
     @property
     def name(self) -> str | None:
-        return self._batch.tests[self._place].tally.name
+        return self._batch.tally.names[self._place]
 
     @property
     def arms(self) -> tuple[str, ...]:
         """The control first, then by name."""
-        return self._batch.tests[self._place].arms
+        return self.case.names((self._place,))
+
+    @property
+    def case(self) -> Case:
+        """Of the batch that this test was judged in."""
+        return self._batch.found.case
 
     @property
     def primary(self) -> Result:
         """The result of the metric that decides."""
-        return self[self._batch.primary]
+        return self[self.case.metric.name]
 
     @property
     def verdict(self) -> Verdict:
@@ -42,56 +44,48 @@ class Analysis(Exports, Mapping[str, Result]):
 
     @property
     def checks(self) -> list[Check]:
-        return list(self.primary.checks_with(list(self.values())))
+        return self._batch.found.checks((self._place,))
 
-    def segments(self, metric: str | None = None) -> list[Record]:
+    def segments(self, metric: str | None = None) -> list[dict[str, Any]]:
         """One flat record for each segment and arm, of the primary metric unless another is named."""
-        return _flat(views.segments(self._batch, [self._place], self._metric(metric)))
+        return _flat(self._batch.segments([self._place], self._metric(metric)))
 
-    def timeline(self, metric: str | None = None) -> list[Record]:
+    def timeline(self, metric: str | None = None) -> list[dict[str, Any]]:
         """One flat record for each day and arm: what was known at the end of that day."""
-        return _flat(views.timeline(self._batch, [self._place], self._metric(metric)))
+        return _flat(self._batch.timeline([self._place], self._metric(metric)))
 
-    def records(self, *, charts: bool = False) -> list[Record]:
-        records = self.primary.records(charts=charts, metrics=list(self.values()))
-        return views.with_views(records, self._batch, [self._place])
+    def records(self, *, charts: bool = False) -> Sequence[Record]:
+        return self._batch.records(self._place, charts=charts)
 
     def __getitem__(self, metric: str) -> Result:
-        return self._results[self._metric(metric)]
+        return Result(self._batch.found, self._batch.numbers[self._metric(metric)], (self._place,))
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._batch.results)
+        return iter(self._batch.numbers)
 
     def __len__(self) -> int:
-        return len(self._batch.results)
+        return len(self._batch.numbers)
 
     def _metric(self, name: str | None) -> str:
-        if name is not None and name not in self._batch.results:
+        if name is not None and name not in self._batch.numbers:
             raise KeyError(f"there is no metric {name!r}, only {listed(list(self))}")
-        return name or self._batch.primary
+        return name or self.case.metric.name
 
 
 class Analyses(Exports, Mapping[str | None, Analysis]):
     """Many tests: an `Analysis` under each one's name."""
 
     def __init__(self, names: Sequence[str | None], batches: Sequence[Batch]) -> None:
-        found = {
-            test.tally.name: Analysis(batch, place)
-            for batch in batches
-            for place, test in enumerate(batch.tests)
-        }
-        self._analyses = {name: found[name] for name in names}
-        self._batches = batches
+        found = {name: Analysis(batch, at) for batch in batches for at, name in enumerate(batch.tally.names)}
+        self._analyses, self._batches = {name: found[name] for name in names}, batches
 
-    def records(self, *, charts: bool = False) -> list[Record]:
-        found = {}
-        for batch in self._batches:
-            records = batch.results[batch.primary].records(
-                charts=charts, metrics=list(batch.results.values())
-            )
-            for record in views.with_views(records, batch, range(len(records))):
-                found[record["name"]] = record
+    def records(self, *, charts: bool = False) -> Sequence[Record]:
+        found = {each["name"]: each for batch in self._batches for each in batch.records(None, charts=charts)}
         return [found[name] for name in self]
+
+    @property
+    def _count(self) -> int:
+        return len(self)
 
     def __getitem__(self, test: str | None) -> Analysis:
         return self._analyses[None if test is None else str(test)]  # names are text, even where ids were not
@@ -103,10 +97,10 @@ class Analyses(Exports, Mapping[str | None, Analysis]):
         return len(self._analyses)
 
 
-def _flat(view: views.Entries) -> list[Record]:
+def _flat(view: Sequence[Sequence[Record]]) -> list[dict[str, Any]]:
     return [
         {**{key: value for key, value in entry.items() if key != "arms"}, **arm}
-        for entries in view.values()
+        for entries in view
         for entry in entries
         for arm in entry["arms"]
     ]

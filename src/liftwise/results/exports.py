@@ -2,20 +2,21 @@
 
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from liftwise.core.errors import InputError
+from liftwise.reporting.blocks import Record
+from liftwise.results.fields import FIELDS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_SHOWN = 200  # beyond this many tests, nothing is worked out for display without being asked for
 
-Record = dict[str, Any]
 Destination = str | PathLike[str] | None
 
 
@@ -23,10 +24,15 @@ class Exports(ABC):
     """Tables, files and charts, all made from `records()`."""
 
     @abstractmethod
-    def records(self, *, charts: bool = False) -> list[Record]:
+    def records(self, *, charts: bool = False) -> Sequence[Record]:
         """One plain record a test, as in the JSON. `charts` adds the curves that charts need."""
 
-    def to_dicts(self) -> list[Record]:
+    @property
+    def _count(self) -> int:
+        """Of tests."""
+        return 1
+
+    def to_dicts(self) -> list[dict[str, Any]]:
         """One flat record an arm, unrounded, with None for what cannot be told."""
         return [
             {"test": test["name"], "metric": metric["name"], **arm}
@@ -43,7 +49,7 @@ class Exports(ABC):
     def to_csv(self, path: Destination = None) -> str:
         from liftwise.reporting.export import to_csv
 
-        return save(to_csv(self.records()), path)
+        return save(to_csv(self.records(), FIELDS), path)
 
     def to_markdown(self, path: Destination = None) -> str:
         from liftwise.reporting.markdown import to_markdown
@@ -52,7 +58,15 @@ class Exports(ABC):
 
     def to_html(self, path: Destination = None) -> str:
         """A report in one self-contained page. Like the other texts, it also goes to `path` if given."""
-        return save(report(self.records(), self.records), path)
+        from liftwise.reporting.html import to_html
+
+        return save(to_html(self.report_records()), path)
+
+    def report_records(self) -> Sequence[Record]:
+        """The records, with the curves for charts unless the tests are too many to have any."""
+        from liftwise.reporting.page import MOST_TESTS_CHARTED
+
+        return self.records(charts=self._count <= MOST_TESTS_CHARTED)
 
     def to_pandas(self) -> Any:
         frame = import_module("pandas").DataFrame(self._columns())
@@ -90,13 +104,6 @@ class Exports(ABC):
         rows = self.to_dicts()
         names = dict.fromkeys(name for row in rows for name in row if name != "prior")
         return {name: [row.get(name) for row in rows] for name in names}
-
-
-def report(plain: Sequence[Record], records: Callable[..., Sequence[Record]]) -> str:
-    """The HTML of `plain`, whose curves are fetched from `records` unless the tests are too many to chart."""
-    from liftwise.reporting.html import to_html
-
-    return to_html(records(charts=True) if len(plain) <= MOST_SHOWN else plain)
 
 
 def save(text: str, path: Destination) -> str:

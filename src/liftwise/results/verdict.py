@@ -19,7 +19,7 @@ def _acceptable(found: Findings, at: At) -> list[str]:
 
 
 def _advice(found: Findings, at: At) -> str | None:
-    waiting = found.outlook.tell(at) if found.case.stakes else None
+    waiting = found.outlook.tell(at) if found.case.metric.stakes else None
     return reasons.advice(found.decision, at, waiting_pays=waiting is None or bool(waiting.worth_it))
 
 
@@ -74,7 +74,7 @@ class Verdict:
         """One line on how to get a verdict, where there is none."""
         return self._words("advice")
 
-    def to_dicts(self) -> list[dict[str, Any]]:
+    def to_dicts(self) -> list[Any]:
         """One plain record a test, in flat order."""
         parts = ("action", "arm", "leader")
         columns = {part: np.ravel(np.asarray(getattr(self, part), dtype=object)).tolist() for part in parts}

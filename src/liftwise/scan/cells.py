@@ -11,11 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from liftwise.core.errors import InputError
+from liftwise.core.lazy import lazy
 from liftwise.inference.arrays import Bools, Floats, Ints
-from liftwise.inference.moments import Moments, share
+from liftwise.inference.moments import Moments
 from liftwise.inference.totals import MAX_ARMS
+from liftwise.metrics.aggregates import Summary
 from liftwise.scan.query import CONFLICTED, INCOMPLETE, KEPT, MAX_CELLS
-from liftwise.scan.series import Plan, Series
+from liftwise.scan.recipe import Recipe
 
 MAX_SEGMENTS = 1_000
 MAX_TESTS = 200_000
@@ -77,8 +79,8 @@ class View:
 class Cells:
     """What the query returned. A test with fewer arms, days or segments than others is padded."""
 
-    def __init__(self, plan: Plan, columns: Mapping[str, Column]) -> None:
-        self.plan, self.columns, study = plan, columns, plan.study
+    def __init__(self, recipe: Recipe, columns: Mapping[str, Column]) -> None:
+        self.recipe, self.columns, study = recipe, columns, recipe.study
         size = len(columns["arm"])
         self.test = np.zeros(size, dtype=np.intp)
         self.tests: Sequence[str | None] = [None]
@@ -122,40 +124,31 @@ class Cells:
         return np.where(np.isnan(values), 0, values)
 
     def by_test(self, name: str, status: int) -> Floats:
+        return self.total(self.counts(name), status)
+
+    def total(self, values: Floats, status: int = KEPT) -> Floats:
+        """For each test, the sum of a figure over its cells."""
         taken = self.whole & (self.status == status) & np.isnan(self.floats("till"))
-        return np.bincount(self.test[taken], self.counts(name)[taken], len(self.tests)).astype(np.float64)
+        return np.bincount(self.test[taken], np.nan_to_num(values[taken]), len(self.tests)).astype(np.float64)
 
-    def greatest(self, name: str) -> Floats:
-        """For each test, a column's greatest value, or NaN."""
-        return np.asarray(np.fmax.reduce(self.overall.greatest(self.floats(name)), axis=(0, 2, 3)))
+    def greatest(self, values: Floats) -> Floats:
+        """For each test, the greatest of a figure, or NaN."""
+        return np.asarray(np.fmax.reduce(self.overall.greatest(values), axis=(0, 2, 3)))
 
-    def moments(self, series: Series) -> Moments:
-        """Each cell's sums as moments. Values that are all equal get exactly that mean and no spread."""
-        count = self.counts(f"{series.name}_n")
-        if series.kind == "binary":
-            return Moments.constant(count, 1)
-        sums, least, most, centre = (self._each(series, name) for name in ("sum", "min", "max", "centre"))
-        mean, varies = share(sums, count[:, None]), least != most
-        squares = np.zeros((*sums.shape, len(series.values)))
-        for i, j in series.pairs:
-            between = self.counts(f"{series.name}_square{i}{j}") - sums[:, i] * mean[:, j]
-            within = self.counts(f"{series.name}_within{i}{j}")
-            squares[:, i, j] = squares[:, j, i] = np.where(varies[:, i] & varies[:, j], between, 0) + within
-        return Moments(count, np.where(varies, centre + mean, least), squares)
+    @lazy
+    def summaries(self) -> dict[str, Summary]:
+        """By the alias of each stage."""
+        return {alias: each.read(alias, self.floats) for alias, each, _ in self.recipe.all_stages}
 
     def lost_digits(self) -> bool:
         """Whether some arm's spread is so small beside its mean that plain sums of squares cannot hold it."""
-        for series in self.plan.all_series:
-            spread = np.diagonal(self.moments(series).squares, 0, -2, -1)
-            varies = self._each(series, "min") != self._each(series, "max")
-            for i in range(len(series.values)):
-                plain = self.counts(f"{series.name}_square{i}{i}") * varies[:, i]
-                if (self.overall.total(plain) > MAX_CANCELLATION * self.overall.total(spread[:, i])).any():
-                    return True
-        return False
-
-    def _each(self, series: Series, name: str) -> Floats:
-        return np.stack([self.counts(f"{series.name}_{name}{i}") for i in range(len(series.values))], axis=-1)
+        return any(
+            (self.overall.total(raw) > MAX_CANCELLATION * self.overall.total(centred)).any()
+            for summary in self.summaries.values()
+            for raw, centred in zip(
+                summary.raw_squares.T, summary.moments.squares.diagonal(0, 1, 2).T, strict=True
+            )
+        )
 
     def _within_tests(
         self, labels: Column, taken: Bools, always: Sequence[str] = ()
@@ -209,7 +202,7 @@ class Cells:
             return np.where(np.isnan(day), days, day - first[self.test]).astype(np.intp)
 
         self.arrivals = self._view(taken & ~np.isnan(arrived), numbered(arrived), days)
-        if self.plan.timeline:
+        if self.recipe.timeline:
             self.timeline = self._view(taken, 0, days, (numbered(since)[taken], numbered(till)[taken]))
 
 

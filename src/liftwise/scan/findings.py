@@ -7,6 +7,7 @@ import numpy as np
 
 from liftwise.core import formats
 from liftwise.core.checks import Check
+from liftwise.core.wording import counted
 from liftwise.scan.cells import Cells, Column
 from liftwise.scan.query import CONFLICTED, INCOMPLETE, KEPT, OPEN
 from liftwise.sources.parts import fold
@@ -30,7 +31,7 @@ def problems(cells: Cells) -> dict[int, str]:
 
 
 def _faults(cells: Cells) -> Iterator[tuple[int, str]]:
-    for number, fault in enumerate(cells.plan.faults):
+    for number, fault in enumerate(cells.recipe.needs.faults):
         value, units = cells.floats(f"fault{number}"), cells.floats(f"fault{number}_units")
         for at in np.flatnonzero(~np.isnan(value) & (cells.status == KEPT)):
             complaint = fault.complaint.format(value=f"{value[at]:,.15g}", units=f"{units[at]:,.15g}")
@@ -38,7 +39,7 @@ def _faults(cells: Cells) -> Iterator[tuple[int, str]]:
 
 
 def _twin_arms(cells: Cells) -> Iterator[tuple[int, str]]:
-    declared = {*cells.plan.study.scope.arms}
+    declared = {*cells.recipe.study.scope.arms}
     for test, arms in enumerate(cells.arms):
         spellings = {_plain(arm): arm for arm in sorted(declared)}
         for arm in arms:
@@ -53,7 +54,7 @@ def _twin_arms(cells: Cells) -> Iterator[tuple[int, str]]:
 
 
 def _subtotal_arms(cells: Cells) -> Iterator[tuple[int, str]]:
-    rows, declared = cells.plan.study.rows, cells.plan.study.scope.arms
+    rows, declared = cells.recipe.study.rows, cells.recipe.study.scope.arms
     labels = {arm for arms in cells.arms for arm in arms} - {*declared}
     totals = {arm: match for arm in labels if (match := TOTAL.fullmatch(_plain(arm)))}
     sizes = cells.overall.total(cells.counts("enrolled" if rows.count else "lines"))[0].sum(axis=-2)
@@ -73,7 +74,7 @@ def _plain(label: str) -> str:
 
 
 def _too_few_visitors(cells: Cells) -> Iterator[tuple[int, str]]:
-    if not cells.plan.study.visitors:
+    if not cells.recipe.study.visitors:
         return
     visitors, buyers = (cells.overall.total(cells.counts(name))[0] for name in ("enrolled", "active"))
     for test, phase, arm in np.argwhere(buyers > visitors):
@@ -92,7 +93,7 @@ def _too_few_visitors(cells: Cells) -> Iterator[tuple[int, str]]:
 
 
 def _too_few_arms(cells: Cells) -> Iterator[tuple[int, str]]:
-    rows = cells.plan.study.rows
+    rows = cells.recipe.study.rows
     conflicted, incomplete = (cells.by_test("lines", status) for status in (CONFLICTED, INCOMPLETE))
     for test, arms in enumerate(cells.arms):
         if len(arms) > 1:
@@ -110,13 +111,13 @@ def _too_few_arms(cells: Cells) -> Iterator[tuple[int, str]]:
 
 
 def _needed(cells: Cells) -> str:
-    rows = cells.plan.study.rows
+    rows = cells.recipe.study.rows
     return " or ".join(f'"{column}"' for column in (rows.arm, rows.unit, rows.count, rows.time) if column)
 
 
 def checks(cells: Cells) -> list[list[Check]]:
     """For each test, who was left out and why, and whether its arms are those declared."""
-    study = cells.plan.study
+    study = cells.recipe.study
     kept, incomplete, conflicted, still_open = (
         cells.by_test("lines", status).tolist() for status in (KEPT, INCOMPLETE, CONFLICTED, OPEN)
     )
@@ -136,11 +137,9 @@ def checks(cells: Cells) -> list[list[Check]]:
             undeclared := [arm for arm in cells.arms[test] if arm not in study.scope.arms]
         ):
             names = ", ".join(f'"{arm}"' for arm in undeclared[:5])
-            message = (
-                f"The data has arms that were not declared: {names}. "
-                "If the arms changed, start a new version from that day; if not, filter those rows out."
-            )
-            checks.append(Check("declared arms", "fail", message))
+            cure = "If the arms changed, start a new version from that day; if not, filter those rows out."
+            cause = f"the data has arms that were not declared: {names}."
+            checks.append(Check.failure("declared arms", cause, cure))
     return found
 
 
@@ -151,11 +150,7 @@ def _conflicts(conflicted: float, units: float) -> Check:
     message = f"{_part(conflicted, units)} were seen in more than one arm, and are left out."
     if conflicted <= MAX_CONFLICTED * units:
         return Check(name, "warn", message)
-    return Check(name, "fail", f"{message} Above {MAX_CONFLICTED:.0%}, assignment or its logging is broken.")
-
-
-def counted(count: float, noun: str) -> str:
-    return f"{formats.count(count)} {noun}{'' if count == 1 else 's'}"
+    return Check.failure(name, message, f"Above {MAX_CONFLICTED:.0%}, assignment or its logging is broken.")
 
 
 def _part(some: float, units: float) -> str:

@@ -8,8 +8,8 @@ from sqlglot import exp, select
 
 from liftwise.core.checks import Check
 from liftwise.core.errors import InputError
+from liftwise.core.wording import counted
 from liftwise.scan.cells import Cells
-from liftwise.scan.findings import counted
 from liftwise.scan.reading import Reader, microseconds
 from liftwise.sources.fragments import MICROS_A_DAY as DAY
 from liftwise.sources.parts import shown
@@ -34,13 +34,13 @@ def misspelt(reader: Reader, cells: Cells) -> dict[int, Check]:
     counts = np.bincount(cells.test, cells.counts("misspelt") * cells.whole, len(cells.tests))
     if not counts.any():
         return {}
-    wanted, found = _listed(reader.plan.event_names), _listed(_names(reader, only_misspelt=True))
+    wanted, found = _listed(reader.recipe.event_names), _listed(_names(reader, only_misspelt=True))
     cure = "If they are the same event, spell it one way; if not, leave them out with a filter (`where`)."
     return {
-        test: Check(
+        test: Check.failure(
             "event names",
-            "fail",
-            f"Counting {wanted} leaves out {counted(counts[test], 'event')} named {found}. {cure}",
+            f"counting {wanted} leaves out {counted(counts[test], 'event')} named {found}.",
+            cure,
         )
         for test in np.flatnonzero(counts).tolist()
     }
@@ -48,7 +48,7 @@ def misspelt(reader: Reader, cells: Cells) -> dict[int, Check]:
 
 def _dates(reader: Reader) -> Iterator[Check]:
     """What was assumed where a column holds dates, and a time of day was needed."""
-    study = reader.plan.study
+    study = reader.recipe.study
     if reader.by_date and study.events:
         message = (
             f'"{study.events.time}" has no time of day, so every event on the day of a first exposure '
@@ -66,7 +66,7 @@ def _dates(reader: Reader) -> Iterator[Check]:
 
 def _early_stop(reader: Reader, cells: Cells) -> Iterator[Check]:
     """The end, later exposures or one stray time can close windows that the events do not cover."""
-    study = reader.plan.study
+    study = reader.recipe.study
     if not study.scope.window:
         return
     # No later than the last window closes, as only the day of its exposure is known here.
@@ -90,13 +90,14 @@ def _early_stop(reader: Reader, cells: Cells) -> Iterator[Check]:
 
 def _idle_events(reader: Reader, cells: Cells) -> Iterator[Check]:
     """Where a metric found nothing at all, whether its event's name or the join is why."""
-    study, log = reader.plan.study, reader.events.name
+    study, log = reader.recipe.study, reader.events.name
     idle = set()
     for metric in study.metrics if study.events else ():
-        series = reader.plan.series[metric.name][0]
-        for i, side in enumerate(metric.sides):
-            extremes = ["n"] if series.kind == "binary" else [f"min{i}", f"max{i}"]
-            if not any(cells.counts(f"{series.name}_{name}").any() for name in extremes):
+        summary = cells.summaries[reader.recipe.stages[metric.name][0].alias]
+        for side, means, squares in zip(
+            metric.sides, summary.moments.mean.T, summary.raw_squares.T, strict=False
+        ):
+            if not (means.any() or squares.any()):
                 idle.add(side.event or "")
     names = _names(reader) if any(idle) else []
     for event in sorted(idle):
@@ -112,7 +113,7 @@ def _idle_events(reader: Reader, cells: Cells) -> Iterator[Check]:
 
 def _unjoined(reader: Reader, event: str) -> Iterator[Check]:
     """Whether any of the events, of this name if one is given, has an exposed unit's id and follows it."""
-    log = reader.plan.study.events
+    log = reader.recipe.study.events
     assert log
 
     def build() -> exp.Query:
@@ -137,7 +138,7 @@ def _unjoined(reader: Reader, event: str) -> Iterator[Check]:
     if joined:
         cause = "follows its unit's first exposure. Do the two logs cover the same days, in the same zone?"
     else:
-        unit, such = reader.plan.study.rows.unit, f", such as {shown(example)}," if example else ""
+        unit, such = reader.recipe.study.rows.unit, f", such as {shown(example)}," if example else ""
         cause = f'has the id of an exposed unit. Are its ids{such} written like the exposures\' "{unit}"?'
     yield Check("events", "warn", f"The log has {counted(events, what)}, but none {cause}")
 

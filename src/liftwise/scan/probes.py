@@ -5,6 +5,7 @@ from collections.abc import Collection
 import numpy as np
 from sqlglot import exp, select
 
+from liftwise.inference.arrays import Floats
 from liftwise.inference.totals import MAX_ARMS
 from liftwise.scan.cells import MAX_SEGMENTS, Cells, require_few
 from liftwise.scan.findings import TOTAL, TOTAL_CURE
@@ -18,7 +19,7 @@ Arm = tuple[str | None, str]  # with its test
 
 def refuse_ids(reader: Reader) -> None:
     """An id given as the arm or a segment shows in the first rows, long before it would fill a scan."""
-    study, table = reader.plan.study, reader.rows
+    study, table = reader.recipe.study, reader.rows
     rows = study.rows
     if rows.where or study.scope.start or study.scope.end:
         return  # the first rows may be of other tests, each with names of its own
@@ -37,12 +38,12 @@ def refuse_ids(reader: Reader) -> None:
 
 def hidden_subtotals(reader: Reader, cells: Cells) -> dict[int, str]:
     """By test, a row that sums the other rows of its arm and, unlike them, says "Total" or leaves a blank."""
-    summed = _summed_column(reader)
+    summed = _summed_column(reader, cells)
     if summed is None:
         return {}
     column, greatest, total = summed
-    largest = np.fmax.reduce(cells.overall.greatest(cells.floats(greatest)), axis=(0, 2))
-    lines, sums = (cells.overall.total(cells.counts(name)).sum(axis=(0, 2)) for name in ("lines", total))
+    largest = np.fmax.reduce(cells.overall.greatest(greatest), axis=(0, 2))
+    lines, sums = (cells.overall.total(each).sum(axis=(0, 2)) for each in (cells.counts("lines"), total))
     is_half = (lines > 2) & (largest > 0) & np.isclose(2 * largest, sums, rtol=1e-9, atol=0)
     suspects = {(cells.tests[test], cells.arms[test][arm]): int(test) for test, arm in np.argwhere(is_half)}
     found = {}
@@ -50,28 +51,28 @@ def hidden_subtotals(reader: Reader, cells: Cells) -> dict[int, str]:
         named = [[bool(TOTAL.fullmatch(label)) for label in row] for row in (first, *others)]
         blank = [[not label for label in row] for row in (first, *others)]
         # Two equal rows beside one twice their size are common, so a blank alone needs more of them.
-        marks = np.hstack([named, blank] if reader.plan.study.rows.count and len(others) > 2 else [named])
+        marks = np.hstack([named, blank] if reader.recipe.study.rows.count and len(others) > 2 else [named])
         if others and (marks[0] & ~marks[1:].any(axis=0)).any():
             row = ", ".join(first)
             found[suspects[name, arm]] = f'the row "{row:.100}" is a subtotal of arm "{arm}". {TOTAL_CURE}'
     return found
 
 
-def _summed_column(reader: Reader) -> tuple[str, str, str] | None:
-    """A column that a subtotal would add up, and the names of its maximum and its sum among the cells."""
-    study = reader.plan.study
+def _summed_column(reader: Reader, cells: Cells) -> tuple[str, Floats, Floats] | None:
+    """A column that a subtotal would add up, with its maximum and its sum in each cell."""
+    study = reader.recipe.study
     if study.rows.count:
-        return study.rows.count, "largest", "enrolled"
+        return study.rows.count, cells.floats("largest"), cells.counts("enrolled")
     for metric in () if study.events else study.metrics:
-        series, side = reader.plan.series[metric.name][0], metric.sides[0]
-        if side.kind != "binary" and side.column:
-            return side.column, f"{series.name}_max0", f"{series.name}_sum0"
+        summary, column = cells.summaries[reader.recipe.stages[metric.name][0].alias], metric.sides[0].column
+        if column and (summary.most[:, 0] > 1).any():
+            return column, summary.most[:, 0], summary.moments.count * summary.moments.mean[:, 0]
     return None
 
 
 def _rows_of(reader: Reader, column: str, arms: Collection[Arm]) -> dict[Arm, list[list[str]]]:
     """The text of some arms' rows, those with most in `column` first."""
-    rows, table = reader.plan.study.rows, reader.rows
+    rows, table = reader.recipe.study.rows, reader.rows
 
     def build() -> exp.Query:
         test = reader.test(table, rows).get("test_name", exp.null())

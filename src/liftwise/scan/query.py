@@ -7,13 +7,13 @@ A cell holds the units that share a test, arm, status, phase, segment and days. 
 events or orders these come from different cells, so units that did nothing are never joined to anything.
 """
 
-from datetime import UTC, datetime
+from collections.abc import Iterable
+from datetime import datetime
 
 from sqlglot import exp, parse_one, select
 
-from liftwise.scan import sums
+from liftwise.metrics.aggregates import Sql
 from liftwise.scan.reading import Reader, microseconds
-from liftwise.scan.sums import Sums
 
 # A unit's status.
 KEPT, INCOMPLETE, CONFLICTED, OPEN = range(4)
@@ -27,7 +27,7 @@ def cells_query(reader: Reader, *, centred: bool = False) -> exp.Query:
 
 def carry_over_query(reader: Reader, start: datetime) -> exp.Query:
     """For each test, how many units were in the previous version too, and how many of them in another arm."""
-    test = ["test_name"] if reader.plan.study.rows.test else []
+    test = ["test_name"] if reader.recipe.study.rows.test else []
     arms = (
         select(*test, f"MIN(CASE WHEN seen_at < {microseconds(start)} THEN arm END) AS arm_before")
         .select(f"MIN(CASE WHEN seen_at >= {microseconds(start)} THEN arm END) AS arm")
@@ -48,7 +48,7 @@ class _Steps:
     """Adds one named step after another. A method takes the name of a step and returns that of the next."""
 
     def __init__(self, reader: Reader) -> None:
-        self.reader, self.plan, self.study = reader, reader.plan, reader.plan.study
+        self.reader, self.recipe, self.study = reader, reader.recipe, reader.recipe.study
         self.steps: dict[str, exp.Query] = {}
         rows, scope = self.study.rows, self.study.scope
         self.test = ["test_name"] if rows.test else []
@@ -59,13 +59,13 @@ class _Steps:
             *(["status"] if rows.unit or rows.time or rows.count or self.study.visitors else []),
             *(["phase"] if scope.phases else []),
             *(["arrived"] if rows.time else []),
-            *(["since"] if self.plan.timeline else []),
+            *(["since"] if self.recipe.timeline else []),
         ]
         # Within a window a unit is counted only once it is complete, so its values never change.
-        self.changing = self.plan.joined and self.plan.timeline and not scope.window
+        self.changing = self.recipe.joined and self.recipe.timeline and not scope.window
         # What checks need to know of a unit's events: how a unit sums it, and then how a cell does.
         self.notes: dict[str, tuple[str, str]] = {}
-        if self.plan.event_names:
+        if self.recipe.event_names:
             self.notes["misspelt"] = "COUNT(CASE WHEN misspelt THEN 1 END)", "SUM(misspelt)"
         if scope.window:
             self.notes["last_event"] = "MAX(happened_at)", "MAX(last_event)"
@@ -75,7 +75,7 @@ class _Steps:
         self.steps[f"lw_{name}"] = step
         return f"lw_{name}"
 
-    def extend(self, name: str, step: str, columns: Sums) -> str:
+    def extend(self, name: str, step: str, columns: Sql) -> str:
         return self.add(name, _select(step, "*", *_named(columns))) if columns else step
 
     def cells(self, centred: bool) -> exp.Query:
@@ -100,9 +100,9 @@ class _Steps:
         count = f"COUNT(CASE WHEN happened_at IS NULL OR {no_id} THEN 1 END) AS unplaced"
         return self.add("unplaced", _select("lw_activity", count))
 
-    def _branches(self, centred: bool) -> list[tuple[str, Sums]]:
+    def _branches(self, centred: bool) -> list[tuple[str, Sql]]:
         """The steps that are grouped into cells, and what is summed of each."""
-        plan, rows, visitors = self.plan, self.study.rows, self.study.visitors
+        recipe, rows, visitors = self.recipe, self.study.rows, self.study.visitors
         scoped = self.add("scoped", self.reader.scoped())
         if rows.unit:
             placed = self._place("placed", self._units(scoped), self._unit_status())
@@ -112,22 +112,26 @@ class _Steps:
         roster = {"lines": f"SUM(CASE WHEN status = {INCOMPLETE} THEN row_count ELSE 1 END)"}
         roster = (roster if rows.unit else {"lines": "COUNT(*)"}) | ({} if visitors else {"enrolled": units})
 
-        valued = self.extend("valued", self._capped(self._states(placed)), sums.values(plan))
+        stages = recipe.all_stages
+        values = _merged(stage.aggregate.of_unit(stage.alias) for stage in stages)
+        valued = self.extend("valued", self._capped(self._states(placed)), values)
         if centred:
             arm = ", ".join([*self.test, "arm", *({"status"} & {*self.places})])
-            valued = self.extend("centred", valued, sums.centres(plan, arm))
-        measures = {"active": units} | sums.measures(plan, centred=centred)
+            valued = self.extend(
+                "centred", valued, _merged(s.aggregate.centres(s.alias, arm) for s in stages)
+            )
+        measures = {"active": units} | _merged(s.aggregate.of_cell(s.alias, centred=centred) for s in stages)
         measures |= {name: of_cell for name, (_, of_cell) in self.notes.items()}
-        measures |= sums.faults(plan) if rows.count else {"till": "till"} if self.changing else {}
-        branches = [(valued, measures), (placed, roster)] if plan.joined else [(valued, roster | measures)]
+        measures |= self._faults() if rows.count else {"till": "till"} if self.changing else {}
+        branches = [(valued, measures), (placed, roster)] if recipe.joined else [(valued, roster | measures)]
         if visitors:
             visits = self.add("visits", self.reader.visits())
             counts = {"enrolled": "SUM(weight)", "lines": f"COUNT(CASE WHEN status <> {KEPT} THEN 1 END)"}
             visits = self._place("visitors", visits, _row_status(rows.time, visitors.count))
-            branches.append((visits, counts | sums.faults(plan)))
+            branches.append((visits, counts | self._faults()))
         return branches
 
-    def _grouped(self, step: str, columns: Sums) -> exp.Select:
+    def _grouped(self, step: str, columns: Sql) -> exp.Select:
         keys = [*self.test, "arm", *self.places]
         query = _select(step, *keys, *self.segments, *_named(columns))
         keys += ["till"] if columns.get("till") == "till" else []
@@ -139,7 +143,7 @@ class _Steps:
 
     def _units(self, scoped: str) -> str:
         """One row a unit. Rows that lack an arm, an id or a time make one more, which counts them."""
-        timed, covariates = self.study.rows.time, self.plan.covariates.values()
+        timed, covariates = self.study.rows.time, self.recipe.needs.covariates.values()
         complete = "arm IS NOT NULL AND seen_at IS NOT NULL" if timed else "arm IS NOT NULL"
         keyed = self.extend("keyed", scoped, {"unit_key": f"CASE WHEN {complete} THEN unit_id END"})
         columns = {"arm": "MIN(arm)", "conflicted": "MIN(arm) <> MAX(arm)", "row_count": "COUNT(*)"}
@@ -151,7 +155,7 @@ class _Steps:
             columns |= {name: f"AVG({name})" for name in covariates}
             for name in self.segments:
                 columns[name] = f"CASE WHEN MIN({name}) = MAX({name}) THEN MIN({name}) ELSE '(several)' END"
-        if not self.plan.joined:
+        if not self.recipe.joined:
             keyed = self._rank_sessions(keyed, "unit_key")
             columns |= self._read_sums()
         return self.add(
@@ -163,7 +167,7 @@ class _Steps:
         scope = self.study.scope
         if scope.window:
             # Until the end has passed, the data's last time stands for now: an export may be days old.
-            if scope.until and scope.until <= datetime.now(UTC):
+            if scope.until and scope.until <= self.reader.now:
                 now = str(microseconds(scope.until))
             else:
                 now = f"(SELECT MAX(ends) FROM {self.add('latest', self.reader.latest())})"
@@ -185,9 +189,9 @@ class _Steps:
 
     def _states(self, placed: str) -> str:
         """Each active unit's sums; for a timeline, as they stood `since` one day and `till` another."""
-        if not self.plan.joined:
+        if not self.recipe.joined:
             return placed
-        keys = [*self.unit, "arm", *self.segments, *self.plan.covariates.values(), *self.places]
+        keys = [*self.unit, "arm", *self.segments, *self.recipe.needs.covariates.values(), *self.places]
         matched = self._rank_sessions(self._matched(placed, keys), "happened_at")
         totals = self._read_sums() | {name: of_unit for name, (of_unit, _) in self.notes.items()}
         summed = self.add("summed", _select(matched, *keys, *_named(totals)).group_by(*keys, copy=False))
@@ -210,13 +214,13 @@ class _Steps:
         columns["arrived"] = parse_one("CAST(NULL AS INT)")  # the roster has it, and it would multiply cells
         if self.changing:
             columns["since"] = self._day("GREATEST(happened_at, seen_at)")
-        back = max((microseconds(read.before) for read in self.plan.reads if read.before), default=0)
-        for read, alias in self.plan.reads.items():
+        back = max((microseconds(read.before) for read in self.recipe.needs.reads if read.before), default=0)
+        for read, alias in self.recipe.needs.reads.items():
             period = after
             if read.before:
                 period = exp.and_(exp.not_(after), f"happened_at >= seen_at - {microseconds(read.before)}")
             columns[alias] = exp.case().when(period, alias) if back else exp.column(alias)
-        if self.plan.event_names:
+        if self.recipe.event_names:
             columns["misspelt"] = after.and_("misspelt")
 
         on = ["u.unit_key = a.unit_id", f"happened_at >= seen_at - {back}" if back else after]
@@ -232,23 +236,35 @@ class _Steps:
         """Numbers the rows of each session, so that distinct sessions are a sum like any other."""
         ranks = {
             f"{x}_rank": f"ROW_NUMBER() OVER (PARTITION BY {', '.join([*self.unit, x])} ORDER BY {order})"
-            for read, x in self.plan.reads.items()
+            for read, x in self.recipe.needs.reads.items()
             if read.per
         }
         return self.extend("ranked", step, ranks)
 
-    def _read_sums(self) -> Sums:
+    def _read_sums(self) -> Sql:
         return {
             x: f"CAST(COUNT(CASE WHEN {x}_rank = 1 THEN {x} END) AS DOUBLE)" if read.per else f"SUM({x})"
-            for read, x in self.plan.reads.items()
-        } | {f"{x}_gross": f"SUM(ABS({x}))" for x in sorted(self.plan.gross)}
+            for read, x in self.recipe.needs.reads.items()
+        } | {f"{x}_gross": f"SUM(ABS({x}))" for x in sorted(self.recipe.needs.gross)}
+
+    def _faults(self) -> Sql:
+        """For rows of totals: an example of each fault, and the largest count, which may be a subtotal."""
+        return {"largest": "MAX(weight)"} | {
+            f"fault{number}{suffix}": f"MIN(CASE WHEN {fault.condition} THEN {quoted} END)"
+            for number, fault in enumerate(self.recipe.needs.faults)
+            for suffix, quoted in (("", fault.value), ("_units", "weight"))
+        }
 
     def _capped(self, step: str) -> str:
-        if not self.plan.caps:
+        if not self.recipe.needs.percentiles:
             return step
         kept = [f"status = {KEPT}" if "status" in self.places else "arm IS NOT NULL"]
         kept += ["till IS NULL"] if self.changing else []
-        caps = _select(step, *self.test, *_named(sums.percentiles(self.plan))).where(*kept)
+        percentiles = {  # exact and interpolated, which is one definition on every engine
+            alias: f"PERCENTILE_CONT({share!r}) WITHIN GROUP (ORDER BY NULLIF({value}, 0))"
+            for (value, share), alias in self.recipe.needs.percentiles.items()
+        }
+        caps = _select(step, *self.test, *_named(percentiles)).where(*kept)
         limits = self.add("caps", caps.group_by(*self.test))
         how = "left" if self.test else "cross"
         return self.add("capped", _select(step, "*").join(limits, using=[*self.test], join_type=how))
@@ -261,7 +277,11 @@ def _select(step: str, *columns: str | exp.Expr) -> exp.Select:
     return query.select(*(column for column in columns if not isinstance(column, str)), copy=False)
 
 
-def _named(columns: Sums) -> list[str]:
+def _merged(parts: Iterable[Sql]) -> Sql:
+    return {alias: sql for part in parts for alias, sql in part.items()}
+
+
+def _named(columns: Sql) -> list[str]:
     return [sql if sql == alias else f"{sql} AS {alias}" for alias, sql in columns.items()]
 
 

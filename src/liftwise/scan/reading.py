@@ -9,7 +9,8 @@ from typing import Self
 
 from sqlglot import exp, select
 
-from liftwise.scan.series import Plan, Read
+from liftwise.metrics.aggregates import Read
+from liftwise.scan.recipe import Recipe
 from liftwise.scan.study import Rows, Study
 from liftwise.sources import Source
 from liftwise.sources.backends.engine import Engine
@@ -34,28 +35,29 @@ def sources(study: Study) -> list[Source]:
 
 @dataclass(frozen=True)
 class Reader:
-    """A plan, with its tables open."""
+    """A recipe, with its tables open."""
 
-    plan: Plan
+    recipe: Recipe
     engine: Engine
     rows: SourceTable
     events: SourceTable  # the rows again, where there is no log of events
     visitors: SourceTable | None
     by_date: bool  # events have only a date, though exposures have a time of day
+    now: datetime
     splits_a_day: bool  # rows have only a date, though the start, the end or a phase has a time of day
     unreadable: dict[str | None, str] = field(
         default_factory=dict
     )  # tests whose numbers are skipped, and why
 
     @classmethod
-    def open(cls, plan: Plan, engine: Engine) -> Self:
+    def open(cls, recipe: Recipe, engine: Engine, now: datetime) -> Self:
         def table(source: Source, *needs: str | None) -> SourceTable:
             return engine.open(source, needs=[column for column in dict.fromkeys(needs) if column])
 
-        study = plan.study
+        study = recipe.study
         rows, events, visitors = study.rows, study.events, study.visitors
-        measured = [read.column for read in plan.reads]
-        named = [rows.arm, rows.unit, rows.count, rows.test, rows.time, *study.by, *plan.covariates]
+        measured = [read.column for read in recipe.needs.reads]
+        named = [rows.arm, rows.unit, rows.count, rows.test, rows.time, *study.by, *recipe.needs.covariates]
         first = table(rows.source, *named, *([] if events else measured))
         log = table(events.source, events.unit, events.time, events.name, *measured) if events else first
         scope = study.scope
@@ -66,38 +68,39 @@ class Reader:
             # Some of that day's rows came after the end, perhaps from the next version, so none can count.
             end = scope.midnight_before(scope.until)
             if scope.since is None or end > scope.since:
-                plan = Plan(replace(study, scope=replace(scope, end=end)))
+                recipe = Recipe(replace(study, scope=replace(scope, end=end)))
         return cls(
-            plan,
+            recipe,
             engine,
             first,
             log,
             table(visitors.source, visitors.arm or rows.arm, visitors.count) if visitors else None,
             bool(events and rows.time and log.is_date(events.time) and not first.is_date(rows.time)),
+            now,
             splits_a_day,
         )
 
     def scoped(self) -> exp.Select:
         """The rows in scope: their keys and covariates, and their numbers unless a join supplies those."""
-        plan, scope = self.plan, self.plan.study.scope
-        columns = self._keys(self.rows, plan.study.rows)
+        recipe, scope = self.recipe, self.recipe.study.scope
+        columns = self._keys(self.rows, recipe.study.rows)
         columns |= {
             alias: self.readable(self.rows.number(column), self.rows)
-            for column, alias in plan.covariates.items()
+            for column, alias in recipe.needs.covariates.items()
         }
-        if not plan.joined:
+        if not recipe.joined:
             columns |= self._values()
-        return self._select(self.rows, plan.study.rows, columns, scope.since, scope.until)
+        return self._select(self.rows, recipe.study.rows, columns, scope.since, scope.until)
 
     def with_previous(self) -> exp.Select:
         """The keys of the rows in scope and of those in the version before."""
-        rows, scope = self.plan.study.rows, self.plan.study.scope
+        rows, scope = self.recipe.study.rows, self.recipe.study.scope
         since = scope.instant(scope.previous) if scope.previous else None
         return self._select(self.rows, rows, self._keys(self.rows, rows), since, scope.until)
 
     def visits(self) -> exp.Select:
         """The visitor counts in scope, as rows of totals."""
-        study = self.plan.study
+        study = self.recipe.study
         rows, given = study.rows, study.visitors
         assert given
         assert self.visitors
@@ -115,7 +118,7 @@ class Reader:
 
     def activity(self) -> exp.Query:
         """The events that some metric counts or, were they spelt its way, would count; with their numbers."""
-        plan, study = self.plan, self.plan.study
+        recipe, study = self.recipe, self.recipe.study
         log = study.events or study.rows
         columns = {
             "unit_id": self.id(self.events, log.unit),
@@ -127,21 +130,21 @@ class Reader:
         if study.events is None:
             columns |= self.test(self.rows, study.rows)
             columns["has_arm"] = self.rows.label(study.rows.arm).is_(exp.null()).not_()
-        elif all(read.event or read.where for read in plan.reads):
-            wanted = (exp.and_(*self._conditions(read, loosely=True)) for read in plan.reads)
+        elif all(read.event or read.where for read in recipe.needs.reads):
+            wanted = (exp.and_(*self._conditions(read, loosely=True)) for read in recipe.needs.reads)
             conditions.append(exp.or_(*dict.fromkeys(wanted)))
-        if plan.event_names:
+        if recipe.event_names:
             columns["misspelt"] = self.misspelt()
         columns |= self._values()
         events = _select(self.events, columns).where(*conditions)
-        if study.events and (plan.covariates or any(read.per for read in plan.reads)):
+        if study.events and (recipe.needs.covariates or any(read.per for read in recipe.needs.reads)):
             # Units with no events still have covariates and sessions, so an exposure is an event of no value.
             return exp.union(events, self._exposures_as_events(), distinct=False)
         return events
 
     def latest(self) -> exp.Select:
         """The last time in either log."""
-        study = self.plan.study
+        study = self.recipe.study
         logs = [(self.rows, study.rows.time), *([(self.events, study.events.time)] if study.events else [])]
         ends = [_select(table, {"ends": exp.Max(this=self.time(table, time))}) for table, time in logs]
         both = exp.union(*ends, distinct=False) if study.events else ends[0]
@@ -149,35 +152,35 @@ class Reader:
 
     def time(self, table: SourceTable, column: str | None) -> exp.Expr:
         assert column
-        return table.timestamp(column, self.plan.study.scope.time_zone)
+        return table.timestamp(column, self.recipe.study.scope.time_zone)
 
     def condition(self, table: SourceTable, where: str) -> exp.Expr:
-        return table.filter(where, self.plan.study.scope.time_zone)
+        return table.filter(where, self.recipe.study.scope.time_zone)
 
     def _exposures_as_events(self) -> exp.Select:
-        rows, scope = self.plan.study.rows, self.plan.study.scope
+        rows, scope = self.recipe.study.rows, self.recipe.study.scope
         columns = {"unit_id": self.id(self.rows, rows.unit), "happened_at": self.time(self.rows, rows.time)}
         complete = [value.is_(exp.null()).not_() for value in columns.values()]
-        columns |= {"misspelt": exp.false()} if self.plan.event_names else {}
-        for read, alias in self.plan.reads.items():
+        columns |= {"misspelt": exp.false()} if self.recipe.event_names else {}
+        for read, alias in self.recipe.needs.reads.items():
             is_visit = read.how == "visit" and read.per and self.rows.has(read.per)
             columns[alias] = self.id(self.rows, read.per) if is_visit else exp.null()
         return self._select(self.rows, rows, columns, None, scope.until).where(*complete)
 
     def misspelt(self) -> exp.Expr:
         """Whether an event's name is one that a metric counts but for case, spaces and underscores."""
-        name, names = self.event_name(), self.plan.event_names
+        name, names = self.event_name(), self.recipe.event_names
         return name.isin(*names).not_().and_(_plain(name).isin(*(_plain(exp.convert(it)) for it in names)))
 
     def event_name(self) -> exp.Expr:
-        events = self.plan.study.events
+        events = self.recipe.study.events
         assert events
         assert events.name
         return self.events.label(events.name)
 
     def _keys(self, table: SourceTable, rows: Rows) -> Columns:
         columns = self.test(table, rows) | {"arm": table.label(rows.arm)}
-        for number, column in enumerate(self.plan.study.by):
+        for number, column in enumerate(self.recipe.study.by):
             columns[f"by{number}"] = _or_empty(table.label(column))
         if rows.unit:
             columns["unit_id"] = self.id(table, rows.unit)
@@ -192,7 +195,7 @@ class Reader:
 
     def id(self, table: SourceTable, column: str | None) -> exp.Expr:
         """An id, in a type that it has in both logs."""
-        study = self.plan.study
+        study = self.recipe.study
         assert column
         if study.events is None or study.rows.unit is None:
             return table.id(column)
@@ -210,19 +213,20 @@ class Reader:
 
     def _values(self) -> Columns:
         return {
-            alias: self.readable(self._value(read), self.events) for read, alias in self.plan.reads.items()
+            alias: self.readable(self._value(read), self.events)
+            for read, alias in self.recipe.needs.reads.items()
         }
 
     def readable(self, value: exp.Expr, table: SourceTable, otherwise: str = "NULL") -> exp.Expr:
         """The value, left unread in the tests that are set aside."""
         if not self.unreadable or table is not self.rows:
             return value
-        test = self.test(table, self.plan.study.rows)["test_name"]
+        test = self.test(table, self.recipe.study.rows)["test_name"]
         return exp.case().when(test.isin(*self.unreadable).not_(), value).else_(otherwise)
 
     def refused(self, column: str, role: Role) -> exp.Select:
         """For each test that has one in scope, a cell of this column that cannot be read."""
-        rows, scope = self.plan.study.rows, self.plan.study.scope
+        rows, scope = self.recipe.study.rows, self.recipe.study.scope
         columns = self.test(self.rows, rows) | {"cell": self.rows.refused(column, role)}
         cells = self._select(self.rows, rows, columns, scope.since, scope.until).subquery("cells")
         return (

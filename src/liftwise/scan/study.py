@@ -8,8 +8,10 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from liftwise.core.errors import InputError
-from liftwise.core.periods import as_time, parse_period
-from liftwise.metrics.metric import Measure, Metric, Numeric, Ratio, Revenue, require_period
+from liftwise.core.options import option, required
+from liftwise.core.periods import as_time, parse_period, require_period
+from liftwise.core.validation import expect
+from liftwise.metrics.metric import Metric, Objection
 
 MAX_METRICS = 100
 MAX_SEGMENT_COLUMNS = 20
@@ -22,12 +24,12 @@ class Rows:
 
     source: Any
     _: KW_ONLY
-    arm: str
-    unit: str | None = None  # rows with one id become one unit; without it, each row is a unit
-    count: str | None = None  # each row stands for this many units
-    test: str | None = None  # splits the rows into many tests
-    time: str | None = None
-    where: str | None = None  # only rows that meet this condition, such as "country = 'UK'"
+    arm: str = required("Arm", "The column of each row's arm. With one file or sheet an arm: file, or sheet.")
+    unit: str | None = option("Unit id", "The id of what was randomised: rows with one id become one unit.")
+    count: str | None = option("Count", "The column of how many units each row stands for.")
+    test: str | None = option("Test", "The column that splits the rows into many tests.")
+    time: str | None = option("Time", "The column that gives a timeline.")
+    where: str | None = option("Only where", "Keeps only some rows, as in country = 'UK'.")
 
 
 @dataclass(frozen=True)
@@ -70,10 +72,10 @@ class Scope:
     Times and the window may also be given as text, such as "2026-03-01" and "3 days".
     """
 
-    start: datetime | date | None = None
-    end: datetime | date | None = None  # up to but not including a time; to the end of a date
-    time_zone: str = "UTC"  # of days, and of every time that names no zone
-    window: timedelta | None = None  # count only events this soon after a unit's first exposure
+    start: datetime | date | None = option("Start", "The first date or time to count, such as 2026-03-01.")
+    end: datetime | date | None = option("End", "The last date to count, or the time to stop at.")
+    time_zone: str = option("Time zone", "The zone of days, and of times that name none.", default="UTC")
+    window: timedelta | None = option("Window", "Count only events this soon after exposure, such as 7 days.")
     arms: Sequence[str] = ()  # as declared
     phases: Sequence[datetime | date] = ()  # when each phase after the first began
     previous: datetime | date | None = None  # when the version before `start` began
@@ -86,7 +88,8 @@ class Scope:
                 f"there is no time zone {self.time_zone!r}. Give a name such as UTC or Europe/London."
             ) from None
         for name in ("start", "end", "previous"):
-            object.__setattr__(self, name, as_time(getattr(self, name)))
+            object.__setattr__(self, name, mark := as_time(getattr(self, name)))
+            expect(name, mark, date | None, "a date or a time, such as 2026-03-01 or 2026-03-01T09:30")
         object.__setattr__(self, "phases", tuple(map(as_time, self.phases)))
         if isinstance(self.window, str):
             object.__setattr__(self, "window", parse_period(self.window))
@@ -159,9 +162,9 @@ class Study:
                 raise InputError(complaint)
         names = [metric.name for metric in self.metrics]
         for metric in self.metrics:
-            for broken, complaint in self._metric_rules(metric, names.count(metric.name)):
+            for broken, *parts in self._metric_rules(metric, names.count(metric.name)):
                 if broken:
-                    raise InputError(f'metric "{metric.name}" {complaint}')
+                    raise InputError(f'metric "{metric.name}" ', *parts)
 
     def _rules(self) -> Iterator[tuple[object, str]]:
         rows, scope = self.rows, self.scope
@@ -186,7 +189,7 @@ class Study:
             "a start, an end or phases need to know when each row happened. Name the `time` column.",
         )
 
-    def _metric_rules(self, metric: Metric, namesakes: int) -> Iterator[tuple[object, str]]:
+    def _metric_rules(self, metric: Metric, namesakes: int) -> Iterator[Objection]:
         yield namesakes > 1, "is there twice. Give one of them another `name`."
         yield (
             isinstance(metric.covariate, timedelta) and not (self.rows.unit and self.rows.time),
@@ -200,42 +203,13 @@ class Study:
             (metric.cap or metric.covariate) and self.rows.count,
             "has a cap or a covariate, which need a row for each unit, not rows of totals.",
         )
-        yield (
-            isinstance(metric, Ratio) and metric.correlation is not None and not self.rows.count,
-            "has a correlation, which is only for rows of totals: rows of units give their own.",
-        )
         for side in metric.sides:
             yield (
                 side.event and not (self.events and self.events.name),
                 f'counts "{side.event}" events, so give the events and the column of their `name`.',
             )
-            yield from self._totals_rules(metric, side) if self.rows.count else self._unit_rules(side)
-
-    def _unit_rules(self, side: Measure) -> Iterator[tuple[object, str]]:
-        yield (
-            any(getattr(side, option, None) is not None for option in ("sd", "buyers", "cv")),
-            "has `sd`, `buyers` or `cv`, which are for rows of totals. Name the `count` column too.",
-        )
-        yield (
-            side.per and (self.visitors or not self.rows.unit),
-            f'is per "{side.per}", so it needs every unit\'s rows and the `unit` column.',
-        )
-
-    def _totals_rules(self, metric: Metric, side: Measure) -> Iterator[tuple[object, str]]:
-        yield (
-            side.column is None or side.per or side.where,
-            "is read from rows of totals, so it needs a column, and takes neither `per` nor `where`.",
-        )
-        yield (
-            isinstance(metric, Ratio) and not (isinstance(side, Numeric) and side.sd),
-            "is a ratio from rows of totals, so each side needs a mean and an sd: Numeric(mean, sd=...). "
-            "For a rate such as purchases per click, use a binary metric with clicks as the count.",
-        )
-        yield (
-            isinstance(side, Numeric) and not side.sd,
-            "is numeric, so rows of totals need its mean and standard deviations (`sd`, --sd COL).",
-        )
-        yield (
-            isinstance(side, Revenue) and not side.buyers,
-            "is revenue, so rows of totals need a column that counts the `buyers` (--buyers COL).",
-        )
+            yield (
+                side.per and not self.rows.count and (self.visitors or not self.rows.unit),
+                f'is per "{side.per}", so it needs every unit\'s rows and the `unit` column.',
+            )
+        yield from metric.objections(totals=bool(self.rows.count))

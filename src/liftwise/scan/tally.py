@@ -1,48 +1,87 @@
-"""What a scan of the data comes to: totals, and what was noticed on the way."""
+"""From the cells that were fetched to batches of totals. Nothing here reads a source or the clock."""
 
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
 from datetime import date
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from liftwise.core.checks import Check
+from liftwise.core.errors import InputError
+from liftwise.core.lazy import lazy
 from liftwise.inference.arrays import Floats
-from liftwise.inference.totals import Totals
+from liftwise.scan.fetch import Fetched
+from liftwise.scan.measuring import Measured, MetricTally
 
-
-@dataclass(frozen=True)
-class Adjustment:
-    """A cap, CUPED or stratification, with the totals as they stood before it."""
-
-    name: str
-    message: str
-    before: Totals
-
-
-@dataclass(frozen=True, kw_only=True)
-class MetricTally:
-    """One metric's totals. The last axis is always `Tally.arms`."""
-
-    # What is compared: after every adjustment. Its kind is numeric after CUPED or with negative revenue,
-    # and ratio for a metric per session. Stratified counts are effective ones, and need not be whole.
-    totals: Totals
-    units: Floats  # (arms,): how many units really have this metric
-    adjustments: tuple[Adjustment, ...] = ()  # in the order applied
-    without_extremes: Totals | None = None  # `totals` less each arm's most extreme units
-    segments: dict[str, Totals] = field(default_factory=dict)  # by column: (segments, arms)
-    timeline: Totals | None = None  # (days, arms): what was known at the end of each day
-    segment_units: dict[str, Floats] = field(default_factory=dict)  # as `units`, for each segment
-    daily_units: Floats | None = None  # likewise, for each day of the timeline
+# Values too large to square become infinite here, and are then refused by name.
+_quiet = np.errstate(over="ignore", invalid="ignore")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Tally:
-    """One test's totals."""
+    """A batch of tests of one shape."""
 
-    name: str | None
-    arms: tuple[str, ...]  # by name
-    units: Floats  # (arms,): everyone randomised and kept, whichever metrics they have
+    names: list[str | None]
     metrics: dict[str, MetricTally]
-    checks: tuple[Check, ...] = ()
-    segments: dict[str, tuple[str, ...]] = field(default_factory=dict)  # labels, by column
-    days: tuple[date, ...] = ()
-    arrivals: Floats | None = None  # (days, arms): units first seen on each day
-    phase_units: Floats | None = None  # (phases, arms): units first seen in each phase
+    units: Floats  # (tests, phases, arms): everyone randomised and kept, whichever metrics they have
+    segments: dict[str, list[tuple[str, ...]]]  # by column, each test's labels
+    days: list[tuple[date, ...]]
+
+
+class Scan:
+    """Every test in a study, by number. Among many, a bad one gets a failed check; alone, it raises."""
+
+    @_quiet
+    def __init__(self, fetched: Fetched) -> None:
+        self._cells = cells = fetched.cells
+        self.names, self.arms, self.days = cells.tests, cells.arms, cells.days
+        problems = fetched.problems
+        self._metrics = self._measure(problems)
+        if found := {test: why for each in reversed(self._metrics) for test, why in each.problems().items()}:
+            problems = found | problems
+            self._metrics = self._measure(problems)
+        if problems and not cells.recipe.study.rows.test:
+            raise InputError(f"{fetched.source}: ", problems[0])
+        self.checks = [[*checks] for checks in fetched.checks]
+        for test, why in problems.items():
+            self.checks[test].insert(0, Check.failure("data", why))
+        for metric in self._metrics:
+            for test, check in metric.checks():
+                self.checks[test].append(check)
+
+    def arrivals(self, test: int) -> Floats | None:
+        """(days, arms): the units first seen on each day."""
+        days, arms = len(self.days[test]), len(self.arms[test])
+        return self._arrivals[:days, test, :arms] if self._arrivals is not None and days else None
+
+    @_quiet
+    def shape(self, test: int) -> Hashable:
+        """What the tests of one batch have in common."""
+        return len(self.arms[test]), len(self.days[test]), *(metric.shape(test) for metric in self._metrics)
+
+    @_quiet
+    def take(self, tests: ArrayLike, arms: ArrayLike) -> Tally:
+        """Tests of one shape as a batch. `arms` gives the order of each one's arms."""
+        tests, arms, cells = np.asarray(tests), np.asarray(arms), self._cells
+        numbers: Sequence[int] = tests.ravel().tolist()
+        return Tally(
+            names=[self.names[test] for test in numbers],
+            metrics={each.metric.name: each.take(tests, arms) for each in self._metrics},
+            units=self._units[tests[..., None], :, arms].swapaxes(-1, -2),
+            segments={by: [names[test] for test in numbers] for by, (names, _) in cells.segments.items()},
+            days=[self.days[test] for test in numbers],
+        )
+
+    @lazy
+    def _units(self) -> Floats:
+        return np.asarray(self._cells.overall.total(np.maximum(self._cells.counts("enrolled"), 0))[0])
+
+    @lazy
+    def _arrivals(self) -> Floats | None:
+        view = self._cells.arrivals
+        return view.total(np.maximum(self._cells.counts("enrolled"), 0)).sum(axis=-2) if view else None
+
+    def _measure(self, problems: dict[int, str]) -> list[Measured]:
+        sound = ~np.isin(np.arange(len(self.names)), list(problems))
+        return [Measured(metric, self._cells, sound) for metric in self._cells.recipe.study.metrics]

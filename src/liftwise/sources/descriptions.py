@@ -41,7 +41,9 @@ class File:
             object.__setattr__(self, "separator", "\t")
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n\0'):
             raise refusal("separator", 'one character, such as ";", or "tab"')
-        if self.header_row is not None and self.header_row < 1:
+        if self.header_row is not None and not (
+            isinstance(self.header_row, int) and 1 <= self.header_row < 1e6
+        ):
             raise refusal("header_row", "a row's number, counted from 1")
         try:
             "".encode(self.encoding)

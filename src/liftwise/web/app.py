@@ -15,6 +15,7 @@ from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.requests import ClientDisconnect
 
 from liftwise.core.errors import InputError, LiftwiseError
+from liftwise.core.messages import Option
 from liftwise.reporting.html import stylesheet
 from liftwise.web import calculator, endpoints, folder, limits, planner, upload
 from liftwise.web.guard import Guard
@@ -71,7 +72,7 @@ async def _refuse(request: Request, error: Exception) -> Response:
             message, field = endpoints.explain(error)
             return refusal(request, HTTPException(BAD_INPUT, message), field)
         case LiftwiseError():
-            return refusal(request, HTTPException(BAD_INPUT, str(error)))
+            return refusal(request, HTTPException(BAD_INPUT, str(error)), error.field)
         case ClientDisconnect():
             return Response(status_code=400)  # which nobody will read
     return refusal(
@@ -107,7 +108,11 @@ def _listen(host: str, port: int) -> socket.socket:
     except (OSError, TypeError) as error:
         why = str(getattr(error, "strerror", error)).partition(" (")[0]
         raise InputError(
-            f"cannot listen on {host}, port {port}: {why}. Give another --port or --host."
+            f"cannot listen on {host}, port {port}: {why}. Give another ",
+            Option("port"),
+            " or ",
+            Option("host"),
+            ".",
         ) from None
     # Connections inherit this. Without it, each answer would wait 40 ms for an acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -1,5 +1,6 @@
 """The JSON API."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Mapping
@@ -11,7 +12,6 @@ from fastapi.exceptions import RequestValidationError
 from liftwise.api import compare as comparing
 from liftwise.api import plan as planning
 from liftwise.core.errors import InputError
-from liftwise.reporting.export import to_json
 from liftwise.web import limits, responses
 from liftwise.web.pages import json_text
 from liftwise.web.received import receive
@@ -24,7 +24,7 @@ _REFUSALS = {
 }
 _PRIOR_EXAMPLES = 'Send {"a": 10, "b": 90}, {"mean": 5, "sd": 1} or, for a prior on lift, {"scale": 0.05}.'
 # How pydantic names a branch of a union, in the place of a fault.
-_BRANCH = re.compile(r".*\[.*|\w+(Totals|Prior)|Baseline|float|int|str")
+_BRANCH = re.compile(r".*\[.*|float|int|str")
 router = APIRouter(
     prefix="/api",
     responses={status: {"model": responses.Refusal, "description": why} for status, why in _REFUSALS.items()},
@@ -35,10 +35,9 @@ router = APIRouter(
 @router.post("/compare", response_model=responses.Results)
 def compare(sent: CompareRequest) -> Response:
     """Compare arms from their totals."""
-    options = dict(vars(sent))
-    totals = options.pop("totals").build()
-    limits.require_few_arms(totals.shape[-1])
-    return json_text(to_json(comparing.compare(totals, **options).records()))
+    options = vars(sent)
+    limits.require_few_arms(math.prod(options["totals"].shape))
+    return json_text(comparing.compare(**options).to_json())
 
 
 @router.post("/plan", response_model=responses.Plan)
@@ -58,9 +57,8 @@ def analyze(
 ) -> Response:
     """Analyse the rows of an uploaded file, which is deleted before the answer is sent."""
     options = dict(vars(sent))
-    metrics = [metric.build() for metric in options.pop("metrics")]
     with receive(options.pop("source"), **dict(options.pop("read") or {})) as received:
-        return json_text(to_json(received.analyze(request, metrics, **options).records()))
+        return json_text(received.analyze(request, **options).to_json())
 
 
 def explain(error: RequestValidationError) -> tuple[str, str | None]:

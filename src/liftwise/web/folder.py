@@ -2,6 +2,7 @@
 
 import glob
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import gettempdir
@@ -13,14 +14,13 @@ from fastapi.responses import StreamingResponse
 from liftwise.api.experiment import Experiment
 from liftwise.core.errors import InputError, LiftwiseError
 from liftwise.reporting import html, outline, tables
-from liftwise.reporting.blocks import Banner, Table, visible
-from liftwise.results.exports import Record
+from liftwise.reporting.blocks import Banner, Record, Table, visible
 from liftwise.scan.study import Study
 from liftwise.sources import Progress
 from liftwise.sources.descriptions import File, leaves
 from liftwise.web.pages import BAD_INPUT, download, page, pieces
 from liftwise.web.received import while_wanted
-from liftwise.web.wording import reworded, without_folders
+from liftwise.web.wording import without_folders
 
 router = APIRouter()
 
@@ -88,7 +88,9 @@ def _entry(key: str, path: Path) -> _Entry:
     return _Entry(key, key, Banner("Cannot be analysed", [why], "bad"))
 
 
-def _analyze(path: Path, version: int | None, progress: Progress | None) -> tuple[Experiment, list[Record]]:
+def _analyze(
+    path: Path, version: int | None, progress: Progress | None
+) -> tuple[Experiment, Sequence[Record]]:
     """With no folder of this machine in any message."""
     folders = [path.parent, path.resolve().parent, Path.home(), Path(gettempdir())]
 
@@ -101,7 +103,11 @@ def _analyze(path: Path, version: int | None, progress: Progress | None) -> tupl
         records = experiment.analyze(version, progress=progress).records(charts=True)
     except LiftwiseError as error:
         raise InputError(private(str(error))) from None
-    return experiment, reworded(records, private)
+    for record in records:
+        record["verdict"]["reason"] = private(record["verdict"]["reason"])
+        for check in record["checks"]:
+            check["message"] = private(check["message"])
+    return experiment, records
 
 
 def _paths(study: Study) -> list[Path]:

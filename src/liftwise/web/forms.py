@@ -1,47 +1,64 @@
 """A form as it was typed, and what is wrong with each of its fields."""
 
-import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import KW_ONLY, dataclass
-from decimal import Decimal
+from dataclasses import KW_ONLY, MISSING, dataclass, replace
 from typing import Any, Literal
 
 from starlette.exceptions import HTTPException
 
-from liftwise.api.typed import parse_number
+from liftwise.core import grammar
 from liftwise.core.errors import InputError
-from liftwise.web.wording import for_forms
-
-_USERS_TEXT = re.compile(r""""[^"]*"|(?<!\w)'[^']*'|(?<!\S)\S+\.[a-z]+""")  # quoted, or a file's name
+from liftwise.core.formats import level
+from liftwise.core.messages import spelled
+from liftwise.core.options import Declared, Read, declared
+from liftwise.web.wording import as_field
 
 
 @dataclass(frozen=True)
 class Field:
-    name: str  # as in the Python API, and so in its messages
+    name: str  # as in the Python API, and so in its errors
     label: str
-    kind: Literal["number", "count", "fraction", "text", "flag", "choice"] = "number"
+    kind: Literal["number", "count", "text", "flag", "choice"] = "text"
     _: KW_ONLY
+    read: Read | None = None
     hint: str = ""
     placeholder: str = ""
     choices: Sequence[tuple[str, str]] = ()  # a value and its label; for text, only suggestions
     required: bool = False
 
+    @classmethod
+    def of(cls, option: Declared, **changes: Any) -> "Field":
+        unset = option.default in (None, MISSING, "", 0)
+        field = cls(
+            option.name,
+            option.label,
+            "flag" if option.is_flag else _KINDS.get(option.read, "number"),
+            read=option.read,
+            hint=option.help,
+            placeholder=""
+            if unset
+            else level(option.default)
+            if option.read is grammar.fraction
+            else option.default,
+            required=option.default is MISSING,
+        )
+        return replace(field, **changes)
+
     def parse(self, text: str) -> Any:
-        match self.kind:
-            case "text":
-                return text
-            case "flag":
-                return text.lower() not in ("0", "false", "no", "off")
-            case "choice" if text in dict(self.choices):
-                return text
-            case "choice":
-                raise InputError(f'"{text[:60]}" is not one of the choices. Pick one from the list.')
-            case "fraction" if text.endswith("%"):
-                # In decimal, so that 4.1% is the very number that 0.041 is.
-                return float(Decimal(repr(parse_number(text[:-1], self.label))) / 100)
-        number = parse_number(text, self.label, whole=self.kind == "count")
-        return int(number) if self.kind == "count" and number.is_integer() and number < 1e15 else number
+        if self.kind == "flag":
+            return text.lower() not in ("0", "false", "no", "off")
+        if self.kind == "choice" and text not in dict(self.choices):
+            raise InputError(f'"{text[:60]}" is not one of the choices. Pick one from the list.')
+        return self.read(text, self.label) if self.read else text
+
+
+_KINDS: dict[Any, Any] = {None: "text", grammar.split: "text", grammar.quantity: "count"}
+
+
+def fields_of(holder: type, **changes: Any) -> dict[str, Field]:
+    """A field for each option of a dataclass, by name."""
+    return {each.name: Field.of(each, **changes) for each in declared(holder)}
 
 
 @dataclass(frozen=True)
@@ -83,20 +100,14 @@ class Form:
                 if text:
                     values[field.name] = field.parse(text)
                 elif field.required:
-                    raise InputError("choose one." if field.choices else f"fill in “{field.label}”.")
+                    raise InputError("Choose one." if field.choices else f"Fill in “{field.label}”.")
         return values
 
     @contextmanager
     def blaming(self, fields: Sequence[Field], *, default: str = "") -> Iterator[None]:
-        """Catch an `InputError`, and put it beside the first of `fields` that its message names."""
+        """Catch an `InputError`, and put it beside its field if that is one of `fields`."""
         try:
             yield
         except InputError as error:
-            labels = {field.name: field.label for field in fields}
-            words = map(str.lower, re.findall(r"[A-Z]?[a-z_]+", _USERS_TEXT.sub("", str(error))))
-            message = re.sub(
-                r'"[^"]*"|\b[a-z]+_[a-z_]+\b',
-                lambda word: f"“{labels[word[0]]}”" if word[0] in labels else word[0],
-                for_forms(str(error)),
-            )
-            self.errors.setdefault(next((word for word in words if word in labels), default), message)
+            name = next((field.name for field in fields if field.name == error.field), default)
+            self.errors.setdefault(name, spelled(error.message, as_field))

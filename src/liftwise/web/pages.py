@@ -12,7 +12,6 @@ from starlette.responses import HTMLResponse, Response
 
 from liftwise.reporting.blocks import visible
 from liftwise.reporting.export import dumps
-from liftwise.web.wording import sentence
 
 BAD_INPUT = 422
 _TITLES = {404: "There is no such page", 413: "That is too large", 429: "The server is busy"}
@@ -25,7 +24,7 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.filters.update(sentence=sentence, visible=visible, json=partial(json.dumps, ensure_ascii=False))
+_templates.filters.update(visible=visible, json=partial(json.dumps, ensure_ascii=False))
 
 
 def pieces(request: Request, template: str, **context: Any) -> Iterator[str]:

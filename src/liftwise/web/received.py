@@ -15,6 +15,7 @@ from starlette.requests import ClientDisconnect, Request
 
 from liftwise.api.analyze import run
 from liftwise.core.errors import InputError
+from liftwise.core.messages import edited
 from liftwise.metrics.metric import Metric
 from liftwise.results.analysis import Analyses
 from liftwise.scan.study import Rows, Study
@@ -24,7 +25,7 @@ from liftwise.sources.preview import Preview, preview
 from liftwise.web import limits
 from liftwise.web.wording import without_folders
 
-ROW_COLUMNS = ("arm", "unit", "count", "test", "time")
+ROW_COLUMNS = ("arm", "unit", "time", "count", "test")
 BY_FILE = "file"  # as the arm column: each file is an arm, under the name that it was sent with
 
 
@@ -43,15 +44,16 @@ class Received:
     @contextmanager
     def _naming(self) -> Iterator[None]:
         """Messages speak of the files by the names that their sender knows."""
+
+        def named(text: str) -> str:
+            for name, file in zip(self.names, self.files, strict=True):
+                text = text.replace(str(file.path), name).replace(Path(file.path).name, name)
+            return without_folders(text, gettempdir())  # what is left there is the engine's own copies
+
         try:
             yield
         except InputError as error:
-            message = str(error)
-            for name, file in zip(self.names, self.files, strict=True):
-                path = Path(file.path)
-                message = message.replace(str(path), name).replace(path.name, name)
-            # What is left under the temporary folder is the engine's own copies.
-            raise InputError(without_folders(message, gettempdir())) from None
+            raise InputError(edited(error.message, named), field=error.field) from None
 
     def analyze(
         self, request: Request, metrics: Sequence[Metric], by: Sequence[str], **options: Any

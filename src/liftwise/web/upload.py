@@ -1,8 +1,8 @@
 """From a file to a report. Each step sends the file again, so the server holds nothing between them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 from urllib.parse import quote
 
 from fastapi import APIRouter, Request, Response
@@ -10,47 +10,39 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import FormData, UploadFile
 
 from liftwise.core.errors import InputError
-from liftwise.metrics.metric import Binary, Metric, Numeric, Ratio, Revenue
+from liftwise.metrics import KINDS
+from liftwise.metrics.metric import Metric
 from liftwise.reporting import html
-from liftwise.results.exports import Record
+from liftwise.reporting.blocks import Record
+from liftwise.scan.study import Rows
+from liftwise.sources import File
 from liftwise.sources.preview import ColumnPreview, Preview
 from liftwise.web import limits, options
-from liftwise.web.forms import Field, Form, Group
+from liftwise.web.forms import Field, Form, Group, fields_of
 from liftwise.web.guesses import Guess, guess
 from liftwise.web.pages import download, page
-from liftwise.web.received import BY_FILE, Received, receive
-from liftwise.web.wording import for_forms, reworded
+from liftwise.web.received import BY_FILE, ROW_COLUMNS, Received, receive
+from liftwise.web.wording import as_field
 
 router = APIRouter()
 
 _MOST_FIELDS = 2_000
-_MOST_TESTS_WITH_CURVES = 100  # a report of more draws none
+_CHOICES = {
+    "decimal": [("", "detect"), (".", "1.5"), (",", "1,5")],
+    "day_first": [("", "detect"), ("dm", "day first"), ("md", "month first")],
+}
 _READING = Group(
     "How to read it",
     [
-        Field("decimal", "Decimal mark", "choice", choices=[("", "detect"), (".", "1.5"), (",", "1,5")]),
-        Field(
-            "dates", "Dates", "choice", choices=[("", "detect"), ("dm", "day first"), ("md", "month first")]
-        ),
-        Field("encoding", "Encoding", "text", placeholder="utf-8", hint="Or cp1252, or utf-16."),
-        Field("separator", "Separator", "text", placeholder="detect", hint="One character, or tab."),
-        Field("sheet", "Sheet", "text", placeholder="detect", hint="Its name, or * for all."),
-        Field("header_row", "Header row", "count", placeholder="detect", hint="Counted from 1."),
+        replace(field, kind="choice", choices=_CHOICES[name]) if name in _CHOICES else field
+        for name, field in fields_of(File).items()
+        if name != "format"
     ],
 )
-_ARM = Field("arm", "Arm", "choice", hint="Says which arm each row saw.", required=True)
-_OTHER_ROLES = [
-    Field("unit", "Unit id", "choice", hint="Rows with one id are one unit."),
-    Field("time", "Time", "choice", hint="Adds a timeline."),
-    Field("count", "Count", "choice", hint="If each row stands for many units."),
-    Field("test", "Test", "choice", hint="If the file holds many tests."),
-]
-_USES = [
-    ("", "skip"),
-    *((kind, name.lower()) for kind, name in options.KINDS.items()),
-    ("by", "segments"),
-]
-_GROUPS = (options.STAKES, options.RULE, Group("Split and intervals", [options.SPLIT, options.LEVEL]))
+_ARM, *_OTHER_ROLES = (fields_of(Rows, kind="choice")[name] for name in ROW_COLUMNS)
+_USES = [("", "skip"), *((kind, title.lower()) for kind, title in options.TITLES.items()), ("by", "segments")]
+_CONTROL, *_TERMS = options.TERMS.values()
+_GROUPS = (options.STAKES, options.RULE, Group("Split and intervals", _TERMS))
 
 
 @dataclass(frozen=True)
@@ -71,7 +63,13 @@ class _Pick:
             column,
             Field(f"use-{key}", "Use as", "choice", choices=uses),
             Field(f"other-{key}", "Second column", "choice", choices=numbers),
-            Field(f"margin-{key}", "Guardrail margin", "fraction", placeholder="none"),
+            Field(
+                f"margin-{key}",
+                "Guardrail margin",
+                "number",
+                read=options.OF_METRIC["margin"].read,
+                placeholder="none",
+            ),
             Field(f"lower-{key}", "Lower is better", "flag"),
         )
 
@@ -79,18 +77,11 @@ class _Pick:
         kind, name = form.read([self.use]).get(self.use.name), self.column.name
         if kind in (None, "by"):
             return None
-        needs_other = kind == "ratio" or (totals and kind != "binary")
-        other = form.read([replace(self.other, required=True)]).get(self.other.name) if needs_other else None
-        typed = form.read([self.margin, self.lower])
-        judged = {"margin": typed.get(self.margin.name), "lower_is_better": typed.get(self.lower.name, False)}
-        match kind:
-            case "binary":
-                return Binary(name, **judged)
-            case "numeric":
-                return Numeric(name, sd=other, **judged)
-            case "revenue":
-                return Revenue(name, buyers=other, **judged)
-        return Ratio(name, other, **judged) if other else None
+        typed, holder = form.read([self.margin, self.lower]), KINDS[kind].metric
+        given = {"margin": typed.get(self.margin.name), "lower_is_better": typed.get(self.lower.name, False)}
+        for second in holder.parts[1:] or holder.for_totals[: int(totals)]:
+            given[second] = form.read([replace(self.other, required=True)]).get(self.other.name)
+        return None if form.errors else cast(Callable[..., Metric], holder)(name, **given)
 
 
 @router.get("/upload")
@@ -110,12 +101,10 @@ def _answer(request: Request, sent: FormData) -> Response:
     form = Form({name: value for name, value in sent.items() if isinstance(value, str)})
     uploads = [file for file in sent.getlist("source") if isinstance(file, UploadFile) and file.filename]
     reading = form.read(_READING.fields)
-    if "dates" in reading:
-        reading["day_first"] = reading.pop("dates") == "dm"
-    if not isinstance(reading.get("header_row", 1), int):
-        form.errors["header_row"] = "give a whole number."
+    if "day_first" in reading:
+        reading["day_first"] = reading["day_first"] == "dm"
     if not uploads:
-        form.errors["source"] = "choose a file. None is kept between steps."
+        form.errors["source"] = "Choose a file. None is kept between steps."
     if not form.errors:
         with form.blaming(_READING.fields, default="source"), receive(uploads, **reading) as received:
             return _choose(request, form, received, received.preview())
@@ -140,10 +129,10 @@ def _choose(request: Request, form: Form, received: Received, seen: Preview) -> 
     else:
         _fill_in(form, guessed, picks, len(received.files))
     if records and step == "download":
-        return download(html.to_html(records))
-    report = records and html.body(reworded(records, for_forms))
+        return download(html.to_html(records, as_field))
+    report = records and html.body(records, as_field)
     arms = next((column.examples for column in seen.columns if column.name == form.typed.get("arm")), ())
-    roles.insert(1, replace(options.CONTROL, choices=[(arm, arm) for arm in arms]))
+    roles.insert(1, replace(_CONTROL, choices=[(arm, arm) for arm in arms]))
     return _page(request, form, names=received.names, roles=roles, picks=picks, report=report)
 
 
@@ -157,7 +146,7 @@ def _fill_in(form: Form, guessed: Guess, picks: Sequence[_Pick], files: int) -> 
 
 def _analyze(
     request: Request, form: Form, received: Received, roles: Sequence[Field], picks: Sequence[_Pick]
-) -> list[Record] | None:
+) -> Sequence[Record] | None:
     keywords = form.read(roles) | options.read_options(form)
     # The deciding metric goes first. Without a choice, the first listed decides.
     ordered = sorted(picks, key=lambda pick: pick.column.name != form.typed.get("primary"))
@@ -165,16 +154,10 @@ def _analyze(
     by = [pick.column.name for pick in picks if form.text(pick.use) == "by"]
     if form.errors:
         return None
-    with form.blaming([options.CONTROL, *(field for group in _GROUPS for field in group.fields)]):
+    with form.blaming([_CONTROL, *(field for group in _GROUPS for field in group.fields)]):
         if not metrics:
-            raise InputError("use at least one column as a metric.")
-        try:
-            analyses = received.analyze(request, metrics, by, **keywords)
-            return analyses.records(charts=len(analyses) <= _MOST_TESTS_WITH_CURVES)
-        except InputError as error:
-            if not str(error).startswith(tuple(received.names)):
-                raise
-            form.errors[""] = for_forms(str(error))  # the data is at fault, whatever words that takes
+            raise InputError("Use at least one column as a metric.")
+        return received.analyze(request, metrics, by, **keywords).report_records()
     return None
 
 

@@ -9,7 +9,7 @@ from liftwise.reporting.blocks import Record
 from liftwise.reporting.charts import lines, rows
 from liftwise.reporting.charts.canvas import Chart, figure
 from liftwise.reporting.charts.svg import to_svg
-from liftwise.reporting.records import primary
+from liftwise.reporting.records import measured, primary
 
 __all__ = ["Chart", "charts_of", "plan_curve", "plot", "to_svg"]
 
@@ -35,7 +35,7 @@ def plot(record: Record, chart: str | None = None, *, metric: str | None = None)
     metrics = {found["name"]: found for found in record["metrics"]}
     if metric is not None and metric not in metrics:
         raise InputError(f'there is no metric "{metric}". Choose from {", ".join(metrics)}.')
-    chosen = primary(record) if metric is None else metrics[metric]
+    chosen = (primary(record) or next(iter(measured(record)), None)) if metric is None else metrics[metric]
     charts = charts_of(record, chosen, *([chart] if chart else _DRAWINGS)) if chosen else []
     if not charts:
         raise InputError(

@@ -14,6 +14,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from rich.cells import cell_len, chop_cells
 
+from liftwise.metrics.kind import Kind
 from liftwise.reporting import columns
 from liftwise.reporting.blocks import Record, visible, wrap
 from liftwise.reporting.charts.svg import CHARACTER, INK, to_svg
@@ -185,7 +186,7 @@ def scale(axes: Axes, side: str, values: Sequence[float], text: Callable[[float,
     (axes.xaxis if side == "x" else axes.yaxis).grid(True, color=INK, alpha=0.12, lw=1, ls="-")
 
 
-def tick_text(kind: str, field: str) -> Callable[[float, int], str]:
+def tick_text(kind: Kind, field: str) -> Callable[[float, int], str]:
     return lambda tick, digits: columns.write(kind, field, tick, digits=digits)
 
 

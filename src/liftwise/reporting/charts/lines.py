@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 from datetime import date
-from itertools import groupby
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,7 +11,6 @@ from liftwise.core import formats
 from liftwise.inference.arrays import Floats
 from liftwise.reporting.blocks import Record
 from liftwise.reporting.charts.canvas import (
-    SIZE,
     STYLES,
     Chart,
     scale,
@@ -20,10 +18,9 @@ from liftwise.reporting.charts.canvas import (
     strongest,
     style_of,
     tick_text,
-    write,
 )
 from liftwise.reporting.charts.svg import INK
-from liftwise.reporting.records import baseline, effect, view
+from liftwise.reporting.records import baseline, effect, kind_of, view
 
 _HEIGHT = 180
 _MARGINS = (50, 20)
@@ -38,7 +35,7 @@ def best_over_time(metric: Record) -> list[Chart]:
         for name in names:
             _trace(axes, metric, name, "prob_best")
         scale(axes, "y", [0, 1], lambda tick, _: formats.percent(tick))
-        _calendar(axes, metric["timeline"])
+        _calendar(axes, metric)
 
     caption = "Early swings are normal: one high day is not a win."
     return [_chart(metric, "chance to be best", caption, names, draw)]
@@ -47,7 +44,7 @@ def best_over_time(metric: Record) -> list[Chart]:
 def lift_over_time(metric: Record) -> list[Chart]:
     if len(view(metric, "timeline")) < 2:
         return []
-    field, names = effect(metric), strongest(metric, 3)
+    field, names, days = effect(metric), strongest(metric, 3), _days(metric)
     ends = np.array([[_series(metric, name, field + end) for end in ("_low", "_high")] for name in names])
     # The first days' intervals are vast, and would flatten the rest.
     settled = ends[..., ends.shape[-1] // 4 :]
@@ -57,13 +54,11 @@ def lift_over_time(metric: Record) -> list[Chart]:
     def draw(axes: Axes) -> None:
         axes.axhline(0, color=INK, alpha=0.55, lw=1)
         for name, (low, high) in zip(names, ends, strict=True):
-            for days, at in _versions(metric["timeline"]):
-                edge = np.array([days + days[::-1], [*low[at], *high[at][::-1]]])
-                edge = edge[:, np.isfinite(edge[1])]
-                axes.fill(*edge, color=style_of(metric, name).colour, alpha=0.16, lw=0)
+            edge = np.array([days + days[::-1], [*low, *high[::-1]]])
+            axes.fill(*edge[:, np.isfinite(edge[1])], color=style_of(metric, name).colour, alpha=0.16, lw=0)
             _trace(axes, metric, name, field)
-        scale(axes, "y", [0, np.nanmin(settled), np.nanmax(settled)], tick_text(metric["kind"], field))
-        _calendar(axes, metric["timeline"])
+        scale(axes, "y", [0, np.nanmin(settled), np.nanmax(settled)], tick_text(kind_of(metric), field))
+        _calendar(axes, metric)
 
     caption = f"Against {baseline(metric)}; the band is the {formats.level(metric['level'])} interval."
     return [_chart(metric, "lift" if field == "lift" else "difference", caption, names, draw)]
@@ -114,33 +109,18 @@ def _series(metric: Record, name: str, field: str) -> Floats:
 
 def _trace(axes: Axes, metric: Record, name: str, field: str) -> None:
     values, (colour, marker, dashes) = _series(metric, name, field), style_of(metric, name)
-    for days, at in _versions(metric["timeline"]):
-        axes.plot(days, values[at], c=colour, ls=dashes, lw=2, marker=marker, ms=6, markevery=[-1])
+    axes.plot(_days(metric), values, c=colour, ls=dashes, lw=2, marker=marker, ms=6, markevery=[-1])
 
 
-def _versions(timeline: Sequence[Record]) -> list[tuple[list[int], list[int]]]:
-    """Each version's days and their places in the timeline. A version starts afresh, so lines break."""
-    runs = (list(run) for _, run in groupby(range(len(timeline)), lambda at: timeline[at].get("version")))
-    return [([date.fromisoformat(timeline[at]["day"]).toordinal() for at in run], run) for run in runs]
+def _days(metric: Record) -> list[int]:
+    return [date.fromisoformat(day["day"]).toordinal() for day in metric["timeline"]]
 
 
-def _calendar(axes: Axes, timeline: Sequence[Record]) -> None:
-    versions = _versions(timeline)
-    first, last = versions[0][0][0], versions[-1][0][-1]
+def _calendar(axes: Axes, metric: Record) -> None:
+    first, *_, last = _days(metric)
     step = math.ceil((last - first + 1) / 5)
     ticks = range(first, last + 1, step if step < 5 else 7 * math.ceil(step / 7))
     shape = "{0.day} {0:%b}" if last - first < 500 else "{0:%b %Y}"
     set_ticks(axes, "x", ticks, [shape.format(date.fromordinal(tick)) for tick in ticks])
     room = max(0.03 * (last - first), 0.3)
     axes.set_xlim(first - room, last + room)
-    for days, at in versions:
-        if (number := timeline[at[0]].get("version")) and (len(versions) > 1 or number > 1):
-            axes.axvline(days[0], color=INK, alpha=0.55, lw=1, ls=(0, (3, 3)))
-            write(
-                axes,
-                days[0] + room / 2,
-                0.96,
-                f"v{number}",
-                transform=axes.get_xaxis_transform(),
-                size=SIZE - 1,
-            )

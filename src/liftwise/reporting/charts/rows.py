@@ -25,7 +25,7 @@ from liftwise.reporting.charts.canvas import (
 )
 from liftwise.reporting.charts.svg import CHARACTER, INK
 from liftwise.reporting.columns import estimate, loss
-from liftwise.reporting.records import MEAN_LABELS, baseline, effect, label, segment_groups
+from liftwise.reporting.records import baseline, effect, kind_of, label, segment_groups
 
 _MOST_ARMS = 20
 _MOST_SEGMENTS = 50
@@ -42,7 +42,7 @@ class Row:
 
 
 def posterior(metric: Record) -> list[Chart]:
-    kind, (arms, note) = metric["kind"], _shown(metric)
+    kind, (arms, note) = kind_of(metric), _shown(metric)
     curves = [arm for arm in arms if arm.get("density") and arm["mean"] is not None]
     if not curves:
         return []
@@ -64,7 +64,7 @@ def posterior(metric: Record) -> list[Chart]:
     rows = [
         Row(arm["arm"], estimate(kind, "mean", arm)[0], style_of(metric, arm["arm"]), arm) for arm in arms
     ]
-    title = f"Where each arm’s true {MEAN_LABELS[kind].lower()} lies"
+    title = f"Where each arm’s true {kind.mean_label.lower()} lies"
     caption = f"Higher parts of a curve are likelier; the bar is the {_level(metric)} interval.{note}"
     return [_chart(title, caption, rows, draw, pitch, zero=False)]
 
@@ -104,7 +104,7 @@ def segments(metric: Record) -> list[Chart]:
 
 
 def cost(metric: Record, stakes: Record | None) -> list[Chart]:
-    kind, (arms, note) = metric["kind"], _shown(metric)
+    kind, (arms, note) = kind_of(metric), _shown(metric)
     currency = stakes["currency"] if stakes else ""
     in_money = any(arm["expected_cost"] is not None for arm in arms)
     field = "expected_cost" if in_money else "expected_loss"
@@ -141,7 +141,7 @@ def _forest(
             near = (x >= min(span) - reach) & (x <= max(span) + reach)
             axes.plot(x[near], y[near], "o", ms=6, mfc="none", mec=(INK, 0.55), mew=1)
             span += x[near].tolist()
-        scale(axes, "x", span, tick_text(metric["kind"], field))
+        scale(axes, "x", span, tick_text(kind_of(metric), field))
 
     known = any(row.arm.get(field) is not None for row in rows)
     return [_chart(title, caption, rows, draw, pitch)] if known else []
@@ -197,7 +197,7 @@ def _whisker(axes: Axes, row: Row, y: float, field: str) -> list[float]:
 
 
 def _effect_row(metric: Record, name: str, arm: Record, field: str) -> Row:
-    return Row(name, estimate(metric["kind"], field, arm)[0], style_of(metric, arm["arm"]), arm)
+    return Row(name, estimate(kind_of(metric), field, arm)[0], style_of(metric, arm["arm"]), arm)
 
 
 def _shown(metric: Record) -> tuple[list[Record], str]:

@@ -1,0 +1,260 @@
+"""The chance of a verdict, at the end or before it, without simulating any units.
+
+Arm means are close to Normal, so every test follows the same standard paths whatever its size. A fixed
+set of them stands for all, which makes plans repeatable. The noise that matters most, the variant's lead
+at the last look, is taken out of the paths and integrated exactly: with two arms and one look nothing is
+left, and the textbook formula remains.
+
+Lengths are multiplied by √(mean units an arm), so that they do not change with the size.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+from scipy.special import gammaincinv, ndtr, ndtri, stdtrit
+
+from liftwise.decisions.sequential import Bounds
+from liftwise.inference.arrays import Floats, Ints
+from liftwise.inference.comparison import Comparison
+from liftwise.inference.totals import Means
+from liftwise.metrics.kind import MANY_UNITS, SMALLEST
+from liftwise.planning.scenario import Scenario
+
+LOOKS = 100
+PROGRESS = np.arange(1, LOOKS + 1) / LOOKS
+SLIGHT = 0.015  # misjudging the lift's size in sds by this share moves power by about a point
+NUDGE = 1e-4
+SPEND_DRAWS = 20_000  # arms' worth of skewed spend, to see what it does to the bound
+
+
+def ranks(count: int) -> Floats:
+    """Probabilities spread evenly between 0 and 1."""
+    return (np.arange(count) + 0.5) / count
+
+
+@lru_cache(maxsize=4)
+def paths(arms: int, most: int = 512) -> Floats:
+    """Each arm's running mean at each look, (arms, looks, paths), in standard errors at the last."""
+    count = max(min(most, 5 * most // arms), 128)  # the best of many arms varies less
+    rng = np.random.default_rng(0)
+    means = rng.standard_normal((arms, LOOKS, count)).cumsum(axis=1) / (PROGRESS[:, None] * math.sqrt(LOOKS))
+    # Ends spread evenly over their distribution give the accuracy of several times as many paths.
+    ends = rng.permuted(np.tile(ndtri(ranks(count)), (arms, 1)), axis=1)
+    return np.asarray(means - means[:, -1:] + ends[:, None])
+
+
+def without_lead(noise: Floats, sds: Floats, variant: int) -> tuple[Floats, float]:
+    """`noise` (arms, looks, paths) less the variant's last lead over its rivals' mean, and that lead's sd.
+
+    The rivals are weighted by precision, which makes the lead independent of what is left.
+    """
+    precision = np.where(np.arange(len(sds)) == variant, 0, sds**-2.0)
+    shifts = np.tile(precision @ noise[:, -1] / precision.sum(), (len(sds), 1))
+    shifts[variant] = noise[variant, -1]
+    return noise - shifts[:, None], math.sqrt(sds[variant] ** 2 + 1 / precision.sum())
+
+
+def gate(scenario: Scenario, lift: float, chances: Floats, *, at_end: bool) -> Floats:
+    """The mean units an arm that give every arm the data that the rule asks for, with these chances."""
+    shares, share = scenario.design.shares, scenario.design.shares.min()
+    expected = scenario.population.totals(scenario.means(lift), MANY_UNITS * scenario.weights)
+    rate = max((expected.evidence(expected.units) / expected.units)[0], SMALLEST)
+    needed = scenario.kind.minimum.at_end if at_end else scenario.kind.minimum.before_end
+    events = needed / share  # over all arms
+    if rate > 1 - 1e-9:  # units are counted, so the wait is for the unluckiest of the smallest arms
+        chances = chances ** (1 / np.isclose(shares, share).sum())
+    else:  # an arm is as likely to be just under its share as just over it
+        events = math.floor(events + 1e-6) + 1
+    # The wait is about Gamma. Its variance comes from the events, and from the random assignment.
+    shape = 1 / ((1 - rate) / events + (1 - share) * rate / needed)
+    return np.asarray(gammaincinv(shape, chances) / shape * events / (rate * scenario.arms))
+
+
+def normal_loss(z: Floats) -> Floats:
+    """The expected loss of an arm whose lead is Normal(z, 1): pdf(z) − z·sf(z)."""
+    return np.asarray(np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi) - z * ndtr(-z))
+
+
+def expected_max(sds: Floats) -> Floats:
+    """E[max] of independent Normal(0, sd²) values on the last axis: any arm's loss in a dead heat."""
+    tied = Means(np.zeros(sds.shape), sds * math.sqrt(MANY_UNITS), MANY_UNITS)
+    return Comparison(tied).expected_loss[..., 0]
+
+
+def best_of(means: Floats, sds: Floats) -> tuple[Floats, Floats]:
+    """The mean and variance of the largest of several Normal values, by Clark's recursion."""
+    best, variance = means[0], np.full(means.shape[1:], sds[0] ** 2)
+    for mean, sd in zip(means[1:], sds[1:], strict=True):
+        spread = np.sqrt(variance + sd**2)
+        z = (best - mean) / spread
+        rise = spread * normal_loss(z)
+        variance = variance * ndtr(z) + sd**2 * ndtr(-z) - rise * (rise + best - mean)
+        best = best + rise
+    return best, variance
+
+
+class Ending:
+    """Whether the variant with `lift`, give or take `lift_sd`, is shipped at the end.
+
+    Lengths are on the scale where a unit's sd is always 1, since posteriors are nearest Normal there.
+    """
+
+    def __init__(self, scenario: Scenario, lift: float, lift_sd: float) -> None:
+        self.scenario, self.lift_sd = scenario, lift_sd
+        self.means = scenario.means(lift)[[0, scenario.variant]]
+        self.unit_sd = float(scenario.population.unit_sd(self.means.mean()))
+        self.expected = scenario.population.totals(self.means, MANY_UNITS)
+        self.sds = 1 / np.sqrt(scenario.weights)
+        noise = self.sds[:, None, None] * paths(scenario.arms)[:, -1:]
+        noise, self.lead_sd = without_lead(noise, self.sds, scenario.variant)
+        self.rivals = np.delete(noise[:, 0], scenario.variant, axis=0)
+        self.best_rival = best_of(self.rivals, np.delete(self.sds, scenario.variant))
+        self.opens = gate(scenario, lift, ranks(noise.shape[-1]), at_end=True)
+
+    def power(self, units: float) -> float:
+        return float(self.chances(units).mean())
+
+    def chances(self, units: float) -> Floats:
+        """On each path: Φ((gain − lead needed) / √(variance of the lead + variance of the gain))."""
+        root = math.sqrt(units)
+        gain_sd = self.lift_sd * abs(self.means[0]) / self.unit_sd
+        z = (self._gain(units) * root - self._lead_needed(units)) / math.hypot(self.lead_sd, gain_sd * root)
+        return np.asarray(ndtr(z) * (self.opens <= units))
+
+    def _gain(self, units: float) -> float:
+        """∫ dθ/sd(θ), from the control to the variant."""
+        scenario, baseline, means = self.scenario, self.scenario.baseline, self.means
+        sizes = units * scenario.weights[[0, scenario.variant]]
+        means = scenario.population.typical(means, sizes)
+        step = means[1] - means[0]
+        gain = baseline.sign * step * np.mean(1 / baseline.population.unit_sd(means[0] + step * ranks(32)))
+        if not scenario.kind.is_rate or scenario.arms > 2:
+            return float(gain)
+        # Textbooks give both arms the baseline's sd. Where that hardly matters, agree with them.
+        textbook = abs(self.means[1] - self.means[0]) / baseline.population.unit_sd(self.means[0])
+        return float(np.interp(abs(gain / textbook - 1), [SLIGHT, 2 * SLIGHT], [textbook, gain]))
+
+    def _lead_needed(self, units: float) -> Floats:
+        scenario, rule, own_sd = self.scenario, self.scenario.rule, self.sds[self.scenario.variant]
+        t = stdtrit(np.maximum(self.expected.freedom(units * scenario.weights), 1), rule.threshold)
+        widening = np.average(t, weights=self.sds**2) / ndtri(rule.threshold)
+        rival, variance = self.best_rival
+        spread = widening * np.sqrt(own_sd**2 + variance)
+        if scenario.tolerance is None:
+            clearly_best = rival + ndtri(rule.threshold) * spread
+            margin = -ndtri(rule.alpha / (scenario.arms - 1)) * widening * math.hypot(self.sds[0], own_sd)
+            needed = np.minimum(clearly_best, self.rivals[0] + margin)  # or clearly beating the control
+        else:
+            z = np.linspace(12, -12, 481)
+            bearable = np.log(scenario.tolerance / self.unit_sd * math.sqrt(units) / spread)
+            needed = rival + spread * np.interp(bearable, np.log(normal_loss(z)), z)
+        return np.asarray(np.maximum(needed, self.rivals.max(axis=0)))  # only the leader is ever chosen
+
+
+class Race(ABC):
+    """Paths on their way to the boundary. `gaps` (looks, paths) is how far each is from it."""
+
+    def __init__(self, scenario: Scenario, lift: float, gaps: Floats) -> None:
+        self.scenario = scenario
+        self.gaps = gaps[:-1]  # the last look is the horizon, where the posterior decides
+        self.opens = gate(scenario, lift, ranks(gaps.shape[1]), at_end=False)
+        never = np.full((1, gaps.shape[1]), np.inf)
+        self._least_from = np.minimum.accumulate(np.concatenate([never, self.gaps[::-1]]))[::-1]
+
+    def power(self, units: float) -> float:
+        return float(self.chances(units).mean())
+
+    def chances(self, units: float) -> Floats:
+        """The chance on each path, from its least gap among the looks that have enough data."""
+        return self._closes(self._least_from[self._first_look(units), np.arange(len(self.opens))], units)
+
+    def average_units(self, units: float) -> float:
+        judged = np.arange(LOOKS - 1)[:, None] >= self._first_look(units)
+        stopped = self._closes(np.minimum.accumulate(np.where(judged, self.gaps, np.inf)), units)
+        return units * float(LOOKS - stopped.mean(axis=1).sum()) / LOOKS
+
+    def _first_look(self, units: float) -> Ints:
+        return np.searchsorted(PROGRESS[:-1], self.opens / units)
+
+    def _tolerance(self, units: float) -> float:
+        return (self.scenario.tolerance or 0) * math.sqrt(units)
+
+    @abstractmethod
+    def _closes(self, gaps: Floats, units: float) -> Floats: ...
+
+
+class Crossing(Race):
+    """The variant with `lift`, give or take `lift_sd`, must lead every rival by the boundary."""
+
+    def __init__(self, scenario: Scenario, lift: float, lift_sd: float) -> None:
+        means, variant = scenario.means(lift), scenario.variant
+        self.gain, self.gain_sd = abs(means[variant] - means[0]), abs(means[0]) * lift_sd
+        # An arm that runs high also looks more variable, which moves the bar along with it and so damps
+        # its noise. Narrowing the gap a little, from either side, measures by how much.
+        is_variant = np.arange(scenario.arms) == variant
+        sides = np.array([np.zeros(scenario.arms), -1.0 * is_variant, ~is_variant])
+        nudged = means + NUDGE * (means[variant] - means[0]) * sides
+        expected = scenario.population.totals(nudged, MANY_UNITS * scenario.weights)
+        errors = np.sqrt(MANY_UNITS * Bounds(expected, scenario.rule).variance(variant))
+        own, theirs = 1 + (errors[1:] / errors[0] - 1) / NUDGE
+        damping = np.where(is_variant, own[0], theirs).clip(0.1)
+        sds = damping * scenario.population.unit_sd(means) / np.sqrt(scenario.weights)
+        noise, self.lead_sd = without_lead(sds[:, None, None] * paths(scenario.arms), sds, variant)
+        bars = noise + errors[0, :, None, None] * _boundary(scenario)
+        gaps = bars[~is_variant].max(axis=0) - noise[variant]
+        if scenario.population.skewed:
+            last = np.add.outer(gaps[-1], self.lead_sd * ndtri(ranks(32)))
+            gaps += _skew_allowance(scenario, lift, last)
+        super().__init__(scenario, lift, gaps)
+
+    def _closes(self, gaps: Floats, units: float) -> Floats:
+        root = math.sqrt(units)
+        lead = self.gain * root + self._tolerance(units)
+        return np.asarray(ndtr((lead - gaps) / math.hypot(self.lead_sd, self.gain_sd * root)))
+
+
+class DeadHeat(Race):
+    """Among equal arms, the leader's loss bound must fall below the tolerance: the slowest case."""
+
+    def __init__(self, scenario: Scenario) -> None:
+        sds = scenario.standard_errors
+        noise = sds[:, None, None] * paths(scenario.arms, 2048)
+        leader = noise.argmax(axis=0)
+        bars = noise + np.hypot(sds[:, None, None], sds[leader]) * _boundary(scenario)
+        np.put_along_axis(bars, leader[None], -np.inf, axis=0)
+        gaps = bars.max(axis=0) - noise.max(axis=0)
+        if scenario.population.skewed:
+            gaps += _skew_allowance(scenario, 0.0, gaps[-1])
+        super().__init__(scenario, 0.0, gaps)
+
+    def _closes(self, gaps: Floats, units: float) -> Floats:
+        return np.asarray(gaps < self._tolerance(units), dtype=float)
+
+
+def _boundary(scenario: Scenario) -> Floats:
+    """The real boundary at each look, in standard errors at the last, which is the horizon."""
+    rule = replace(scenario.rule, horizon=MANY_UNITS)
+    return np.asarray(
+        (rule.boundary.width(PROGRESS * MANY_UNITS, scenario.arms) / np.sqrt(PROGRESS))[:, None]
+    )
+
+
+def _skew_allowance(scenario: Scenario, lift: float, normal_gaps: Floats) -> float:
+    """How much wider the last look's gap is with lognormal spend than with Normal means.
+
+    One large order raises an arm's mean and its variance together, and the worst rival sets the bar.
+    The two are compared where a plan usually lies: at the size where three tests in four have crossed.
+    """
+    usual, gain = float(np.quantile(normal_gaps, 0.75)), abs(lift) * scenario.baseline.mean
+    least = gate(scenario, lift, np.array(0.5), at_end=False)
+    units = float(np.clip(min(usual / (gain + (scenario.tolerance or 0)), 1e6) ** 2, least, 1e12))
+    means = scenario.means(np.full(SPEND_DRAWS // scenario.arms, lift))
+    sizes = np.broadcast_to(np.ceil(units * scenario.weights), (1, *means.shape))
+    totals = scenario.population.draw(means, sizes, np.random.default_rng(0), rough=True)[0]
+    bounds = Bounds(totals, replace(scenario.rule, horizon=units))
+    _, behind = bounds.loss(scenario.baseline.sign, rivals=np.full(totals.shape, True))
+    gaps = behind[:, scenario.variant] + gain if lift else behind.min(axis=1)
+    return float(np.quantile(gaps, 0.75)) * math.sqrt(units) - usual

@@ -11,6 +11,7 @@ from liftwise.core.lazy import lazy
 from liftwise.core.wording import At
 from liftwise.inference.arrays import Ints
 from liftwise.reporting import reasons
+from liftwise.reporting.money import money_sentence
 from liftwise.results.findings import Findings
 
 
@@ -26,7 +27,7 @@ def _advice(found: Findings, at: At) -> str | None:
 _WORDS: dict[str, Callable[[Findings, At], Any]] = {
     "reason": lambda found, at: reasons.reason(found.decision, at),
     "acceptable": _acceptable,
-    "money": lambda found, at: reasons.money_sentence(found.case, found.decision, at),
+    "money": lambda found, at: money_sentence(found.case, found.decision, at),
     "advice": _advice,
 }
 

@@ -313,7 +313,7 @@ def test_a_ramp_over_a_falling_baseline_shows_no_effect_once_its_phases_are_decl
     assert metric.totals.observed == pytest.approx([rate, rate])
     assert metric.steps[0].before.observed == pytest.approx([1150 / 14000, 350 / 6000])
     assert metric.timeline.units.tolist() == [[9000, 1000], [14000, 6000]]
-    assert (found.phase_units.tolist(), metric.units.tolist()) == (
+    assert (found.phase_units.tolist(), metric.steps[0].before.units.tolist()) == (
         [[9000, 1000], [5000, 5000]],
         [14000, 6000],
     )

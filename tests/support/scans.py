@@ -34,6 +34,7 @@ def _alone(found, test):
         name=found.names[test],
         arms=found.arms[test],
         units=taken.units.sum(axis=0),
+        phase_units=taken.units,
         metrics=taken.metrics,
         checks=tuple(found.checks[test]),
         segments={by: labels for by, (labels,) in taken.segments.items()},

@@ -4,8 +4,10 @@ import atexit
 import gc
 import io
 import os
+import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 
 from cyclopts import App, CycloptsError, Parameter
@@ -59,6 +61,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         if command and arguments is None:  # the process is ours, not a caller's
+            _unwind_on_signals()
             _load(command)
         if words == ["--version"]:
             from importlib.metadata import version
@@ -75,11 +78,28 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _stop(spelled(error.message, _spelling(words)), BAD_INPUT)
     except KeyboardInterrupt:
         return _stop("interrupted.", INTERRUPTED)
-    except BrokenPipeError:
+    except OSError as error:  # any file of the user's has been explained by now
         # Python flushes once more as it exits, and would complain then.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return PIPE_CLOSED
+        with suppress(OSError):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            return PIPE_CLOSED
+        return _stop(f"cannot write {error.filename or 'the output'}: {error.strerror}.", BAD_INPUT)
     return 0
+
+
+def _unwind_on_signals() -> None:
+    """Leave by an exception when told to end, so that queries are cancelled and temporary copies removed."""
+    endings = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+    def leave(number: int, _: object) -> None:
+        for ending in endings:  # `timeout` sends a second, which must not cut the clearing up short
+            signal.signal(ending, signal.SIG_IGN)
+        raise SystemExit(128 + number)
+
+    for ending in endings:
+        if signal.getsignal(ending) == signal.SIG_DFL:  # nohup has its reasons
+            signal.signal(ending, leave)
 
 
 def _load(command: str) -> None:

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 from liftwise.core.errors import InputError
+from liftwise.core.files import is_stream, write_file
 from liftwise.experiments import storage
 from liftwise.inference.priors import LiftPrior
 
@@ -27,12 +28,10 @@ def save_prior(prior: LiftPrior, path: str | os.PathLike[str]) -> None:
                 raise InputError(f"{path} was left as it is, since {error} Choose another name.") from None
         return content
 
-    try:
-        if not path.exists():
-            path.touch()
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}.") from None
-    storage.update(path, replace)
+    if os.path.isfile(path) and not is_stream(path):  # noqa: PTH113 - Path raises where it may not look
+        storage.update(path, replace)
+    else:
+        write_file(path, content)
 
 
 def load_prior(path: str | os.PathLike[str]) -> LiftPrior:

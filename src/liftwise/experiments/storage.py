@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from liftwise.core.errors import InputError
+from liftwise.core.files import write_file
 
 MAX_BYTES = 5_000_000
 
@@ -18,27 +19,10 @@ def read(path: Path) -> str:
 
 def update(path: Path, change: Callable[[str], str]) -> None:
     """Replace the file's text with `change(text)`, all at once, while other writers wait their turn."""
-    target = Path(os.path.realpath(path))  # a symlink stays one
-    with _reported(path, "change"), _locked(target) as file:
-        content = change(_text(file, path)).encode()
-        _require_small(content, path)
-        old = os.fstat(file.fileno())
-        # Only the lock's holder writes here, so one name will do, and what a killed writer left is cleared.
-        draft = target.with_name(f".{target.name}.draft")
-        draft.unlink(missing_ok=True)
-        try:
-            with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as new:
-                for owner in (-1, old.st_uid):  # a member may keep the group; only root the owner too
-                    with suppress(PermissionError):
-                        os.fchown(new.fileno(), owner, old.st_gid)
-                os.fchmod(new.fileno(), old.st_mode)
-                new.write(content)
-                new.flush()
-                os.fsync(new.fileno())
-        except BaseException:
-            draft.unlink(missing_ok=True)
-            raise
-        draft.replace(target)
+    with _reported(path, "change"), _locked(path) as file:
+        text = change(_text(file, path))
+        _require_small(text.encode(), path)
+        write_file(path, text, locked=True)
 
 
 @contextmanager

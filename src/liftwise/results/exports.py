@@ -5,10 +5,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from importlib import import_module
 from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from liftwise.core.errors import InputError
+from liftwise.core.files import write_file
 from liftwise.reporting.blocks import Record
 from liftwise.results.fields import FIELDS
 
@@ -108,8 +108,5 @@ class Exports(ABC):
 
 def save(text: str, path: Destination) -> str:
     if path is not None:
-        try:
-            Path(path).write_text(text, encoding="utf-8", newline="")
-        except OSError as error:
-            raise InputError(f'cannot write "{path}": {error.strerror}.') from None
+        write_file(path, text)
     return text

@@ -37,8 +37,27 @@ FORMAT = 1
 _PRIORS: dict[str, type] = {"beta": BetaPrior, "normal": NormalPrior, "lift": LiftPrior}
 _QUERY = re.compile(r"\s*(select\s|with\s|\(|--|/\*)", re.IGNORECASE)
 
+MAX_KEY_PARTS = 16
+MAX_TABLES = 100_000
+# Nothing here needs its closing mark, or backtracks, so the time is linear whatever the text.
+_TEXT_OR_COMMENT = re.compile(
+    r'"""(?:[^"\\]++|\\.|"(?!""))*+"{0,5}|"(?:[^"\\\n]++|\\.)*+"?'
+    r"|'''(?:[^']++|'(?!''))*+'{0,5}|'[^'\n]*+'?|#[^\n]*+",
+    re.DOTALL,
+)
+_DOTTED_KEY = re.compile(r"(?:^|[\[{,])([\w \t-]*+\.[\w \t.-]*+)", re.MULTILINE)
+
 
 def parse_toml(text: str) -> dict[str, Any]:
+    # tomllib takes memory by the square of a key's parts, and a kilobyte for each table that a dot makes.
+    bare = _TEXT_OR_COMMENT.sub("x", text.removeprefix("\ufeff"))
+    dots = [key.count(".") for key in _DOTTED_KEY.findall(bare)]
+    if max(dots, default=0) >= MAX_KEY_PARTS:
+        raise InputError(f"this TOML has a key of more than {MAX_KEY_PARTS} parts, which is the limit.")
+    if re.search(r"(?<!\w)\w{5000}", bare):  # a number takes 150 bytes a digit
+        raise InputError("this TOML has a number or a key of 5,000 characters or more, which is the limit.")
+    if sum(dots) + bare.count("[") + bare.count("{") > MAX_TABLES:
+        raise InputError(f"this TOML has more than {MAX_TABLES:,} tables and lists, which is the limit.")
     try:
         return tomllib.loads(text.removeprefix("\ufeff"))
     except ValueError as error:

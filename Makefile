@@ -13,9 +13,9 @@ demo: $(VENV)/has-core
 test: $(VENV)/has-test
 	$(BIN)/pytest --quiet --numprocesses auto
 
-# Adds PostgreSQL, Spark, a browser, the public data sets in $LIFTWISE_DATA and the long runs.
+# Adds PostgreSQL, Spark, a browser, LibreOffice, the public data sets in $LIFTWISE_DATA and the long runs.
 test-all: test $(VENV)/has-dev system-packages
-	$(BIN)/pytest --quiet --numprocesses 2 --dist loadfile -m "public_data or postgres or spark or browser or slow"
+	$(BIN)/pytest --quiet --numprocesses 2 --dist loadfile -m "public_data or postgres or spark or browser or libreoffice or slow"
 
 # Installs outside the checkout: from a wheel, from a git URL, and on the lowest versions declared.
 test-install: $(VENV)/has-dev

@@ -9,6 +9,7 @@ import sys
 import zipfile
 from datetime import datetime
 
+import duckdb
 import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -65,6 +66,8 @@ SAVED = {
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
+    "line feed in a header cell": 'id,arm,spend,"a\nnote"\r\n1,a,0,\r\n2,b,12.5,\r\n3,b,,\r\n',
+    "crlf in a header cell": '"id\r\n",arm,spend\n1,a,0\n2,b,12.5\n3,b,\n',
     "blank rows": CLEAN.replace("\n", "\n\n"),
     "rows of separators": CLEAN.replace("\n", "\n,,\n"),
     "rows of spaces": CLEAN.replace("\n", "\n  \n"),
@@ -115,7 +118,8 @@ def test_saved_forms_read_like_the_clean_file(save, form):
         (CLEAN.encode("utf-16"), "not utf-8 text.*utf-16"),
         (gzip.compress(CLEAN.encode())[:-12], "damaged or cut short"),
         (b"PAR1 and no more", "cannot be read as Parquet"),
-        ('{"id": 1, "arm": "a", "spend": 1}\n{"id": 2, "ar', "users.csv cannot be read as JSON"),
+        ('{"id": 1, "ar\n{"id": 2, "arm": "a", "spend": 1}\n', "users.csv cannot be read as JSON"),
+        ('[{"id": 1, "arm": "a", "spend": 1},\n', "cut short, as its array is never closed"),
         ("c," * 6000 + "\n", "the limit is 5,000"),
     ],
     ids=lambda value: str(value)[-25:],
@@ -151,7 +155,16 @@ def test_options_say_what_the_file_cannot(save):
 
 
 @pytest.mark.parametrize(
-    "options", [{"decimal": ";"}, {"encoding": "hex"}, {"separator": "::"}, {"format": "x"}]
+    "options",
+    [
+        {"header_row": 10**20},
+        {"header_row": 1.5},
+        {"day_first": "no"},
+        {"decimal": ";"},
+        {"encoding": "hex"},
+        {"separator": "::"},
+        {"format": "x"},
+    ],
 )
 def test_bad_options_are_named(options):
     with pytest.raises(lw.InputError, match=next(iter(options))):
@@ -191,6 +204,39 @@ def test_globs_match_columns_by_name(save, tmp_path):
         three(tmp_path / "week*")
 
 
+@pytest.mark.parametrize(
+    ("sign", "kind"),
+    [("_delta_log/0.json", "Delta"), ("metadata/00001-9f.metadata.json", "Iceberg"), (".hoodie/a", "Hudi")],
+)
+@pytest.mark.parametrize(
+    "given", ["", "t", "t/data", "t/**/*.parquet", "*/*/*.parquet", "t/data/a.parquet", "link"]
+)
+def test_no_way_into_a_table_with_a_log_is_read(save, tmp_path, sign, kind, given):
+    pq.write_table(pa.table({"x": [1]}), save("", "t/data/a.parquet"))
+    (tmp_path / "link").symlink_to(tmp_path / "t/data/a.parquet")
+    save("{}", f"t/{sign}")
+    with pytest.raises(lw.InputError, match=f"{kind} table, whose files also hold deleted rows"):
+        read(tmp_path / given, number="x")
+
+
+def test_a_glob_passes_over_unfinished_work(save, tmp_path):
+    save("x\n1\n", "_out/day=1/a.csv"), save("x\n2\n", "_out/_temporary/0/a.csv")
+    assert read(tmp_path / "_out/**/*.csv", number="x") == [1]
+
+
+def test_stacked_times_keep_their_zones(tmp_path):
+    for name, zone in {"a": None, "b": "UTC"}.items():
+        times = pa.array([86_400 + len(zone or "")], pa.timestamp("s", zone))
+        pq.write_table(pa.table({"at": times}), tmp_path / f"{name}.parquet")
+    assert read(tmp_path, timestamp="at", zone="Asia/Tokyo") == [15 * 3600e6, 86_403e6]
+
+
+def test_parquets_variant(tmp_path):
+    rows = "SELECT {'cart': {'total': 2.5}}::VARIANT v, 'b'::VARIANT arm UNION ALL SELECT NULL, NULL"
+    duckdb.connect().execute(f"COPY ({rows}) TO '{tmp_path}/a.parquet'")
+    assert read(tmp_path, number="v.cart.total", label="arm") == [[2.5, None], ["b", None]]
+
+
 def test_a_file_named_twice_is_refused(save, tmp_path):
     with pytest.raises(lw.InputError, match="more than once"):
         three([save(CLEAN), tmp_path / "*.csv"])
@@ -201,6 +247,11 @@ def test_one_file_an_arm(save, tmp_path):
     assert read({"control": old, "b": new}, label="arm", number="x") == [["control", "b"], [1, 2]]
     assert read({"a": old, "a again": old}, label="arm") == ["a", "a again"]
     assert read(tmp_path, label="variant", number="x") == [["new one", "old"], [2, 1]]
+
+
+def test_a_path_with_brackets_and_a_step_back_still_names_its_file(save, tmp_path):
+    save("x\n1\n", "[x]/a.csv"), save("x\n2\n", "[x]/b.csv")
+    assert read(tmp_path / "[x]/../[x]", label="file") == ["a", "b"]
 
 
 def test_a_data_set_of_many_files(tmp_path):

@@ -25,3 +25,15 @@ def read(source, **roles):
 
         found = [[None if v != v else v for v in values.tolist()] for values in engine.run(build).values()]
     return found[0] if len(found) == 1 else found
+
+
+def read_with_skipped(source, *columns):
+    """Rows of labels, and how many rows the reader left out for each reason."""
+    with connect([source]) as engine:
+        table = engine.open(source, needs=columns)
+
+        def build():
+            labels = (table.label(column).as_(f"c{at}") for at, column in enumerate(columns))
+            return exp.select(*labels).from_(table.relation)
+
+        return list(zip(*engine.run(build).values(), strict=True)), table._whole.skipped

@@ -4,12 +4,15 @@ import codecs
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from numbers import Integral
 from typing import Any, Literal, Protocol, TypeAlias, get_args
 
 from liftwise.core.errors import InputError
 from liftwise.core.grammar import quantity
 from liftwise.core.messages import Option
 from liftwise.core.options import option
+
+MAX_HEADER_ROW = 100_000
 
 Format = Literal["csv", "json", "parquet", "xlsx"]
 Progress = Callable[[float | None], None]  # the share done of the running query, where it is known
@@ -26,7 +29,7 @@ class File:
     decimal: Literal[".", ","] | None = option("Decimal mark", "Where 1,234 could be read either way.")
     day_first: bool | None = option("Day first", "Whether 01/02/2026 is the first of February.")
     encoding: str = option("Encoding", "If not UTF-8, such as cp1252 or utf-16.", default="utf-8")
-    sheet: str | None = option("Sheet", "A workbook's sheet, or * for all.")
+    sheet: str | Sequence[str] | None = option("Sheet", "A workbook's sheet, several, or * for all.")
     header_row: int | None = option("Header row", "The row of column names, counted from 1.", quantity)
 
     def __post_init__(self) -> None:
@@ -41,10 +44,16 @@ class File:
             object.__setattr__(self, "separator", "\t")
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n\0'):
             raise refusal("separator", 'one character, such as ";", or "tab"')
+        if self.day_first not in (None, True, False):
+            raise refusal("day_first", "True or False")
+        if isinstance(self.sheet, list | tuple):  # none is no choice, as a repeatable flag leaves it
+            object.__setattr__(
+                self, "sheet", tuple(self.sheet) if self.sheet[1:] else next(iter(self.sheet), None)
+            )
         if self.header_row is not None and not (
-            isinstance(self.header_row, int) and 1 <= self.header_row < 1e6
+            isinstance(self.header_row, Integral) and 1 <= self.header_row <= MAX_HEADER_ROW
         ):
-            raise refusal("header_row", "a row's number, counted from 1")
+            raise refusal("header_row", f"a row's number, from 1 to {MAX_HEADER_ROW:,}")
         try:
             "".encode(self.encoding)
         except (LookupError, ValueError):

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import lru_cache
@@ -82,6 +82,10 @@ class Part:
     decimal_commas: bool = False  # there are signs that 1.234 may mean 1234
     rows: Callable[[], Rows] | None = None  # the text under the header, to say where a bad value is
     tidy: Callable[[], exp.Subquery] | None = None  # a slower reading that forgives more
+    # Rows under the header that the reader left out, by reason. Complete once a query has read the part.
+    skipped: dict[str, int] = field(default_factory=dict)
+    sketch: tuple[Hashable, ...] = ()  # a format, and something cheap that any copy in that format shares
+    merged: dict[str, int] = field(default_factory=dict)  # by column: a row with a number in a merged cell
 
     def __post_init__(self) -> None:
         if len(self.columns) > MAX_COLUMNS:
@@ -112,6 +116,14 @@ class Part:
 
     def extra(self, name: str) -> str | None:
         return next((text for key, text in self.extras.items() if fold(key) == fold(name)), None)
+
+    def require_unmerged(self, name: str) -> None:
+        """A merged label holds for each of its rows. A merged amount may, or may be their sum."""
+        if self.merged and (column := self.find(name)) and (row := self.merged.get(column.stored)):
+            raise InputError(
+                f"{self.name}, row {row}: column {name!r} has a number in a merged cell, which could count "
+                "once or for each cell. Unmerge it, and give each row its own number."
+            )
 
     def missing(self, name: str) -> InputError:
         names = [column.name for column in self.columns if column.name]

@@ -102,6 +102,8 @@ class SourceTable:
 
     def number(self, column: str, *, whole: bool = False) -> exp.Expr:
         """A finite double; NULL when empty. `whole` says that it is a count, so 1,234 is not in doubt."""
+        for part in self._parts:
+            part.require_unmerged(column)
         if whole:
             self._counts.add(column)
         return self._guarded(column, "number")
@@ -130,6 +132,8 @@ class SourceTable:
     def tidy(self, report: str | None = None) -> bool:
         """Read text files the forgiving way: all, or those that the report names. Were any left?"""
         untidy = [part for part in self._parts if part.tidy and (report is None or part.name in report)]
+        if untidy and sum(bool(part.rows and not part.tidy) for part in self._parts) > 3:
+            untidy = [part for part in self._parts if part.tidy]  # or each file would cost a query of its own
         for part in untidy:
             assert part.tidy
             part.relation, part.tidy = part.tidy(), None

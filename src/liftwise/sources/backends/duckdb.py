@@ -22,6 +22,7 @@ from liftwise.sources.failures import UntidyFileError
 from liftwise.sources.files.frames import scannable
 from liftwise.sources.files.paths import open_files
 from liftwise.sources.parts import Column, Part, Workspace
+from liftwise.sources.twins import refuse_twins
 
 _SMALL = 16 * 1024**2  # bytes of input, or about 250,000 rows of a frame
 
@@ -91,6 +92,9 @@ class Embedded(Engine):
         self._db.execute("SET threads = 1" if small else "RESET threads")
         return parts
 
+    def _check(self, parts: Sequence[Part], needs: Sequence[str]) -> None:
+        refuse_twins(parts, needs, sum(self._workspace.sizes), self.run)
+
     def _frame(self, frame: Any) -> Part:
         self._frames += 1
         view = f"frame_{self._frames}"
@@ -104,7 +108,8 @@ class Embedded(Engine):
         self._workspace.sizes.append(64 * len(frame) if isinstance(frame, Sized) else _SMALL)
         stored = self.describe(exp.select("*").from_(view))
         columns = [replace(column, name=name) for column, name in zip(stored, names, strict=True)]
-        return Part(name="the data frame", relation=exp.table_(view), columns=columns)
+        sketch = "frame", self._workspace.sizes[-1]
+        return Part(name="the data frame", relation=exp.table_(view), columns=columns, sketch=sketch)
 
     def _execute(self, query: str) -> Columns:
         found = self._db.execute(query).fetchnumpy()

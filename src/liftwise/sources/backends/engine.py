@@ -58,7 +58,11 @@ class Engine:
         if twice := [path for (path, *_), times in files.items() if times > 1]:
             raise InputError(f"{twice[0]} is given more than once, so its rows would count twice.")
         self._tables.append(SourceTable(self, parts, f"source_{len(self._tables) + 1}", needs))
+        self._check(parts, needs)
         return self._tables[-1]
+
+    def _check(self, parts: Sequence[Part], needs: Sequence[str]) -> None:
+        """Refuse parts that must not be stacked."""
 
     def run(self, build: Callable[[], exp.Query]) -> Columns:
         """Run a query, building it again whenever a file or a column turns out to need a slower reading."""

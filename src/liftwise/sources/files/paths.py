@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from importlib import import_module
+from itertools import takewhile
 from pathlib import Path
 from typing import IO, NamedTuple
 from urllib.parse import unquote
@@ -17,13 +18,14 @@ from liftwise.core.errors import InputError
 from liftwise.sources.descriptions import File, Format
 from liftwise.sources.failures import QueryError
 from liftwise.sources.files.delimited import open_delimited, undecodable
-from liftwise.sources.files.structured import as_utf8, open_json, open_parquet
+from liftwise.sources.files.structured import open_json, open_parquet
 from liftwise.sources.parts import Part, Queries, Workspace, shown
 
 MAX_FILES = 10_000
 MAX_UNPACKED_UPLOAD = 2 * 1024**3  # bytes
 
 _COMPRESSIONS = {rb"\x1f\x8b": "gzip", rb"BZh\d1AY": "bz2", rb"\xfd7zXZ": "lzma"}
+_TABLE_SIGNS = {"a Delta": "_delta_log", "an Iceberg": "metadata/[v0-9]*.metadata.json*", "a Hudi": ".hoodie"}
 _ZIP, _OLD_EXCEL, _ZSTANDARD = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x28\xb5\x2f\xfd"
 
 
@@ -38,6 +40,8 @@ def open_files(file: File, needs: Sequence[str], workspace: Workspace, engine: Q
     found = []
     with _explained(shown(os.fspath(file.path)), file):
         paths = _expand(os.fspath(file.path), workspace.confined)
+        if not workspace.confined:
+            _refuse_managed_tables(paths)
     for given in paths:
         # An upload's path on the server is nobody's business.
         name = "standard input" if given == "-" else Path(given).name if workspace.confined else given
@@ -56,7 +60,7 @@ def open_files(file: File, needs: Sequence[str], workspace: Workspace, engine: Q
             if each.format == "parquet":
                 opened = [replace(parquet[each.path], name=each.name)]
             elif each.format == "json":
-                opened = [open_json(as_utf8(each.path, file, workspace), each.name, needs, engine)]
+                opened = [open_json(each.path, each.name, file, needs, workspace, engine)]
             elif each.format == "xlsx":
                 from liftwise.sources.files.workbook import open_workbook
 
@@ -99,14 +103,11 @@ def _expand(pattern: str, confined: bool) -> list[str]:
     folder = path.is_dir()
     if confined or pattern == "-" or (path.exists() and not folder):
         return [str(path) if pattern.startswith("~/") else pattern]
-    if (path / "_delta_log").is_dir():
-        raise InputError(
-            f"{pattern} is a Delta table, whose files also hold deleted rows. Read it with Spark."
-        )
+    fixed = len(list(takewhile(lambda step: not glob.has_magic(step), path.parts)))
     names = []
     for name in glob.iglob(f"{glob.escape(str(path))}/**" if folder else str(path), recursive=True):  # noqa: PTH207
         # Spark leaves _SUCCESS beside its output, and Excel ~$book.xlsx beside an open workbook.
-        steps = Path(name).parts[len(path.parts) if folder else -1 :]
+        steps = Path(name).parts[len(path.parts) if folder else fixed :]
         if Path(name).is_file() and not any(step.startswith(("_", "~$")) for step in steps):
             names.append(name)
         if len(names) > MAX_FILES:
@@ -116,9 +117,24 @@ def _expand(pattern: str, confined: bool) -> list[str]:
     return sorted(names)
 
 
+def _refuse_managed_tables(names: Sequence[str]) -> None:
+    """Only such a table's log knows which of its files, and which rows in them, still count."""
+    folders = {Path(name).parent for name in names if name != "-"}
+    folders |= {Path(name).resolve().parent for name in names if Path(name).is_symlink()}
+    for folder in {above for each in map(Path.resolve, folders) for above in (each, *each.parents)}:
+        for kind, sign in _TABLE_SIGNS.items():
+            if glob.glob(f"{glob.escape(str(folder))}/{sign}"):  # noqa: PTH207
+                raise InputError(
+                    f"{folder} is {kind} table, whose files also hold deleted rows. "
+                    "Read it with Spark, or with its own library into a frame."
+                )
+
+
 def _plain_file(name: str, workspace: Workspace) -> Path:
     """A regular, uncompressed file with this content: an analysis reads it more than once."""
     path = Path(name).absolute()
+    if ".." in path.parts:  # DuckDB may drop it from the path by which a row names its file
+        path = path.parent.resolve() / path.name
     if name == "-" and not workspace.confined:
         if sys.stdin is None or sys.stdin.isatty():
             raise InputError('"-" reads standard input, but nothing is piped in.')

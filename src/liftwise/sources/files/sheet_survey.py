@@ -2,6 +2,7 @@
 
 import re
 import zipfile
+from collections import defaultdict
 from pathlib import Path, PurePosixPath
 from typing import IO
 from xml.etree import ElementTree
@@ -11,20 +12,17 @@ from liftwise.core.errors import InputError
 MAX_UNPACKED = 1024**3  # bytes
 MAX_CELLS = 30_000_000  # in the rectangle around a sheet's values, all of which is held in memory
 
-Faults = dict[int, dict[int, str]]  # by row from 1, then by column from 0
+Formulas = dict[int, dict[int, str]]  # by column from 0, then by row from 1
 
 _FILLED_CELL = re.compile(rb' r="([A-Z]{1,9})([0-9]{1,12})"[^<>/]*>')
-_ERROR = re.compile(rb'<c r="([A-Z]+)([0-9]+)"[^<>]* t="e"[^<>]*>(?:<f[^<>]*>(?:[^<]*</f>)?)?<v>([^<]*)')
-_UNCALCULATED = re.compile(
-    rb'<c r="([A-Z]+)([0-9]+)"(?![^<>]* t="str")[^<>]*><f>([^<]*)</f>(?:<v ?/>|<v></v>)?</c>'
+_FORMULA = re.compile(
+    rb' r="([A-Z]{1,3})([0-9]{1,7})"([^<>/]*)>\s*<(?:\w+:)?f\b[^<>]*?(?:/>|>([^<]*)</(?:\w+:)?f>)\s*'
+    rb"(?:<(?:\w+:)?v ?/>|<(?:\w+:)?v>([^<]*)</(?:\w+:)?v>)?\s*</"
 )
 
 
-def survey(path: Path, name: str) -> dict[str, Faults]:
-    """Refuse a workbook past the limits, and find each sheet's cells that would pass for empty.
-
-    Those are errors such as #REF!, and formulas saved with no value.
-    """
+def survey(path: Path, name: str) -> dict[str, Formulas]:
+    """Refuse a workbook past the limits, and find each sheet's formulas that were never calculated."""
     if not zipfile.is_zipfile(path):
         return {}  # the old format, which cannot hold much
     with zipfile.ZipFile(path) as archive:
@@ -34,17 +32,21 @@ def survey(path: Path, name: str) -> dict[str, Faults]:
             )
         links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
         members = {link.get("Id"): str(PurePosixPath("/xl", link.get("Target", "")))[1:] for link in links}
-        faults = {}
-        for sheet in ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet"):
+        book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
+        is_pending = any(each.get("fullCalcOnLoad") in ("1", "true") for each in book.iterfind("{*}calcPr"))
+        formulas = {}
+        for sheet in book.iterfind(".//{*}sheet"):
             link = next((value for key, value in sheet.items() if key.endswith("}id")), None)
             with archive.open(members[link]) as xml:
-                faults[sheet.get("name", "")] = _survey_sheet(xml, name)
-    return faults
+                formulas[sheet.get("name", "")] = _survey_sheet(xml, name, is_pending)
+    return formulas
 
 
-def _survey_sheet(xml: IO[bytes], name: str) -> Faults:
-    faults: Faults = {}
-    height, width, tail = 0, 1, b""
+def _survey_sheet(xml: IO[bytes], name: str, is_pending: bool) -> Formulas:
+    """A writer that leaves the sums to the spreadsheet saves no value, or says so and saves 0 in each."""
+    empty: Formulas = defaultdict(dict)
+    zero: Formulas = defaultdict(dict)
+    height, width, tail, calculated = 0, 1, b"", set()
     while block := xml.read(1 << 20):
         block, tail = tail + block, block[-10_000:]  # a cell may lie across two blocks
         # One value in the farthest cell makes a file of a few kilobytes take all memory.
@@ -56,10 +58,18 @@ def _survey_sheet(xml: IO[bytes], name: str) -> Faults:
                 f"{name} has a sheet that spans more than {MAX_CELLS:,} cells, the limit. "
                 "Delete any stray cells far from the data, or save it as CSV."
             )
-        for sign, pattern, prefix in ((b't="e"', _ERROR, ""), (b"<f>", _UNCALCULATED, "=")):
-            for letters, row, text in pattern.findall(block) if sign in block else ():
-                faults.setdefault(int(row), {})[_column_number(letters) - 1] = prefix + text.decode()
-    return faults
+        has_formulas = b"<f" in block or b":f" in block
+        for letters, row, attributes, formula, value in _FORMULA.findall(block) if has_formulas else ():
+            column = _column_number(letters) - 1
+            if not value and b't="str"' not in attributes:  # text may well be empty
+                empty[column][int(row)] = f"={formula.decode()}"
+            elif is_pending and value in (b"", b"0"):
+                zero[column][int(row)] = f"={formula.decode()}"
+            else:
+                calculated.add(column)
+    for column in zero.keys() - calculated:
+        empty[column] |= zero[column]
+    return empty
 
 
 def _column_number(letters: bytes) -> int:

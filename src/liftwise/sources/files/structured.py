@@ -2,7 +2,10 @@
 
 import codecs
 import glob
+import json
+import os
 import re
+import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,10 +14,11 @@ from sqlglot import exp
 
 from liftwise.sources.descriptions import File
 from liftwise.sources.failures import QueryError
-from liftwise.sources.files.delimited import text_copy, text_types
+from liftwise.sources.files.delimited import CUT_SHORT, TOO_LONG, last_line, text_copy, text_types
 from liftwise.sources.fragments import call, rescan, sql
 from liftwise.sources.parts import MAX_COLUMNS, Part, Queries, Workspace, fold, text_columns
 
+_LONGEST_RECORD = 16 * 1024**2  # bytes that DuckDB takes
 _KEY_SAMPLE = 10_000  # JSON records in which to look for keys before reading them all
 
 
@@ -30,8 +34,14 @@ def open_parquet(paths: Sequence[Path], engine: Queries) -> dict[Path, Part]:
         if outline not in models:
             models[outline] = _parquet(path, engine)
         relation = rescan(models[outline].relation, glob.escape(str(path)))
-        parts[path] = replace(models[outline], relation=relation)
+        parts[path] = replace(models[outline], relation=relation, sketch=("parquet", _footer(path)))
     return parts
+
+
+def _footer(path: Path) -> int:
+    with path.open("rb") as stream:
+        stream.seek(max(path.stat().st_size - (1 << 14), 0))
+        return hash(stream.read())
 
 
 def _parquet(path: Path, engine: Queries) -> Part:
@@ -43,21 +53,28 @@ def _parquet(path: Path, engine: Queries) -> Part:
     # DuckDB calls the second of Spend and spend "spend_1", and "spend" must not then find the first.
     columns = [c if c.name in stored_as else replace(c, name=re.sub(r"_\d+$", "", c.name)) for c in columns]
     # Spark and Hive write instants as INT96, which DuckDB takes for times in no zone.
-    instants = [
-        column for column in columns if stored_as.get(column.name) == "INT96" and column.kind == "naive"
-    ]
-    if not instants:
+    readings = {}
+    for column in columns:
+        if stored_as.get(column.name) == "INT96" and column.kind == "naive":
+            readings[column] = "MAKE_TIMESTAMPTZ(EPOCH_US(x))", "TIMESTAMPTZ"
+        elif column.type == "VARIANT":  # as a JSON file's values are read
+            readings[column] = "CAST(x AS JSON) ->> '$'", "VARCHAR"
+    if not readings:
         return Part(name=name, relation=relation, columns=columns)
-    names = [exp.to_identifier(column.stored, quoted=True) for column in instants]
-    zoned = [sql("MAKE_TIMESTAMPTZ(EPOCH_US(x))", x=exp.column(name)).as_(name) for name in names]
+    values = [
+        sql(reading, x=exp.column(column.stored, quoted=True)).as_(column.stored, quoted=True)
+        for column, (reading, _) in readings.items()
+    ]
     return Part(
         name=name,
-        relation=exp.select(exp.Star(replace=zoned)).from_(relation).subquery(),
-        columns=[replace(column, type="TIMESTAMPTZ") if column in instants else column for column in columns],
+        relation=exp.select(exp.Star(replace=values)).from_(relation).subquery(),
+        columns=[
+            replace(column, type=readings[column][1]) if column in readings else column for column in columns
+        ],
     )
 
 
-def as_utf8(path: Path, file: File, workspace: Workspace) -> Path:
+def _as_utf8(path: Path, file: File, workspace: Workspace) -> Path:
     """DuckDB reads JSON only as UTF-8 with no byte-order mark."""
     with path.open("rb") as stream:
         if file.encoding == "utf-8" and stream.read(3) != codecs.BOM_UTF8:
@@ -65,8 +82,35 @@ def as_utf8(path: Path, file: File, workspace: Workspace) -> Path:
     return text_copy(path, file, workspace)
 
 
-def open_json(path: Path, name: str, needs: Sequence[str], engine: Queries) -> Part:
+def _whole_records(path: Path, workspace: Workspace) -> tuple[Path, dict[str, int]]:
+    """The file less a last line that cannot be read, with the reason."""
+    with path.open("rb") as stream:
+        if stream.read(4096).lstrip().startswith(b"["):
+            stream.seek(max(path.stat().st_size - 4096, 0))
+            if stream.read().rstrip().endswith(b","):  # which DuckDB takes for the array's end
+                raise QueryError("it is cut short, as its array is never closed.")
+            return path, {}
+    start, last, _ = last_line(path)
+    if not start or not last.startswith(("{", "\0")) or (len(last) <= _LONGEST_RECORD and _is_record(last)):
+        return path, {}
+    copy = shutil.copyfile(path, workspace.new_file())
+    os.truncate(copy, start)
+    return copy, {TOO_LONG if len(last) > _LONGEST_RECORD else CUT_SHORT: 1}
+
+
+def _is_record(line: str) -> bool:
+    try:
+        json.JSONDecoder(parse_int=str).raw_decode(re.sub(r",\s*(?=[]}])", "", line))  # DuckDB takes [1,]
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def open_json(
+    path: Path, name: str, file: File, needs: Sequence[str], workspace: Workspace, engine: Queries
+) -> Part:
     """Every value as text: a type guessed from the first records would round 12.5 in a later one."""
+    path, skipped = _whole_records(_as_utf8(path, file, workspace), workspace)
     literal = glob.escape(str(path))
     records = exp.select("json").from_(
         call("read_json_objects", literal, format="auto", hive_partitioning=False)
@@ -94,4 +138,17 @@ def open_json(path: Path, name: str, needs: Sequence[str], engine: Queries) -> P
         records="true",
         hive_partitioning=False,
     )
-    return Part(name=name, relation=relation, columns=columns, sparse=True)
+    return Part(
+        name=name,
+        relation=relation,
+        columns=columns,
+        sparse=True,
+        skipped=skipped,
+        sketch=("json", _letters(path)),
+    )
+
+
+def _letters(path: Path) -> bytes:
+    """Those of the first record, whatever its spacing and the order of its keys."""
+    with path.open("rb") as stream:
+        return bytes(sorted(re.sub(rb"\W|0", b"", stream.read(1 << 16).partition(b"}")[0])))

@@ -53,7 +53,7 @@ class File:
         if self.header_row is not None and not (
             isinstance(self.header_row, Integral) and 1 <= self.header_row <= MAX_HEADER_ROW
         ):
-            raise refusal("header_row", f"a row's number, from 1 to {MAX_HEADER_ROW:,}")
+            raise refusal("header_row", f"a row's number, counted from 1, up to {MAX_HEADER_ROW:,}")
         try:
             "".encode(self.encoding)
         except (LookupError, ValueError):

@@ -180,7 +180,7 @@ class TestPostgres:
             (closed, "Connection refused"),
             (postgres_url.replace("battery", "staple"), "authentication failed"),
             (postgres_url.replace("-horse", "%zz-horse"), "URL cannot be read"),
-            (postgres_url.replace("postgresql", "mysql"), "URL cannot be read"),
+            (postgres_url.replace("postgresql", "oracle"), "URL cannot be read"),
         ]:
             source = lw.Database(url, table="t")
             with pytest.raises(lw.InputError, match=message) as raised:

@@ -6,7 +6,6 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 import pytest
-import sqlglot
 from support.scans import check, scan, tally, totals
 
 import liftwise as lw
@@ -327,7 +326,7 @@ def test_a_phased_test_shows_real_units_by_segment_and_by_day(csv):
     assert [row["units"] for row in analysis.timeline("y")] == [10, 90, 60, 140]
 
 
-def test_the_sql_shown_is_the_sql_run_and_is_written_in_other_dialects(csv):
+def test_the_sql_shown_is_the_sql_run_and_a_file_has_no_other_dialect(csv):
     rows = Rows(csv("id,arm,y,t 1,a,2,2026-03-01 2,b,3,2026-03-01"), arm="arm", unit="id", time="t")
     study = Study(rows, [lw.Revenue("y", cap=0.99)], by=["y"])
     assert sorted(duckdb.sql(show_sql(study)).select("m0_sum0").filter("m0_sum0 > 0").fetchall()) == [
@@ -335,6 +334,7 @@ def test_the_sql_shown_is_the_sql_run_and_is_written_in_other_dialects(csv):
         (3,),
     ]
     for dialect in ("postgres", "spark", "bigquery", "snowflake", "trino"):
-        assert sqlglot.parse_one(show_sql(study, dialect), dialect).ctes
+        with pytest.raises(lw.InputError, match="could not run this SQL"):
+            show_sql(study, dialect)
     with pytest.raises(lw.InputError, match="postgres"):
         show_sql(study, "postgress")

@@ -25,7 +25,7 @@ class OtherOptions(Flags):
     show_sql: bool = False
     "Print the query instead of running it."
     dialect: str | None = None
-    "For --show-sql, such as bigquery or snowflake."
+    "For --show-sql: write for tables of the same names in another engine, such as bigquery."
 
     def print_sql(self, study: Study) -> None:
         from liftwise.scan.fetch import show_sql
@@ -56,7 +56,7 @@ def analyze(
     Parameters
     ----------
     data
-        Files or globs, - for standard input, a postgresql:// URL, or one experiment file.
+        Files or globs, - for standard input, a database URL, or one experiment file.
     """
     if other.dialect and not other.show_sql:
         raise InputError("--dialect is for --show-sql.")

@@ -123,7 +123,7 @@ class EventOptions(Flags):
 @flags("Reading", 0.4, declared(File))
 class ReadingOptions(Flags):
     table: str | None = None
-    "The table behind a postgresql:// URL."
+    "The table behind a database URL."
     query: str | None = None
     "A query in place of a table."
     timeout: float | None = None
@@ -133,7 +133,9 @@ class ReadingOptions(Flags):
 
     def source(self, places: Sequence[str], other: str | None = None) -> Source:
         """The rows at `places`, or the `other` file or table that goes with them."""
-        if self.table or self.query or places[0].startswith(("postgresql://", "postgres://")):
+        from liftwise.sources.backends.registry import is_database  # which --help need not load
+
+        if self.table or self.query or is_database(places[0]):
             if len(places) > 1:
                 raise InputError("give one database URL, and nothing beside it.")
             table, query = (other, None) if other else (self.table, self.query)

@@ -34,7 +34,7 @@ def priors(
     Parameters
     ----------
     data
-        Files or globs, - for standard input, or a postgresql:// URL.
+        Files or globs, - for standard input, or a database URL.
     split
         The planned shares, or `any` where they varied. Tests that fail the split check are left out.
     out

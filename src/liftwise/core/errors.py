@@ -7,7 +7,9 @@ from contextlib import contextmanager
 from liftwise.core.messages import Message, Option, edited
 
 _SECRET = re.compile(
-    r"(://[^\s:/@]{0,200}:)\S{0,1000}(?=@)|(\b(?:password|pwd|token|secret)=)[^\s&;'\"]+", re.IGNORECASE
+    r"(://[^\s:/]{0,200}:)(?:\S{0,1000}|[^/@\n]{0,200})(?=@)"
+    r"|((?:password|passwd|pwd|passphrase|token|secret)(?:=| = ))(?:'[^']*'|\"[^\"]*\"|[^\s&;'\"]+)",
+    re.IGNORECASE,
 )
 
 

@@ -9,15 +9,15 @@ from urllib.parse import unquote
 from liftwise.core.errors import InputError
 
 NO_PASSWORDS = (
-    "a password does not belong in this file. Put it in PGPASSWORD or ~/.pgpass, "
+    "a password does not belong in this file. Put it in its engine's variable, such as PGPASSWORD, "
     "or put the whole URL in an environment variable and name that in connection.url_env."
 )
-_SECRET = re.compile(r"://[^/@]*:.*@|(?:password|token|secret)\s*=", re.IGNORECASE | re.DOTALL)
+_SECRET = re.compile(r"://[^/@]*:.*@|(?:password|pwd|token|secret)\s*=", re.IGNORECASE | re.DOTALL)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Connection:
-    url: str | None = field(default=None, repr=False)  # PostgreSQL, or Spark Connect (sc://)
+    url: str | None = field(default=None, repr=False)  # such as postgresql://, or sc:// for Spark Connect
     url_env: str | None = None  # the environment variable that holds the URL
     spark: str | None = None  # a Spark master, such as local[2] or yarn
     timeout: float | None = None  # seconds that one query may take
@@ -30,22 +30,18 @@ class Connection:
             raise InputError(NO_PASSWORDS)
 
     def open(self) -> Any:
-        """A PostgreSQL URL or a Spark session."""
+        """A URL or a Spark session."""
         place = self.url or self.spark or os.environ.get(self.url_env or "")
         if not place:
             raise InputError(f"connection.url_env names {self.url_env}, which is not set. Set it to the URL.")
-        remote = place.startswith("sc://")
-        if not (self.spark or remote):
+        if not self.spark or place.startswith("sc://"):
             return place
         try:
             from pyspark.sql import SparkSession
         except ImportError:
             raise InputError('Spark needs PySpark: install liftwise with its "spark" extra.') from None
-        builder = SparkSession.builder
         try:
-            return (builder.remote(place) if remote else builder.master(place)).getOrCreate()
-        except Exception as error:  # PySpark, Py4J and gRPC share no base class
+            return SparkSession.builder.master(place).getOrCreate()
+        except Exception as error:  # PySpark and Py4J share no base class
             reason = str(getattr(error, "java_exception", error)).partition("\n")[0]
-            raise InputError(
-                f"cannot start Spark: {reason.replace(place, '...') if remote else reason}"
-            ) from None
+            raise InputError(f"cannot start Spark: {reason}") from None

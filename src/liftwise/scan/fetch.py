@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 import numpy as np
-from sqlglot import Dialect
 
 from liftwise.core.checks import Check
 from liftwise.core.errors import InputError
@@ -17,7 +16,7 @@ from liftwise.scan.query import carry_over_query, cells_query
 from liftwise.scan.reading import EMPTY, Reader, sources
 from liftwise.scan.recipe import Recipe
 from liftwise.scan.study import Study
-from liftwise.sources.backends.registry import connect
+from liftwise.sources.backends.registry import connect, in_dialect
 from liftwise.sources.descriptions import Progress
 from liftwise.sources.failures import StrayCellError
 from liftwise.sources.parts import shown
@@ -56,14 +55,9 @@ def fetch(study: Study, now: datetime, progress: Progress | None = None) -> Fetc
 
 
 def show_sql(study: Study, dialect: str | None = None) -> str:
-    """The query that `fetch` would run, in its engine's dialect or in any other that SQLGlot writes."""
-    try:
-        Dialect.get_or_raise(dialect)
-    except ValueError as error:
-        raise InputError(f"cannot write SQL for {dialect!r}. {error}") from None
+    """The query that `fetch` would run. Only tables can be read in another dialect than their engine's."""
     with _open(study, datetime.now(UTC), None) as reader:
-        profile = reader.engine.profile
-        return replace(profile, name=dialect or profile.name).write(cells_query(reader), pretty=True)
+        return in_dialect(reader.engine, cells_query(reader), dialect)
 
 
 @contextmanager

@@ -63,19 +63,24 @@ class File:
 
 @dataclass(frozen=True)
 class Database:
-    """A table or a query behind a PostgreSQL URL, a psycopg connection or a Spark session."""
+    """A table or a query behind a URL, a DB-API connection, a DuckDB file or a Spark session."""
 
     connection: Any = field(repr=False)  # a URL may hold a password
     _: KW_ONLY
     table: str | None = None
     query: str | None = None
     timeout: float | None = None  # seconds that one query may take
+    dialect: str | None = None  # where the URL or the connection's driver does not tell
 
     def __post_init__(self) -> None:
         if bool(self.table) == bool(self.query):
-            raise InputError("a database source needs either a table or a query, and not both.")
+            raise InputError(
+                "a database needs either ", Option("table"), " or ", Option("query"), ", and not both."
+            )
         if self.timeout is not None and not self.timeout > 0:
-            raise InputError(f"timeout is a number of seconds above 0, not {self.timeout}.")
+            raise InputError(
+                Option("timeout"), f" is a number of seconds above 0, not {self.timeout}.", field="timeout"
+            )
 
 
 class Frame(Protocol):

@@ -11,6 +11,14 @@ class QueryError(InputError):
     """The engine would not run a query."""
 
 
+class RefusedCellError(QueryError):
+    """A query ran, and reports a cell that the strict reading of its column does not take."""
+
+    def __init__(self, check: str, cell: str) -> None:
+        super().__init__(check)
+        self.cell = cell
+
+
 class UntidyFileError(InputError):
     """A query met a line that the strict reading of its file does not take."""
 

@@ -1,6 +1,7 @@
 """Small pieces of SQL. `backends.profile` lists the functions that are our own."""
 
 from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
 from functools import cache
 from zoneinfo import ZoneInfo
 
@@ -11,6 +12,8 @@ from liftwise.core.errors import InputError
 Relation = exp.Table | exp.Subquery
 
 MICROS_A_DAY = 86_400_000_000
+# PostgreSQL takes these zones for abbreviations, which have no summer time.
+_ZONES = {"CET": "Europe/Brussels", "MET": "Europe/Brussels", "EET": "Europe/Athens", "WET": "Europe/Lisbon"}
 
 
 @cache
@@ -25,7 +28,7 @@ def sql(template: str, /, **parts: exp.Expr | str | float) -> exp.Expr:
         if not isinstance(node, exp.Column) or node.name not in parts:
             return node
         part = exp.convert(parts[node.name], copy=True)
-        return exp.Paren(this=part) if isinstance(part, exp.Binary | exp.Predicate) else part
+        return exp.Paren(this=part) if isinstance(part, exp.Binary | exp.Predicate | exp.Not) else part
 
     return _parsed(template).transform(fill)
 
@@ -62,13 +65,27 @@ def rescan(relation: Relation, paths: str | list[str], **options: object) -> Rel
     return relation
 
 
+def micros(moment: datetime) -> int:
+    return (moment - datetime.fromtimestamp(0, UTC)) // timedelta(microseconds=1)
+
+
+def to_wall(instant: exp.Expr, zone: str) -> exp.Expr:
+    """What the zone's clocks showed at this instant."""
+    return instant if zone == "UTC" else sql("TO_WALL(x, place)", x=instant, place=time_zone(zone).key)
+
+
 def from_wall(wall: exp.Expr, zone: str) -> exp.Expr:
-    """The instant at which the zone's clocks showed this time."""
+    """The instant at which the zone's clocks showed this time: the later, if they did so twice."""
     return wall if zone == "UTC" else sql("FROM_WALL(x, place)", x=wall, place=time_zone(zone).key)
 
 
 def time_zone(name: str) -> ZoneInfo:
     try:
-        return ZoneInfo(name)
+        return ZoneInfo(_ZONES.get(name, name))
     except (KeyError, ValueError, OSError):
         raise InputError(f'there is no time zone {name!r}. Use a name such as "Europe/London".') from None
+
+
+def verbatim(text: str) -> exp.Expr:
+    """A user's own query, in their engine's dialect, which no profile may touch."""
+    return exp.Anonymous(this="VERBATIM", expressions=[exp.Var(this=text)])

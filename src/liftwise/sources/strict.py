@@ -1,18 +1,22 @@
-"""The quick, strict way to read each kind of column as a label, an id, a number, a flag or a time.
+"""The quick, strict way to read each kind of column as a label, a number, a flag or a time.
 
 A strict reading is right or it is NULL, never plausible. The table turns a NULL from a filled cell
 into a failed query, and only then pays to look at how the column is written.
 """
 
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from math import isfinite
 
 from sqlglot import exp
 
-from liftwise.sources.fragments import from_wall, matches, sql
+from liftwise.sources.fragments import from_wall, matches, micros, sql, time_zone
 from liftwise.sources.parts import Kind
 
-# What R, pandas, Excel and database dumps write for "nothing". Labels and ids keep these as text.
+# What R, pandas, Excel and database dumps write for "nothing". Labels keep these as text.
 BLANKS = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n")
 LARGEST = 1e150  # its square is still a float
 
@@ -21,6 +25,11 @@ _OFFSET = "(Z| UTC|[+-][01][0-9](:?[0-5][0-9])?)"
 ISO_INSTANT = "[0-9]{4}-[0-9]{2}-[0-9]{2}[ T][0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?" + _OFFSET
 _YES = "1([.]0*|,00?)?|t|true|y|yes|wahr|vrai|verdadero"
 _NO = "0([.,]0*)?|f|false|n|no|falsch|faux|falso"
+_AS_TEXT = {
+    "text": "x",
+    "boolean": "CASE WHEN x THEN 'true' WHEN NOT x THEN 'false' END",
+    "float": "FLOAT_TEXT(x)",
+}
 
 
 @dataclass(frozen=True)
@@ -29,44 +38,32 @@ class Stored:
 
     value: exp.Expr
     kind: Kind
+    type: str = ""  # in lower case
+
+    @property
+    def is_single(self) -> bool:
+        """Whether it is a float of 32 bits."""
+        return self.type in ("float", "real")
 
     @property
     def text(self) -> exp.Expr:
-        return self.value.copy() if self.kind == "text" else sql("CAST(x AS TEXT)", x=self.value)
+        return sql(f"AS_STORED({_AS_TEXT.get(self.kind, 'CAST(x AS TEXT)')})", x=self.value)
 
     @property
     def filled(self) -> exp.Expr:
         """Whether the cell holds something."""
         if self.kind == "text":
-            blank = sql("LOWER(TRIM(x))", x=self.value).isin(*BLANKS)
+            blank = sql("LOWER(TRIM(x))", x=self.text).isin(*BLANKS)
             return sql("NOT blank", blank=blank)
         if self.kind in ("float", "decimal"):
-            return sql("CAST(x AS DOUBLE) <> CAST('NaN' AS DOUBLE)", x=self.value)
+            return sql("IS_NUMBER(CAST(x AS DOUBLE))", x=self.value)
         return sql("x IS NOT NULL", x=self.value)
 
 
 def label(stored: Stored) -> exp.Expr:
     if stored.kind == "float":
         return sql("CASE WHEN filled THEN x END", filled=stored.filled, x=stored.text)
-    return sql("NULLIF(TRIM(x), '')" if stored.kind == "text" else "x", x=sql("AS_STORED(x)", x=stored.text))
-
-
-def whole_id(stored: Stored) -> exp.Expr:
-    """An id stored as a float, as pandas does once one is missing, while it is still exact."""
-    return sql("CASE WHEN x = FLOOR(x) AND ABS(x) < m THEN CAST(x AS BIGINT) END", x=stored.value, m=2**53)
-
-
-def text_id(stored: Stored, refusal: exp.Expr) -> exp.Expr:
-    """An id as written, but 7.0 is 7, and 1.23457E+18 has lost the digits that told units apart."""
-    return sql(
-        "CASE WHEN x LIKE '%+%' AND rounded THEN refusal"
-        " WHEN x LIKE '%.0' AND whole THEN TRIM(REPLACE(x, '.0', ''))"
-        " ELSE NULLIF(TRIM(x), '') END",
-        x=stored.value,
-        rounded=matches(stored.value, " *[0-9]([.,][0-9]+)?[eE][+][0-9]+ *"),
-        whole=matches(stored.value, " *-?[0-9]+[.]0"),
-        refusal=refusal,
-    )
+    return sql("NULLIF(TRIM(x), '')" if stored.kind == "text" else "x", x=stored.text)
 
 
 def number(stored: Stored) -> exp.Expr:
@@ -93,6 +90,18 @@ def flag(stored: Stored) -> exp.Expr:
     word = sql("LOWER(TRIM(x))", x=stored.text)
     spelled = sql("CASE WHEN nay THEN 0 WHEN aye THEN 1 END", nay=matches(word, _NO), aye=matches(word, _YES))
     return sql("COALESCE(TEXT_FLAG(x), spelled)", x=stored.text, spelled=spelled)
+
+
+def success(stored: Stored, values: Sequence[str | float]) -> exp.Expr:
+    """1 for any of these values, whatever their case, and 0 for any other."""
+    words, numbers = [str(value).strip().lower() for value in values], []
+    for value, word in zip(values, words, strict=True):
+        with suppress(ValueError):
+            numbers.append(float(word if isinstance(value, str) else value))
+    hit: exp.Expr = sql("LOWER(TRIM(x))", x=stored.text).isin(*words)
+    if numbers := list(filter(isfinite, numbers)):
+        hit = hit.or_(number(stored).isin(*numbers))
+    return sql("CASE WHEN hit THEN 1 WHEN filled THEN 0 END", hit=hit, filled=stored.filled)
 
 
 def timestamp(stored: Stored, zone: str) -> exp.Expr:
@@ -133,11 +142,42 @@ def counted_time(count: exp.Expr, zone: str) -> exp.Expr:
     )
 
 
+def bound(stored: Stored, moment: datetime, zone: str, *, upper: bool) -> exp.Expr | None:
+    """A plain comparison, which an engine can prune partitions by. It may keep too much, never too little."""
+    side, template = (1, "x < y") if upper else (-1, "x >= y")
+    if stored.kind == "integer":  # Unix time in one of four units
+        edges = [
+            (micros(moment) * 10**power // 10**6 + side, 5 * 10 ** (power + 8)) for power in (0, 3, 6, 9)
+        ]
+        spans = [(edge, 10 * least) if upper else (least, edge) for edge, least in edges]
+        fits = all(least <= edge <= 10 * least for edge, least in edges)
+        return exp.and_(*(stored.value.between(*span).not_() for span in spans)) if fits else None
+    if stored.kind not in ("naive", "instant") or not 1971 <= moment.year < 2100:
+        return None
+    if stored.kind == "instant":
+        text = moment.astimezone(UTC).replace(tzinfo=None).isoformat(" ")
+        return sql(template, x=stored.value, y=sql("AT_UTC(x, side)", x=text, side=side))
+    # Near a change of the clocks, either offset may apply.
+    offsets = {(moment + timedelta(days)).astimezone(time_zone(zone)).utcoffset() for days in (-1, 1)}
+    wall = moment.astimezone(UTC).replace(tzinfo=None) + (max if upper else min)(
+        o or timedelta() for o in offsets
+    )
+    if stored.type == "date":
+        first = (wall + timedelta(days=1, microseconds=-1)).date()
+        return sql(template, x=stored.value, y=sql("CAST(x AS DATE)", x=first.isoformat()))
+    return sql(template, x=stored.value, y=sql("AT_WALL(x)", x=wall.isoformat(" ")))
+
+
 def member(stored: Stored, key: str) -> exp.Expr:
-    """What a struct, a map or a JSON object holds under a key."""
+    """What a struct or a map holds under a key."""
     if stored.kind == "struct":
         return exp.Dot(this=stored.value.copy(), expression=exp.to_identifier(key, quoted=True))
-    if stored.kind == "map":
-        return exp.Bracket(this=stored.value.copy(), expressions=[exp.Literal.string(key)])
-    path = exp.JSONPath(expressions=[exp.JSONPathRoot(), exp.JSONPathKey(this=key)])
-    return exp.JSONExtractScalar(this=sql("AS_JSON(x)", x=stored.value), expression=path)
+    return sql("MAP_VALUE(x, key)", x=stored.value, key=key)
+
+
+def json_text(stored: Stored, keys: Sequence[str]) -> exp.Expr:
+    document = stored.value.copy()
+    if stored.kind == "text":  # an empty cell is no document, and some engines would fail on it
+        document = sql("CASE WHEN x LIKE '%{%' OR filled THEN x END", x=stored.text, filled=stored.filled)
+    path = exp.JSONPath(expressions=[exp.JSONPathRoot(), *(exp.JSONPathKey(this=key) for key in keys)])
+    return exp.JSONExtractScalar(this=sql("AS_JSON(x)", x=document), expression=path)

@@ -3,22 +3,25 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
+from functools import partial
 from typing import Any, Protocol
 
 from sqlglot import exp
 
 from liftwise.core.errors import InputError
 from liftwise.core.messages import Message, Option
-from liftwise.sources import spellings, strict
+from liftwise.sources import ids, spellings, strict
 from liftwise.sources.failures import QueryError, Role, StrayCellError, UnreadableError
-from liftwise.sources.filters import resolve_filter
-from liftwise.sources.fragments import MICROS_A_DAY, Relation, matches, replaced, sql
+from liftwise.sources.filters import Formula, Use, operands
+from liftwise.sources.fragments import MICROS_A_DAY, Relation, matches, micros, replaced, sql
 from liftwise.sources.parts import Column, Part, Queries, fold, shown
 from liftwise.sources.spellings import NumberSpelling, TimeSpelling
 from liftwise.sources.stacking import stack
 from liftwise.sources.strict import Stored
 
 _MOST_SHAPES = 20_000  # a column of dates or numbers has far fewer; one of prose fails on any of them
+_SAMPLE = 1_000  # cells
 WHY: dict[Role, str] = {
     "id": "which is an id that has been rounded, so that units can no longer be told apart. "
     "Export the ids again, as text or integers",
@@ -29,6 +32,7 @@ WHY: dict[Role, str] = {
 }
 # The type of each reading, and the kinds of column in which no cell can fail it.
 _TYPES = {"id": "BIGINT", "number": "DOUBLE", "flag": "INT", "time": "BIGINT"}
+_WHOLE = ("integer", "float", "decimal")
 _SOUND = {"id": (), "number": ("integer", "boolean"), "flag": ("boolean",), "time": ("naive", "instant")}
 
 
@@ -46,6 +50,7 @@ class SourceTable:
         self._numbers: dict[str, NumberSpelling] = {}
         self._times: dict[str, TimeSpelling] = {}
         self._counts: set[str] = set()
+        self._vouched: set[str] = set()  # ids that are floats, yet show no sign of rounding
         self._fields: dict[str, Stored | None] = {}
         self._whole = stack(self._parts, self._needs, self._engine.describe)
         self.checks: dict[str, tuple[str, Role]] = {}  # by the name under which a query reports each
@@ -65,7 +70,8 @@ class SourceTable:
         return self._whole.aliased(self._alias)
 
     def has(self, column: str) -> bool:
-        return self._find(column) is not None
+        """Whether it is a column or a field, or arithmetic on those."""
+        return self._find(column) is not None or all(map(self._find, operands(column) or [column]))
 
     def stored(self, column: str) -> Stored:
         """The column as it is stored."""
@@ -83,51 +89,84 @@ class SourceTable:
     def id(self, column: str, match: "tuple[SourceTable, str] | None" = None) -> exp.Expr:
         """A unit's id, never a float. With `match`, in a form that equals the other table's."""
         stored = self.stored(column)
-        if stored.kind == "text":
-            value = strict.text_id(stored, self._refusal(column, "id", "TEXT"))
-        else:
+        other = match[0].stored(match[1]) if match else stored
+        if stored.type == other.type == "uuid":
+            return ids.from_uuid(stored)
+        if stored.kind in _WHOLE:
             value = self._guarded(column, "id") if stored.kind == "float" else stored.value
-        if match is None:
-            return value
-        whole = ("integer", "float", "decimal")
-        theirs = match[0].stored(match[1]).kind
-        if stored.kind == "text" and theirs in whole:  # their 7 was once 007
-            return sql(
-                "CASE WHEN x LIKE '0%' AND padded THEN TRIM(LEADING '0' FROM x) ELSE x END",
-                x=value,
-                padded=matches(value, "0+[1-9][0-9]*"),
+            if other.kind in _WHOLE:
+                return value
+            whole = (
+                "CASE WHEN x = FLOOR(x) THEN CAST(CAST(x AS DECIMAL(38, 0)) AS TEXT) ELSE CAST(x AS TEXT) END"
             )
-        alike = stored.kind == theirs or (stored.kind in whole and theirs in whole)
-        return value if alike or stored.kind == "text" else sql("CAST(x AS TEXT)", x=value)
+            return sql(f"AS_STORED({whole if stored.kind == 'decimal' else 'CAST(x AS TEXT)'})", x=value)
+        value = ids.from_text(
+            stored.text, self._refusal(column, "id", "TEXT"), vouched=column in self._vouched
+        )
+        if other.kind in _WHOLE:  # their 7 was once 007
+            unpadded = "CASE WHEN raw < '1' AND padded THEN UNPADDED(TRIM(raw)) ELSE x END"
+            return sql(unpadded, x=value, raw=stored.text, padded=matches(stored.text, " *0+[1-9][0-9]* *"))
+        return sql("LOWER(x)", x=value) if "citext" in (stored.type, other.type) else value
 
-    def number(self, column: str, *, whole: bool = False) -> exp.Expr:
-        """A finite double; NULL when empty. `whole` says that it is a count, so 1,234 is not in doubt."""
+    def number(self, column: str, *, whole: bool = False, blank_is_zero: bool = False) -> exp.Expr:
+        """A finite double, of a column or of arithmetic such as "amount - refund"; NULL when empty.
+
+        `whole` says that it is a count, so 1,234 is not in doubt. `blank_is_zero` is for the operands of sums
+        and differences, which otherwise leave the result empty. So does dividing by 0.
+        """
+        if not self._find(column) and any(map(self._find, operands(column))):
+            return self._formula(column, "UTC", blank_is_zero=blank_is_zero).number()
         for part in self._parts:
             part.require_unmerged(column)
         if whole:
             self._counts.add(column)
         return self._guarded(column, "number")
 
-    def flag(self, column: str) -> exp.Expr:
-        """0 or 1; NULL when empty."""
-        return self._guarded(column, "flag")
+    def flag(self, column: str, success: str | float | Sequence[str | float] | None = None) -> exp.Expr:
+        """0 or 1; NULL when empty. With `success`, those values are 1 and every other is 0."""
+        if success is None:
+            return self._guarded(column, "flag")
+        return strict.success(
+            self.stored(column), [success] if isinstance(success, str | int | float) else success
+        )
 
     def timestamp(self, column: str, zone: str = "UTC") -> exp.Expr:
         """Microseconds since 1970 UTC. Values with no offset of their own are times in `zone`."""
         return self._guarded(column, "time", zone)
+
+    def during(
+        self, column: str, since: datetime | None, until: datetime | None, zone: str = "UTC"
+    ) -> exp.Expr:
+        """Whether a time is empty, or from `since` and before `until`. Other partitions are pruned."""
+        stored, conditions = self.stored(column), []
+        for moment, upper in (since, False), (until, True):
+            if moment and (plain := strict.bound(stored, moment, zone, upper=upper)):
+                conditions.append(sql("plain OR x IS NULL", plain=plain, x=stored.value))
+        if since or until:
+            first, last = micros(since) if since else -(2**62), micros(until) - 1 if until else 2**62
+            exact = "COALESCE(x, low) BETWEEN low AND high"
+            conditions.append(sql(exact, x=self.timestamp(column, zone), low=first, high=last))
+        return exp.and_(*conditions, copy=False) if conditions else exp.true()
 
     def is_date(self, column: str) -> bool:
         """Whether a time column holds days alone: no value in it has a time of day."""
 
         def timed() -> exp.Select:
             time = self.timestamp(column)
-            return self._select(time).where(sql("x % whole <> 0", x=time, whole=MICROS_A_DAY)).limit(1)
+            return (
+                self._select(time.as_("moment"))
+                .where(sql("x % whole <> 0", x=time, whole=MICROS_A_DAY))
+                .limit(1)
+            )
 
-        return self.stored(column).kind != "instant" and not any(map(len, self._engine.run(timed).values()))
+        stored = self.stored(column)
+        if stored.type == "date" or stored.kind == "instant":
+            return stored.type == "date"
+        return not any(map(len, self._engine.run(timed).values()))
 
     def filter(self, condition: str, zone: str = "UTC") -> exp.Expr:
         """A user's SQL condition, each column read as what it is compared with."""
-        return resolve_filter(condition, zone, lambda column, role: self._compared(column, role, zone))
+        return self._formula(condition, zone).condition()
 
     def tidy(self, report: str | None = None) -> bool:
         """Read text files the forgiving way: all, or those that the report names. Were any left?"""
@@ -141,46 +180,81 @@ class SourceTable:
             self._whole = stack(self._parts, self._needs, self._engine.describe)
         return bool(untidy)
 
-    def settle(self, column: str, role: Role) -> None:
+    def settle(self, column: str, role: Role, cell: str | None = None) -> None:
         """After a cell was refused: work out how its column is written, or say what is wrong with it."""
         is_settled = False
+        spelt = self.stored(column).kind == "text" and (cell is None or any(map(str.isdigit, cell)))
         try:
-            if role == "number" and column not in self._numbers and self.stored(column).kind == "text":
+            if role == "number" and column not in self._numbers and spelt:
                 self._numbers[column] = spellings.settle_number(
                     self._examples(column), self._option("decimal"), column in self._counts
                 )
             elif role == "time" and column not in self._times:
                 examples = self._examples(column, prefix=8)  # enough to show every day and month
                 self._times[column] = spellings.settle_time(examples, self._option("day_first"))
+            elif role == "id" and column not in self._vouched:
+                self._vouch(column)
             else:
                 is_settled = True
-                text = self.refused(column, role)
-                found = self._first(self._select(text.as_("refused")).where(sql("x IS NOT NULL", x=text)))
-                raise UnreadableError("".join(found), WHY[role])
-        except UnreadableError as error:
+                raise UnreadableError(cell or "".join(self._sample(self.refused(column, role), 1)), WHY[role])
+        except UnreadableError as found:
+            error = found if is_settled or role == "id" else self._earliest(column, role, found)
             repeated_header = fold(error.value) == fold(column)
             if not (repeated_header and self.tidy()):
-                message = self._explain(column, error)
+                message = self._explain(column, role, error)
                 raise (StrayCellError(message, column, role) if is_settled else InputError(message)) from None
 
     def refused(self, column: str, role: Role) -> exp.Expr:
         """The text of a cell that cannot be read; NULL for any other."""
         stored, reading = self.stored(column), self._reading(column, role)
+        if role == "id" and stored.kind != "float":
+            lost = ids.from_text(stored.text, exp.convert(""), vouched=column in self._vouched)
+            return sql("CASE WHEN x = '' THEN raw END", x=lost, raw=stored.text)
         return sql(
             "CASE WHEN filled AND x IS NULL THEN raw END", filled=stored.filled, x=reading, raw=stored.text
         )
 
-    def _compared(self, column: str, role: str, zone: str) -> exp.Expr:
+    def _formula(self, text: str, zone: str, *, blank_is_zero: bool = False) -> Formula:
+        read = partial(self._operand, zone=zone)
+        return Formula(text=text, stored=self.stored, read=read, zone=zone, blank_is_zero=blank_is_zero)
+
+    def _operand(self, column: str, use: Use, zone: str) -> exp.Expr:
         stored = self.stored(column)
-        if role == "time":
+        if use == "time":
             return self.timestamp(column, zone)
-        if role == "id" and stored.kind == "text":
-            return sql("CAST(x AS DECIMAL(38, 0))", x=self.id(column))
-        if role == "flag":
-            return sql("(x = 1)", x=self.flag(column))
-        if stored.kind == "float" or (role == "number" and stored.kind in ("text", "boolean")):
-            return self.number(column)
-        return self.label(column) if stored.kind == "text" else stored.value.copy()
+        if use == "flag":
+            return sql("x = 1", x=self.flag(column))
+        if use == "exact" and stored.kind == "text":
+            digits = "CAST(CASE WHEN whole THEN x END AS DECIMAL(38, 0))"
+            return sql(digits, x=self.id(column), whole=matches(self.id(column), "-?[0-9]{1,29}"))
+        return (
+            stored.value.copy()
+            if use == "exact"
+            else self.number(column)
+            if use == "number"
+            else self.label(column)
+        )
+
+    def _vouch(self, column: str) -> None:
+        self._vouched.add(column)
+        stored = self.stored(column)
+        large = ids.doubtful(stored)
+        if ids.were_rounded(self._sample(large)):
+            text = sql("CASE WHEN x IS NOT NULL THEN raw END", x=large, raw=stored.text)
+            raise UnreadableError("".join(self._sample(text, 1)), WHY["id"])
+
+    def _earliest(self, column: str, role: Role, error: UnreadableError) -> UnreadableError:
+        """Shapes come in no order, so look for the first cell that has the same fault by itself."""
+        for value in dict.fromkeys(self._sample(self.refused(column, role))):
+            try:
+                if role == "time":
+                    spellings.settle_time([value], self._option("day_first"))
+                else:
+                    spellings.settle_number([value], self._option("decimal"), column in self._counts)
+            except UnreadableError as own:
+                if own.why == error.why:
+                    return own
+        return error
 
     def _lacking(self, column: str) -> Part | None:
         others = (part for part in self._parts if part is not self._whole and not part.sparse)
@@ -188,24 +262,30 @@ class SourceTable:
 
     def _find(self, column: str) -> Stored | None:
         if found := self._whole.value(column, self._alias):
-            return Stored(found[0], found[1].kind)
+            return Stored(found[0], found[1].kind, found[1].type.lower())
         if column not in self._fields:
             self._fields[column] = self._field(column)
         return self._fields[column]
 
     def _field(self, path: str) -> Stored | None:
         """`properties.amount`: a field of a struct, a key of a map, or a key of JSON."""
-        outer, _, key = path.rpartition(".")
-        parent = self._find(outer) if outer else None
-        if parent is None or parent.kind not in ("struct", "map", "json", "text"):
+        names = path.split(".")
+        for at in range(1, len(names)):
+            parent = self._find(".".join(names[:at]))
+            if parent and parent.kind in ("json", "text"):
+                value = strict.json_text(parent, names[at:])
+                break
+            if parent and parent.kind in ("struct", "map") and at == len(names) - 1:
+                value = strict.member(parent, names[at])
+                break
+        else:
             return None
-        value = strict.member(parent, key)
-        query = self._select(value.as_("member"))
         try:
             # A misspelt key is NULL in every row, which must not pass for "nobody bought".
-            if parent.kind != "struct" and not self._first(query.where(sql("x IS NOT NULL", x=value))):
+            if parent.kind != "struct" and not self._sample(value, 1):
                 return None
-            return Stored(value, self._engine.describe(query)[0].kind)
+            (member,) = self._engine.describe(self._select(value.as_("member")))
+            return Stored(value, member.kind, member.type.lower())
         except QueryError:
             return None
 
@@ -222,7 +302,7 @@ class SourceTable:
         if role == "flag":
             return strict.flag(stored)
         if role == "id":
-            return strict.text_id(stored, exp.Null()) if stored.kind == "text" else strict.whole_id(stored)
+            return ids.from_float(stored, vouched=column in self._vouched)
         if column in self._numbers:
             return self._numbers[column].read(stored)
         decimal = self._option("decimal")
@@ -230,7 +310,7 @@ class SourceTable:
             return strict.number(stored)
         if decimal == "," or any(part.decimal_commas for part in self._parts):
             doubtful = "%.%" if decimal else "%.___"  # 1.234 would be read without a murmur
-            sure = sql("CASE WHEN NOT TRIM(x) LIKE doubt THEN x END", x=stored.value, doubt=doubtful)
+            sure = sql("CASE WHEN NOT TRIM(x) LIKE doubt THEN x END", x=stored.text, doubt=doubtful)
             return strict.number(Stored(sure, "text"))
         return strict.number(stored)
 
@@ -254,28 +334,36 @@ class SourceTable:
     def _select(self, *values: exp.Expr) -> exp.Select:
         return exp.select(*values).from_(self.relation, copy=False)
 
-    def _first(self, query: exp.Select) -> list[Any]:
-        found = self._engine.fetch(query.limit(1))
-        return [value for values in found.values() for value in values]
+    def _sample(self, value: exp.Expr, most: int = _SAMPLE) -> list[Any]:
+        """The first values that are not NULL."""
+        query = self._select(value.as_("found")).where(sql("x IS NOT NULL", x=value)).limit(most)
+        return list(self._engine.fetch(query)["found"])
 
     def _examples(self, column: str, prefix: int = 0) -> list[str]:
         """The least and greatest value of each shape: 1,234.50 and 9,876.00 are both 9,999.99."""
         stored = self.stored(column)
         nines = replaced(stored.text, ((digit, "9") for digit in "012345678"))
         shape = sql("nines || SUBSTRING(x, 1, n)", nines=nines, x=stored.text, n=prefix) if prefix else nines
-        ends = sql("MIN(x)", x=stored.text).as_("low"), sql("MAX(x)", x=stored.text).as_("high")
-        shapes = self._select(*ends).where(stored.filled).group_by(shape)
+        cells = self._select(stored.text.as_("cell"), shape.as_("shape")).where(stored.filled)
+        shapes = (
+            exp.select("MIN(cell) AS low", "MAX(cell) AS high")
+            .from_(cells.subquery("shaped"))
+            .group_by("shape")
+        )
         found = self._engine.fetch(shapes.limit(_MOST_SHAPES))
         # A word says nothing of how numbers are written. It is refused later, unless a filter drops its row.
         return sorted(value for value in {*found["low"], *found["high"]} if any(map(str.isdigit, value)))
 
-    def _explain(self, column: str, error: UnreadableError) -> str:
+    def _explain(self, column: str, role: Role, error: UnreadableError) -> str:
         """With the file and row where the value first appears. Rows of a database have no order."""
         place, why = self.name, error.why
         if why == spellings.NOT_A_TIME and re.fullmatch("[0-9]{1,3}", error.value):
             why = Message(why, ". Numbered days or weeks can be segments instead: ", Option("by", column))
         if why == spellings.NOT_A_NUMBER and column in self._counts and strict.is_flag(error.value.strip()):
             why = "but must hold a number: how many of the row's units converted, not whether they did"
+        if role == "flag":
+            offer = Option("success", error.value.strip()[:60])
+            why = Message(why, ". If it is a code, name the one that means yes, as in ", offer)
         for part in self._parts if self._engine.keeps_order else ():
             if (found := part.find(column)) and (row := self._row_with(part, found, error.value)):
                 place = f"{part.name}, row {row[0]}"
@@ -290,5 +378,5 @@ class SourceTable:
             return next((row for row in part.rows() if "".join(row[1][at : at + 1]).strip() == wanted), None)
         text = sql("CAST(x AS TEXT)", x=exp.column(column.stored, quoted=True))
         numbered = exp.select(text.as_("cell"), "ROW_NUMBER() OVER () AS place").from_(part.aliased("part"))
-        rows = self._first(exp.select("place").from_(numbered.subquery()).where(sql("cell = x", x=value)))
-        return (int(rows[0]), []) if rows else None
+        first = exp.select("place").from_(numbered.subquery()).where(sql("cell = x", x=value)).limit(1)
+        return next(((int(place), []) for place in self._engine.fetch(first)["place"]), None)

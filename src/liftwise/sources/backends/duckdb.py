@@ -1,8 +1,7 @@
-"""DuckDB, in this process: the engine for files and data frames."""
+"""DuckDB, in this process: the engine for files and data frames, and for a database of the user's."""
 
 import os
 from collections.abc import Sequence, Sized
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,7 +14,8 @@ from sqlglot import exp
 
 from liftwise.core.errors import InputError
 from liftwise.core.messages import Option
-from liftwise.sources.backends.engine import Columns, Engine, Settings
+from liftwise.sources.backends.address import Address
+from liftwise.sources.backends.engine import Columns, Engine
 from liftwise.sources.backends.profile import Profile
 from liftwise.sources.descriptions import File
 from liftwise.sources.failures import UntidyFileError
@@ -26,44 +26,78 @@ from liftwise.sources.twins import refuse_twins
 
 _SMALL = 16 * 1024**2  # bytes of input, or about 250,000 rows of a frame
 
-PROFILE = Profile(
+_NO_EXTENSIONS: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+
+_PROFILE = Profile(
     name="duckdb",
+    title="DuckDB",
     templates={
-        "wall_micros": "EPOCH_US(CAST({0} AS TIMESTAMP))",
-        "utc_micros": "EPOCH_US(CAST({0} AS TIMESTAMPTZ))",
-        "iso_wall": "EPOCH_US(TRY_CAST({0} AS TIMESTAMP))",
-        "iso_utc": "EPOCH_US(TRY_CAST({0} AS TIMESTAMPTZ))",
-        "from_wall": "EPOCH_US(MAKE_TIMESTAMP({0}) AT TIME ZONE {1})",
-        "to_wall": "EPOCH_US(MAKE_TIMESTAMPTZ({0}) AT TIME ZONE {1})",
-        "text_number": "TRY_CAST({0} AS DOUBLE)",
-        "text_flag": "CAST(TRY_CAST({0} AS BOOLEAN) AS INT)",
-        "try_strptime": "TRY_STRPTIME({0}, {1})",
-        "earliest": "MIN(ROW({1}, {0}))[2]",
-        # The planner would work out, and fail on, a cast of constants.
-        "refuse": "CAST(CONCAT({0}, SUBSTRING({1}, 1, 0)) AS INT)",
+        "wall_micros": "EPOCH_US(CAST($x AS TIMESTAMP))",
+        "utc_micros": "EPOCH_US(CAST($x AS TIMESTAMPTZ))",
+        "iso_wall": "EPOCH_US(TRY_CAST($x AS TIMESTAMP))",
+        "iso_utc": "EPOCH_US(TRY_CAST($x AS TIMESTAMPTZ))",
+        "from_wall": "EPOCH_US(MAKE_TIMESTAMP($x) AT TIME ZONE $y)",
+        "to_wall": "EPOCH_US(MAKE_TIMESTAMPTZ($x) AT TIME ZONE $y)",
+        "text_number": "TRY_CAST($x AS DOUBLE)",
+        "text_flag": "CAST(TRY_CAST($x AS BOOLEAN) AS INT)",
+        "try_strptime": "TRY_STRPTIME($x, $y)",
+        "earliest": "MIN(ROW($y, $x))[2]",
+        "last_character": "($x)[-1]",
+        "uuid_key": "$x",
     },
 )
 
 
-class Embedded(Engine):
+class DuckDB(Engine):
+    """The user's connection or file. Bad cells are counted, as a failure would end their transaction."""
+
+    profile = replace(
+        _PROFILE,
+        templates={**_PROFILE.templates, "as_stored": '(CAST($x AS TEXT) COLLATE "binary")'},
+        conversions={"variant": ("CAST(x AS JSON)", "json")},
+    )
+
+    def _connect(self, address: Address) -> Any:
+        config = _NO_EXTENSIONS | {"autoload_known_extensions": True}  # a view may need one that is installed
+        return duckdb.connect(address.file(), read_only=True, config=config)
+
+    def _begin(self) -> None:
+        before, after = (self._db.execute("SELECT TXID_CURRENT()").fetchall() for _ in range(2))
+        if before != after:  # so the user has no transaction open
+            self._db.execute("BEGIN TRANSACTION READ ONLY")
+            self._undo.append(self._db.rollback)
+
+    def _execute(self, query: str) -> Columns:
+        # On the connection itself: a cursor would not see its temporary tables.
+        return {name: _unmasked(values) for name, values in self._db.execute(query).fetchnumpy().items()}
+
+    def _describe(self, query: str) -> list[Column]:
+        found = self._execute(f"DESCRIBE {query}")
+        return list(map(Column, found["column_name"], found["column_name"], found["column_type"]))
+
+    def _cancel(self) -> None:
+        self._db.interrupt()
+
+
+class Embedded(DuckDB):
+    """A connection of our own, to no database."""
+
+    # The planner would work out, and fail on, a cast of constants.
+    profile = replace(
+        _PROFILE, templates={**_PROFILE.templates, "refuse": "CAST(CONCAT($x, SUBSTRING($y, 1, 0)) AS INT)"}
+    )
     keeps_order = True
 
-    def __init__(self, home: None, settings: Settings, cleanup: ExitStack) -> None:
-        progress, _, memory_limit, only = settings
+    def _begin(self) -> None:
+        (progress, _, memory_limit, only), cleanup = self._settings, self._cleanup
         folder = Path(cleanup.enter_context(TemporaryDirectory(prefix="liftwise-")))
         self._workspace = Workspace(folder, only is not None, lambda: progress(None) if progress else None)
         self._frames = 0
-        connection = cleanup.enter_context(
-            duckdb.connect(
-                config={
-                    "autoinstall_known_extensions": False,
-                    "autoload_known_extensions": False,
-                    "python_enable_replacements": False,
-                    "temp_directory": str(folder / "spill"),
-                }
-            )
-        )
-        super().__init__(PROFILE, connection, settings)
+        config: dict[str, Any] = _NO_EXTENSIONS | {
+            "python_enable_replacements": False,
+            "temp_directory": str(folder / "spill"),
+        }
+        self._db = cleanup.enter_context(duckdb.connect(config=config))
         self._db.execute("SET enable_progress_bar_print = false; SET TimeZone = 'UTC'")
         self._set("enable_progress_bar", progress is not None)  # which measures progress, unprinted
         self._set("pandas_analyze_sample", 0)  # a column of objects is text, not the type of a sample
@@ -111,17 +145,6 @@ class Embedded(Engine):
         sketch = "frame", self._workspace.sizes[-1]
         return Part(name="the data frame", relation=exp.table_(view), columns=columns, sketch=sketch)
 
-    def _execute(self, query: str) -> Columns:
-        found = self._db.execute(query).fetchnumpy()
-        return {name: _unmasked(values) for name, values in found.items()}
-
-    def _describe(self, query: str) -> list[Column]:
-        found = self._execute(f"DESCRIBE {query}")
-        return [
-            Column(name, name, kind)
-            for name, kind in zip(found["column_name"], found["column_type"], strict=True)
-        ]
-
     def _failure(self, error: Exception) -> Exception:
         if isinstance(error, duckdb.OutOfMemoryException):
             cause = "the query ran out of memory, or of disk for its temporary files. Raise "
@@ -130,14 +153,11 @@ class Embedded(Engine):
         return UntidyFileError(str(failure), str(error)) if "CSV" in str(failure) else failure
 
     def _share_done(self) -> float | None:
-        percent = self._db.query_progress()
+        percent = self._db.query_progress() if self._db else -1
         return min(percent / 100, 1.0) if percent >= 0 else None
 
-    def _cancel(self) -> None:
-        self._db.interrupt()
 
-
-engine = Embedded
+engine = DuckDB
 
 
 def _unmasked(values: Any) -> NDArray[Any]:

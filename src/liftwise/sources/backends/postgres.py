@@ -1,107 +1,135 @@
 """PostgreSQL: every query runs in one read-only transaction, which is then rolled back."""
 
-import re
-from collections.abc import Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from liftwise.core.errors import InputError
-from liftwise.sources.backends.engine import Engine, Settings
+from liftwise.sources.backends.address import Address, unreadable
+from liftwise.sources.backends.engine import Answer, Engine
 from liftwise.sources.backends.profile import Profile
+from liftwise.sources.descriptions import library
 from liftwise.sources.parts import Column
 
-try:
-    import psycopg
-    from psycopg.conninfo import conninfo_to_dict, make_conninfo
-    from psycopg.pq import TransactionStatus
-    from psycopg.rows import tuple_row
-except ImportError:
-    raise InputError('PostgreSQL needs psycopg: install liftwise with its "postgres" extra.') from None
-
 _CONNECT_SECONDS = 10
+_IDLE, _FAILED = 0, 3  # libpq's states of a transaction
+_TOO_MANY_COLUMNS = "54011"
 _MICROS = "CAST(EXTRACT(EPOCH FROM {}) * 1000000 AS BIGINT)"
-_MOVED = "(CAST('epoch' AS {}) + {{0}} * INTERVAL '1 microsecond') AT TIME ZONE {{1}}"
-
-PROFILE = Profile(
-    name="postgres",
-    templates={
-        "wall_micros": _MICROS.format("CAST({0} AS TIMESTAMP)"),
-        "utc_micros": _MICROS.format("CAST({0} AS TIMESTAMPTZ)"),
-        "from_wall": _MICROS.format(_MOVED.format("TIMESTAMP")),
-        "to_wall": _MICROS.format(_MOVED.format("TIMESTAMPTZ")),
-        "as_stored": '({0} COLLATE "C")',
-        "lower": '(LOWER({0} COLLATE "default") COLLATE "C")',  # "C" knows only ASCII's capitals
-        "as_json": "CAST({0} AS JSON)",
-        "earliest": "(ARRAY_AGG({0} ORDER BY {1}, {0}))[1]",
-        # The planner would work out, and fail on, a cast of constants.
-        "refuse": "CAST(CONCAT({0}, SUBSTRING({1}, 1, 0)) AS INT)",
-    },
-)
+_FINITE = "NULLIF(NULLIF(CAST($x AS {}), 'infinity'), '-infinity')"
+_MOVED = "(CAST('epoch' AS {}) + $x * INTERVAL '1 microsecond') AT TIME ZONE $y"
+# By the ids that every server gives them.
+TYPES = {"16": "boolean", "20|21|23": "bigint", "700": "real", "701": "double", "1700": "numeric"}
+TYPES |= {"18|19|25|705|1042|1043": "text", "1082": "date", "1114": "timestamp", "1184": "timestamptz"}
 
 
 class Postgres(Engine):
-    def __init__(self, home: Any, settings: Settings, cleanup: ExitStack) -> None:
-        if isinstance(home, str):
-            home = cleanup.enter_context(closing(_connect(home, settings.timeout or _CONNECT_SECONDS)))
-        if not isinstance(home, psycopg.Connection):
-            raise InputError(
-                f"a {type(home).__name__} is not a database. "
-                "Give a PostgreSQL URL, a psycopg 3 connection or a Spark session."
-            )
-        super().__init__(PROFILE, home, settings)
-        status = home.info.transaction_status
-        if status == TransactionStatus.INERROR:
+    profile = Profile(
+        name="postgres",
+        title="PostgreSQL",
+        templates={
+            "wall_micros": _MICROS.format(_FINITE.format("TIMESTAMP")),
+            "utc_micros": _MICROS.format(_FINITE.format("TIMESTAMPTZ")),
+            "from_wall": _MICROS.format(_MOVED.format("TIMESTAMP")),
+            "to_wall": _MICROS.format(_MOVED.format("TIMESTAMPTZ")),
+            "at_utc": "(CAST($x AS TIMESTAMP) AT TIME ZONE 'UTC')",
+            "as_stored": '(CAST($x AS TEXT) COLLATE "C")',
+            # "C" knows only ASCII's capitals.
+            "lower": '(LOWER($x COLLATE "default") COLLATE "C")',
+            "upper": '(UPPER($x COLLATE "default") COLLATE "C")',
+            "as_json": "CAST($x AS JSON)",
+            "earliest": "(ARRAY_AGG($x ORDER BY $y, $x))[1]",
+            # The planner would work out, and fail on, a cast of constants.
+            "refuse": "CAST(CONCAT($x, SUBSTRING($y, 1, 0)) AS INT)",
+        },
+        types=TYPES,
+        conversions={"money": ("CAST(x AS DECIMAL)", "numeric")},
+    )
+
+    def _connect(self, address: Address) -> Any:
+        return connection(address, self._settings.timeout)
+
+    def _begin(self) -> None:
+        status = getattr(getattr(self._db, "info", None), "transaction_status", None)
+        if status == _FAILED:
             raise InputError("the connection is in a failed transaction. Roll it back first.")
-        try:
-            # Inside the user's own transaction this is a savepoint, so their work stays theirs to commit.
-            cleanup.enter_context(home.transaction(force_rollback=True))
+        send, automatic = super()._rows, getattr(self._db, "autocommit", False)
+        if status == _IDLE or (status is None and automatic):
             # One snapshot, so that two passes over a live table see the same rows.
-            isolation = "ISOLATION LEVEL REPEATABLE READ, " if status == TransactionStatus.IDLE else ""
-            self._command(f"SET TRANSACTION {isolation}READ ONLY; SET LOCAL standard_conforming_strings = on")
-        except psycopg.Error as error:
-            raise self._failure(error) from None
+            self._undo.append(partial(send, "ROLLBACK") if automatic else self._db.rollback)
+            send(f"{'BEGIN' if automatic else 'SET TRANSACTION'} ISOLATION LEVEL REPEATABLE READ")
+        else:  # the user's own transaction stays theirs to commit
+            send("SAVEPOINT liftwise")
+            self._undo += [partial(send, f"{verb} SAVEPOINT liftwise") for verb in ("RELEASE", "ROLLBACK TO")]
+        send("SET TRANSACTION READ ONLY")
+        for setting in ("standard_conforming_strings = on", "extra_float_digits = 3"):
+            send(f"SET LOCAL {setting}")
+        if "psycopg" in library(self._db):  # which follows the setting, and would give SQL_ASCII as bytes
+            send("SET LOCAL client_encoding = 'UTF8'")
         # Should this process be killed, the server notices and stops. Not every server has the setting.
-        with suppress(psycopg.Error), home.transaction():
-            self._command("SET LOCAL client_connection_check_interval = '1s'")
+        with suppress(Exception):
+            self._rows("SET LOCAL client_connection_check_interval = '1s'")
 
-    def _command(self, text: str) -> None:
-        self._db.execute(text.encode(), prepare=False)
+    def _new_cursor(self) -> Any:
+        if "psycopg" not in library(self._db):
+            return super()._new_cursor()
+        import psycopg
 
-    def _rows(self, query: str) -> tuple[list[Column], Sequence[Sequence[Any]]]:
-        # A savepoint, to survive a refused cell. The binary protocol takes only one statement.
-        with self._db.transaction(), psycopg.Cursor(self._db, row_factory=tuple_row) as cursor:
-            rows = cursor.execute(query.encode(self._db.info.encoding), prepare=False, binary=True).fetchall()
-            fields = [(field.name, field.type_code) for field in cursor.description or ()]
-            ids = ", ".join(str(id) for _, id in fields)
-            named = f"SELECT id, FORMAT_TYPE(id, NULL) FROM UNNEST(CAST(ARRAY[{ids}] AS INT[])) AS id"
-            types: dict[int, str] = dict(cursor.execute(named.encode(), prepare=False))
-        return [Column(name, name, types[id]) for name, id in fields], rows
+        return psycopg.Cursor(self._db, row_factory=psycopg.rows.tuple_row)
+
+    def _send(self, query: str) -> None:
+        # The binary protocol takes only one statement.
+        self._cursor.execute(
+            query, **({"prepare": False, "binary": True} if "psycopg" in library(self._db) else {})
+        )
+
+    def _rows(self, query: str) -> Answer:
+        """In a savepoint, to survive a refused cell."""
+        super()._rows("SAVEPOINT liftwise_query")
+        try:
+            return super()._rows(query)
+        except Exception:
+            with suppress(Exception):
+                super()._rows("ROLLBACK TO SAVEPOINT liftwise_query")
+            raise
+
+    def _describe(self, query: str) -> list[Column]:
+        columns = super()._describe(query)
+        ids = ", ".join(column.type for column in columns if column.type.isdigit())
+        named = (
+            f"SELECT CAST(oid AS TEXT), CAST(typname AS TEXT) FROM pg_catalog.pg_type WHERE oid IN ({ids})"
+        )
+        types = {row[0]: row[1] for row in self._rows(named)[1]} if ids else {}
+        return [replace(column, type=types.get(column.type, column.type)) for column in columns]
+
+    def _failure(self, error: Exception) -> Exception:
+        if _TOO_MANY_COLUMNS in (getattr(error, "sqlstate", None), getattr(error, "pgcode", None)):
+            return InputError(
+                "these metrics need more than the 1,664 columns that PostgreSQL allows a query. "
+                "Analyse fewer at a time."
+            )
+        return super()._failure(error)
 
     def _cancel(self) -> None:
-        self._db.cancel_safe(timeout=2)
+        self._db.cancel_safe(timeout=2) if hasattr(self._db, "cancel_safe") else self._db.cancel()
 
 
 engine = Postgres
 
 
-def _connect(url: str, seconds: float) -> "psycopg.Connection[Any]":
-    url = re.sub(r"^(postgres(?:ql)?)\+\w+://", r"\1://", url)  # SQLAlchemy's way of naming a driver
+def connection(address: Address, timeout: float | None) -> Any:
+    import psycopg
+    from psycopg.conninfo import conninfo_to_dict, make_conninfo
+
+    scheme, is_url, rest = address.url.partition("://")
     try:
-        settings = conninfo_to_dict(url)
+        settings = conninfo_to_dict(f"postgresql://{rest}" if is_url and scheme.isalpha() else address.url)
     except (psycopg.Error, UnicodeError):  # its message quotes the URL
         settings = None
-    # A bare @ or / in a password leaves pieces of it in the host, port or database, which errors show.
-    if settings is None or re.match(r"\w+://([^/]*@[^/]*@|[^/@]*:[^/@]*/[^?]*@)", url):
-        raise InputError(
-            "the database URL cannot be read. Write postgresql://user@host:5432/database, "
-            "and put the password in PGPASSWORD or percent-encode it."
-        )
-    settings.setdefault("connect_timeout", max(2, round(min(seconds, _CONNECT_SECONDS))))
+    if settings is None or address.is_garbled:
+        raise unreadable("postgresql://user@host:5432/database", "PGPASSWORD")
+    address.secrets += filter(None, [str(settings.get("password", ""))])
+    settings.setdefault("connect_timeout", max(2, round(min(timeout or _CONNECT_SECONDS, _CONNECT_SECONDS))))
     settings.setdefault("application_name", "liftwise")
-    try:
-        return psycopg.connect(make_conninfo("", **settings), autocommit=True)
-    except (psycopg.Error, UnicodeError) as error:
-        reason = " ".join(str(error).partition("\n")[0].split()).removeprefix("connection failed: ")
-        if password := settings.get("password"):
-            reason = reason.replace(str(password), "***")
-        raise InputError(f"cannot connect to PostgreSQL: {reason}") from None
+    settings["client_encoding"] = "UTF8"
+    return psycopg.connect(make_conninfo("", **settings), autocommit=True, prepare_threshold=None)

@@ -1,20 +1,31 @@
 """The dialects, and the choice of an engine for some sources."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from typing import Any
 
+from sqlglot import exp
+
 from liftwise.core.errors import InputError
+from liftwise.core.messages import Option
 from liftwise.sources.backends.engine import Engine, Settings
 from liftwise.sources.descriptions import Database, Progress, Source, leaves, library
 
-# Each is a module here, with a `PROFILE` and an `engine`. Beside it: its URL schemes and drivers' packages.
+# Each is a module here that has an `engine`. Beside it: its other URL schemes, and its drivers' packages.
 DIALECTS = {
-    "duckdb": "",
-    "postgres": "postgresql postgres psycopg",
-    "spark": "pyspark",
+    "duckdb": "_duckdb",
+    "postgres": "postgresql psycopg psycopg2 pg8000",
+    "spark": "sc pyspark",
+    "clickhouse": "clickhouses chdb clickhouse_connect clickhouse_driver",
+    "mysql": "pymysql MySQLdb",
+    "trino": "athena pyathena",
+    "snowflake": "",
+    "bigquery": "google",
+    "redshift": "redshift_connector",
+    "databricks": "",
 }
 
 
@@ -32,28 +43,88 @@ def connect(
     each path is one file, never a glob or a folder, and no query can read any other.
     """
     found = [leaf for source in sources for leaf, _ in leaves(source)]
+    databases = [leaf for leaf in found if isinstance(leaf, Database)]
     home, *others = map(_home, found)
     if any(other is not home and other != home for other in others):
         raise InputError(
             "the sources of one analysis must live in one place: "
-            "all files and frames, all on one PostgreSQL connection, or all in one Spark session."
+            "all files and frames, or all on one connection."
         )
-    if confined and home is not None:
+    if home is None and not databases:
+        from liftwise.sources.backends.duckdb import Embedded
+
+        kind: type[Engine] = Embedded
+    elif confined:
         raise InputError("only a file can be analysed here, not a database.")
-    timeouts = [leaf.timeout for leaf in found if isinstance(leaf, Database) and leaf.timeout]
+    else:
+        kinds = {engine_for(leaf.dialect) for leaf in databases if leaf.dialect} or {
+            engine_for(_dialect(home))
+        }
+        if len(kinds) > 1:
+            raise InputError(
+                "the sources of one analysis must have one ", Option("dialect"), ".", field="dialect"
+            )
+        (kind,) = kinds
+    timeout = min((leaf.timeout for leaf in databases if leaf.timeout), default=None)
     with ExitStack() as cleanup:
-        settings = Settings(progress, min(timeouts, default=None), memory_limit, found if confined else None)
-        yield import_module(f"{__package__}.{_dialect(home)}").engine(home, settings, cleanup)
+        yield kind(home, Settings(progress, timeout, memory_limit, found if confined else None), cleanup)
+
+
+def engine_for(dialect: str) -> type[Engine]:
+    name = _named({dialect.strip().lower()})
+    if name is None:
+        raise InputError(
+            f"there is no dialect {dialect!r}. Give one of {', '.join(DIALECTS)}.", field="dialect"
+        )
+    kind: type[Engine] = import_module(f"{__package__}.{name}").engine
+    return kind
+
+
+def is_database(place: str) -> bool:
+    """Whether typed text is a database's URL, or the name of a DuckDB file."""
+    return _named({_scheme(place)}) is not None
+
+
+def in_dialect(engine: Engine, query: exp.Query, dialect: str | None = None) -> str:
+    """The SQL that would run on the engine or, in another dialect, on tables of the same names there."""
+    profile = engine_for(dialect).profile if dialect else engine.profile
+    if profile.name == engine.profile.name:
+        return engine.profile.write(query, pretty=True)
+    if not engine.reads_only_tables:
+        raise InputError(
+            f"{profile.title} could not run this SQL: it reads a file, a frame or a query "
+            f"in {engine.profile.title}. Name a table in {profile.title} by its URL, or leave out ",
+            Option("dialect"),
+            ".",
+            field="dialect",
+        )
+    return profile.write(query, pretty=True)
+
+
+def _scheme(place: str) -> str:
+    if url := re.match(r"\s*(\w+)(\+\w+)?://([^/?]*)", place):
+        return (
+            "redshift" if re.search(r"\.redshift[\w-]*\.amazonaws\.com(:\d+)?$", url[3]) else url[1].lower()
+        )
+    return "duckdb" if place.lower().endswith((".duckdb", ".ddb")) else ""
+
+
+def _named(signs: set[str]) -> str | None:
+    return next((name for name, known in DIALECTS.items() if signs & {name, *known.split()}), None)
 
 
 def _dialect(home: Any) -> str:
-    if home is None:
-        return "duckdb"
-    signs = {re.split(r"\W", home)[0]} if isinstance(home, str) else library(home)
-    return next((name for name, known in DIALECTS.items() if signs & set(known.split())), "postgres")
+    if isinstance(home, str):  # without a scheme, libpq's settings or a file
+        name = _named({_scheme(home) or ("postgres" if "=" in home else "duckdb")})
+        cause = "the database URL cannot be read: it starts with no dialect's name"
+    else:
+        name, cause = _named(library(home)), f"the dialect of a {type(home).__name__} cannot be told"
+    if name is None:
+        raise InputError(f"{cause}. Give ", Option("dialect"), f": {', '.join(DIALECTS)}.", field="dialect")
+    return name
 
 
 def _home(leaf: Any) -> Any:
     if isinstance(leaf, Database):
-        return leaf.connection
+        return os.fspath(leaf.connection) if isinstance(leaf.connection, os.PathLike) else leaf.connection
     return getattr(leaf, "sparkSession", None) if "pyspark" in library(leaf) else None

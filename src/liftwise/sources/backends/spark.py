@@ -1,43 +1,58 @@
 """Spark: queries run in the user's session, whose settings are left as they are."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
+from functools import partial
 from typing import Any
 from uuid import uuid4
 
 from sqlglot import exp
 
-from liftwise.sources.backends.engine import Engine, Settings
+from liftwise.sources.backends.address import Address
+from liftwise.sources.backends.engine import Answer, Engine
 from liftwise.sources.backends.profile import Profile
 from liftwise.sources.descriptions import Database
 from liftwise.sources.parts import Column, Part
 
-PROFILE = Profile(
-    name="spark",
-    templates={
-        # TIMESTAMPDIFF would pass through the session's zone, and skip the hour that its clocks skip.
-        "wall_micros": "CAST(CAST(CAST({0} AS TIMESTAMP_NTZ) - TIMESTAMP_NTZ '1970-01-01' AS DECIMAL(18, 6))"
-        " * 1000000 AS BIGINT)",
-        "utc_micros": "UNIX_MICROS(CAST({0} AS TIMESTAMP))",
-        "from_wall": "UNIX_MICROS(TO_UTC_TIMESTAMP(TIMESTAMP_MICROS({0}), {1}))",
-        "to_wall": "UNIX_MICROS(FROM_UTC_TIMESTAMP(TIMESTAMP_MICROS({0}), {1}))",
-        "earliest": "MIN(STRUCT({1} AS seen, {0} IS NULL AS is_empty, {0} AS own)).own",
-        "refuse": "RAISE_ERROR({0})",  # its casts can be set never to fail
-    },
-)
+# TIMESTAMPDIFF would pass through the session's zone, and skip the hour that its clocks skip.
+_SECONDS = "{}($x AS TIMESTAMP_NTZ) - TIMESTAMP_NTZ '1970-01-01'"
+_WALL = f"CAST(CAST({_SECONDS} AS DECIMAL(18, 6)) * 1000000 AS BIGINT)"
 
 
 class Spark(Engine):
-    def __init__(self, session: Any, settings: Settings, cleanup: ExitStack) -> None:
-        super().__init__(PROFILE, session, settings)
-        self._cleanup = cleanup
+    profile = Profile(
+        name="spark",
+        title="Spark",
+        templates={
+            "wall_micros": _WALL.format("CAST"),
+            "utc_micros": "UNIX_MICROS(CAST($x AS TIMESTAMP))",
+            "iso_wall": _WALL.format("TRY_CAST"),
+            "iso_utc": "UNIX_MICROS(TRY_CAST($x AS TIMESTAMP))",
+            "zone_offset": "(UNIX_MICROS(FROM_UTC_TIMESTAMP(TIMESTAMP_MICROS($x), $y)) - $x)",
+            "at_utc": "CAST(CONCAT($x, 'Z') AS TIMESTAMP)",
+            "at_wall": "CAST($x AS TIMESTAMP_NTZ)",
+            "as_stored": "CAST($x AS STRING)",
+            "map_value": "TRY_ELEMENT_AT($x, $y)",
+            "earliest": "MIN(STRUCT($y IS NULL AS a, $y AS b, $x IS NULL AS c, $x AS own)).own",
+            "refuse": "RAISE_ERROR($x)",  # its casts can be set never to fail
+        },
+        types={"timestamp": "timestamptz"},
+        conversions={"variant": ("CAST(x AS TEXT)", "text")},
+    )
+
+    def _connect(self, address: Address) -> Any:
+        from pyspark.sql import SparkSession
+
+        address.secrets.append(address.url)  # which may hold a token
+        return SparkSession.builder.remote(address.url).create()
+
+    def _begin(self) -> None:
         self._tag = f"liftwise-{uuid4().hex}"  # so that only our own jobs are cancelled
         # A local session's own tags can be interrupted only from the thread that set them.
-        if "connect" not in type(session).__module__:
-            context = session.sparkContext
+        if "connect" not in type(self._db).__module__:
+            context = self._db.sparkContext
             self._add_tag, self._cancel_tag = context.addJobTag, context.cancelJobsWithTag
         else:
-            self._add_tag, self._cancel_tag = session.addTag, session.interruptTag
+            self._add_tag, self._cancel_tag = self._db.addTag, self._db.interruptTag
 
     def _parts(self, leaf: Any, needs: Sequence[str]) -> list[Part]:
         if isinstance(leaf, Database):
@@ -45,19 +60,23 @@ class Spark(Engine):
         view = f"liftwise_{uuid4().hex}"
         # Through a projection: dropping a view of the frame itself would also drop it from the cache.
         leaf.where("TRUE").createTempView(view)
-        self._cleanup.callback(self._db.catalog.dropTempView, view)
-        columns = self.describe(exp.select("*").from_(view))
-        return [Part(name="the Spark frame", relation=exp.table_(view), columns=columns)]
+        self._undo.append(partial(self._db.catalog.dropTempView, view))
+        return [self._part("the Spark frame", exp.table_(view))]
 
-    def _rows(self, query: str) -> tuple[list[Column], Sequence[Sequence[Any]]]:
+    def _rows(self, query: str) -> Answer:
         self._add_tag(self._tag)  # for this thread, which ends with the query
         frame = self._db.sql(query)
-        instants = {"timestamp": "timestamp_ltz"}
-        return [Column(name, name, instants.get(kind, kind)) for name, kind in frame.dtypes], frame.collect()
+        return self._columns(frame), frame.collect()
 
-    def _failure(self, error: Exception) -> Exception:
+    def _describe(self, query: str) -> list[Column]:
+        return self._columns(self._db.sql(query))
+
+    def _columns(self, frame: Any) -> list[Column]:
+        return [Column(name, name, self.profile.type_name(kind)) for name, kind in frame.dtypes]
+
+    def _reason(self, error: Exception) -> str:
         cause = getattr(error, "java_exception", None)
-        return super()._failure(Exception(cause.getMessage()) if cause else error)
+        return super()._reason(Exception(cause.getMessage()) if cause else error)
 
     def _cancel(self) -> None:
         self._cancel_tag(self._tag)

@@ -246,9 +246,9 @@ def test_money_counts_only_the_units_that_have_the_metric():
 
 
 @pytest.mark.parametrize(("buyers", "noted"), [(400, False), (200, True)])
-def test_a_ratio_whose_denominator_moves_is_not_priced(buyers, noted):
+def test_a_ratio_whose_denominator_moves_is_noted(buyers, noted):
     frame = arm_rows(control=(400, 4000), b=(buyers, 4000))
     frame["money"] = frame.bought * frame.index
     analysis = analyze(frame, [lw.Ratio("money", "bought")], stakes=lw.Stakes(traffic=1e6))
     assert any(check.name == "denominator" for check in analysis.checks) == noted
-    assert ("cannot be told" in analysis.verdict.money) == noted
+    assert ("as measured" in analysis.verdict.money) != noted

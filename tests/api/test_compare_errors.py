@@ -94,7 +94,7 @@ def test_library(call, message):
         ("a=1/9 b=2/9 --split a=90,c=10", 'the split names "c"'),
         ("a=1/9 b=2/9 --split a=90,b", 'no share for "b"'),
         ("a=1/9 b=2/9 --split a=90,a=10", 'names "a" twice'),
-        ("a=1/9 b=2/9 --value 28", "--value needs --traffic"),
+        ("a=1/9 b=2/9 --value 28", "apply to with --traffic"),
         ("a=1/9 b=2/9 --traffic lots", "--traffic"),
         ("a=1/9 b=2/9 --prior beta:1", "Write beta:A,B"),
         ("a=1/9 b=2/9 --prior missing.json", "missing.json"),

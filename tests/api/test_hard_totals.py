@@ -158,7 +158,8 @@ def test_lower_is_better_turns_everything_together(compare, final):
         "loss_bound",
     ):
         np.testing.assert_allclose(np.array(fewer[name], float), np.array(mirror[name], float), 1e-6, 1e-6)
-    assert (fewer["action"], fewer["reason"], fewer["money"]) == ("ship", mirror["reason"], mirror["money"])
+    assert (fewer["action"], fewer["reason"]) == ("ship", mirror["reason"])
+    assert 0 < fewer["forecast_low"][1] < fewer["forecast"][1] < fewer["impact"][1]
     assert fewer["diff"][1] < 0 < fewer["impact"][1]
 
 

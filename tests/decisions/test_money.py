@@ -37,15 +37,6 @@ def test_money_against_the_normal_formulas():
     assert result.loss_if_wrong[1] == pytest.approx(psi(2) / stats.norm.sf(2), rel=1e-4)
 
 
-def test_the_sentence_sets_shipping_beside_holding_back():
-    assert normal_arms(100, 102, rule=lw.Rule(final=True)).verdict.money == (
-        "Ship b: it is worth about £4,000,000 a year. Shipping risks £17,000; holding back risks £4,020,000."
-    )
-    assert normal_arms(102, 100, rule=lw.Rule(final=True)).verdict.money.startswith(
-        "Keep control: b would lose about £4,000,000 a year."
-    )
-
-
 def test_without_stakes_there_is_no_money():
     result = normal_arms(100, 102, stakes=None)
     assert np.isnan([result.expected_cost, result.impact, result.impact_low, result.impact_high]).all()

@@ -79,7 +79,7 @@ MISTAKES = [
     (HEAD + TABLES + "prior = { b = { mean = 1 } }", r"metrics\[2\].prior.b.sd is missing"),
     (CHECKOUT + "[rule]\nthreshold = 95", "rule: threshold is 95"),
     (CHECKOUT + "[rule]\nfinal = 'no'", "rule.final should be a boolean"),
-    (CHECKOUT + "[stakes]\nvalue = 5", "stakes.traffic is missing"),
+    (CHECKOUT + "[stakes]\ntraffic = 0", "stakes: traffic is 0"),
     (swap("[[versions]]", "[versions]"), "versions should be a list"),
     (swap("50, b = 50", "0, b = 0"), r"versions\[1\]: the split's shares are all 0"),
     (swap("b = 50", "b = -5"), r"versions\[1\]: the split's share for \"b\" is -5"),

@@ -4,7 +4,8 @@ from scipy import integrate, special, stats
 
 import liftwise as lw
 from liftwise.inference.comparison import Comparison
-from liftwise.inference.pooling import SPREAD, mixture_quantiles, pooled_lifts, shrink
+from liftwise.inference.mixtures import Mixture
+from liftwise.inference.pooling import SPREAD, pooled_lifts, shrink
 
 
 def pooled(totals, **options):
@@ -53,7 +54,9 @@ def binomial_model(conversions, units):
 )
 def test_the_normal_model_matches_a_slow_reference(centre, sd):
     centre, sd = np.array(centre, float), np.array(sd, float)
-    quantiles = mixture_quantiles(*shrink(centre, sd**-2), special.ndtri(np.array([0.05, 0.5])))
+    quantiles = Mixture(*np.broadcast_arrays(*shrink(centre, sd**-2))).quantiles(
+        special.ndtri(np.array([0.05, 0.5]))
+    )
     for segment in (0, len(centre) - 1):
         found = [normal_model_cdf(x, segment, centre, sd) for x in quantiles[:, segment]]
         assert found == pytest.approx([0.05, 0.5], abs=1e-5)

@@ -17,7 +17,8 @@ def rows(text, start):
 def test_the_verdict_and_the_money_come_before_any_table(winner):
     opening = to_text(winner.records()).split("\n\n")[0]
     assert opening.startswith("Ship b\n")
-    assert "\nShip b: it is worth about £1,000,000 a year" in opening
+    assert "\nShip b: it is worth about £" in opening
+    assert "a year (£1,000,000 as measured)" in opening
     assert winner.verdict.money.startswith("Ship b: it is worth")
 
 

@@ -81,7 +81,7 @@ def test_advice_points_to_fields(address):
         (f"{TWO}&split=control=1,c=1", {"split": '"c"'}),
         (f"{TWO}&control=split", {"control": "but the arms are"}),
         (f"{TWO}&prior=normal:1,2", {"prior": "BetaPrior"}),
-        (f"{TWO}&value=3", {"traffic": "traffic a year"}),
+        (f"{TWO}&value=3", {"traffic": "Traffic a year"}),
         (f"{TWO}&traffic=1000", {"value": "one conversion"}),
         (f"{TWO}&money_tolerance=-4", {"money_tolerance": "“Tolerance in money” is -4"}),
         (f"{TWO}&arm=b&conversions=1&units=9", {"arm-3": 'is named "b"'}),

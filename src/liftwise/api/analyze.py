@@ -88,6 +88,8 @@ def run(study: Study, *, name: str | None = None, progress: Progress | None = No
         study = replace(study, scope=replace(study.scope, arms=tuple(map(str, planned_arms()))))
     if judging.rule and judging.rule.horizon:  # its verdict is that of the day it was reached
         study = replace(study, timeline=True)
+    if judging.stakes:  # money needs the test's pace
+        study = replace(study, timeline=True)
     scan = Scan(fetch(study, datetime.now(UTC), progress))
     scan.names = scan.names if name is None else [name]
     return Analyses(scan.names, batches(scan, study, judging, timeline_shown=shown))

@@ -170,6 +170,8 @@ def _measurement(
             timeline=own.timeline and own.timeline.totals,
             timeline_units=own.timeline and own.timeline.units,
             enrolled=tally.units.sum(axis=-2),
+            summed=metric.sides[0].idle_is_zero
+            and not (own.steps[0].before if own.steps else own.totals).is_rate,
         )
     except InputError as error:
         recast = f" is analysed as {own.totals.kind} here, and" if own.totals.kind != metric.kind else ":"

@@ -10,6 +10,7 @@ import numpy as np
 
 from liftwise.api.compare import check_terms, find_control
 from liftwise.core.errors import InputError
+from liftwise.core.messages import Option
 from liftwise.core.validation import expect, require_probability
 from liftwise.decisions.rule import Rule, Stakes
 from liftwise.planning import sizing
@@ -152,6 +153,10 @@ def scenario_of(
 ) -> Scenario:
     expect("design", design, Design | None, "a Design, such as Design(arms=3)")
     check_terms(rule, stakes)
+    if stakes and stakes.traffic is None:
+        raise InputError(
+            "to put a plan in money, give the units a year with ", Option("traffic"), ".", field="traffic"
+        )
     design = design or Design()
     if isinstance(design.split, Mapping):
         shares = list(design.split.values())

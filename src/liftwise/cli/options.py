@@ -5,8 +5,7 @@ from pathlib import Path
 
 from liftwise.api.compare import Priors, Terms
 from liftwise.api.typed import parse_priors
-from liftwise.cli.flags import Flags, flag, flags
-from liftwise.core.errors import InputError
+from liftwise.cli.flags import Flags, flags
 from liftwise.core.options import declared
 from liftwise.decisions.rule import Rule, Stakes
 from liftwise.experiments.prior_file import load_prior
@@ -46,7 +45,4 @@ def stakes_of(group: Flags, base: Stakes | None = None) -> Stakes | None:
     typed = group.typed()
     if base is not None:
         return replace(base, **typed)
-    if typed and "traffic" not in typed:
-        given = flag(next(iter(typed)))
-        raise InputError(f"{given} needs --traffic: the units a year that the decision will apply to.")
     return Stakes(**typed) if typed else None

@@ -68,7 +68,7 @@ def denominator(case: Case) -> Teller | None:
             return None
         message = (
             f"The denominator per unit of {arms} differs from the control's, so a better ratio need not "
-            "mean more in total, as any money figure assumes. Judge the numerator per unit too."
+            "mean more in total, as the money as measured assumes. Judge the numerator per unit too."
         )
         return Check("denominator", "warn", message)
 

@@ -8,8 +8,10 @@ import numpy as np
 from liftwise.core.checks import Check
 from liftwise.core.errors import InputError
 from liftwise.core.lazy import lazy
+from liftwise.core.messages import Option
 from liftwise.core.validation import relative
 from liftwise.core.wording import At
+from liftwise.decisions.pace import yearly_pace
 from liftwise.decisions.rule import Rule, Stakes
 from liftwise.decisions.sequential import Bounds
 from liftwise.decisions.split import SplitTest
@@ -35,8 +37,13 @@ class Measurement:
     timeline: Totals | None = None  # (days, ..., arms): what was known at the end of each day
     timeline_units: Floats | None = None  # the real units on each day, where strata made those effective ones
     enrolled: Floats | None = None  # (..., arms): everyone, whether or not they have this metric
+    summed: bool = False  # each unit's value grows for as long as the test runs
 
     def __post_init__(self) -> None:
+        if self.stakes is not None and self.stakes.traffic is None and self.timeline_units is None:
+            complaint = "to put the result in money, give the units a year that it will apply to with "
+            why = ". Only rows with times can do without, since they show the test's own pace."
+            raise InputError(complaint, Option("traffic"), why, field="traffic")
         if self.stakes is not None and self.stakes.value is None and self.kind.is_rate:
             complaint = "to put money on a conversion rate, give the value of one conversion too."
             raise InputError(complaint, field="value")
@@ -60,9 +67,23 @@ class Measurement:
         return -1 if self.comparison.lower_is_better else 1
 
     @lazy
+    def pace(self) -> Floats:
+        """Units a year at the rate of the test so far, (..., 1). NaN without times."""
+        if self.timeline_units is None:
+            return np.full((*self.totals.shape[:-1], 1), np.nan)
+        return divide(yearly_pace(self.timeline_units), self.coverage)
+
+    @lazy
+    def traffic(self) -> Floats:
+        """Units a year, as given or else at the test's pace, (..., 1). NaN without stakes."""
+        if self.stakes and self.stakes.traffic is None:
+            return self.pace
+        return np.full((*self.totals.shape[:-1], 1), self.stakes.traffic if self.stakes else np.nan, float)
+
+    @lazy
     def yearly_value(self) -> Floats:
         """Money a year for one unit of the metric, (..., 1). NaN without stakes."""
-        value = float(self.stakes.traffic) * (self.stakes.value or 1) if self.stakes else np.nan
+        value = self.traffic * ((self.stakes and self.stakes.value) or 1)
         if per := self.measured.denominator:  # revenue per order applies to orders, not to visitors
             return value * abs(per.pooled) * self.coverage
         return value * self.coverage

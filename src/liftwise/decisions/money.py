@@ -1,12 +1,72 @@
-"""What the figures come to in money a year, and the two factors of an expected loss."""
+"""Money a year, as forecast and as measured, and the two factors of an expected loss."""
+
+from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtri
 
+from liftwise.core.lazy import lazy
 from liftwise.decisions.case import Measurement
 from liftwise.inference.arrays import Floats
 from liftwise.inference.comparison import Comparison
+from liftwise.inference.priors import LiftPrior
+from liftwise.inference.shrinkage import Shrunk, estimate
+from liftwise.inference.totals import Totals
 
 LEAST_CHANCE = 1e-6  # below this, the error of `prob_best` would swamp a ratio to it
+
+
+@dataclass(frozen=True, eq=False)
+class Forecast:
+    """What shipping each arm should really bring, against the control. Money is NaN without stakes."""
+
+    metric: Measurement
+
+    @property
+    def lift(self) -> Floats:
+        return np.asarray(self._shrunk.mean * np.sign(self._shrunk.seen.baseline))
+
+    @property
+    def gain(self) -> Floats:
+        return self._worth * self._shrunk.mean
+
+    @lazy
+    def interval(self) -> Floats:
+        """The gain's low and high ends, along a new first axis."""
+        ends = self._shrunk.quantiles(ndtri((1 + self.metric.comparison.level) / 2) * np.array([-1, 1]))
+        if self.metric.measured.successes is not None:
+            ends = np.maximum(ends, -1)
+        return np.sort(self._worth * ends, axis=0)
+
+    @lazy
+    def risks(self) -> Floats:
+        """Of shipping and of holding back, along a new first axis. The second less the first is the gain."""
+        below, above = self._shrunk.shortfall
+        return abs(self._worth) * np.where(self._worth > 0, [below, above], [above, below])
+
+    @lazy
+    def traffic(self) -> Floats:
+        """(..., 1). A sum over a test's days recurs as often as the test would, however few the users."""
+        metric = self.metric
+        return np.fmax(metric.traffic, metric.pace) if metric.summed and metric.stakes else metric.traffic
+
+    @lazy
+    def _worth(self) -> Floats:
+        """Money a year for all of the control's mean again, (..., 1)."""
+        metric = self.metric
+        value = metric.stakes and metric.stakes.value
+        return metric.sign * self.traffic * (value or 1) * metric.coverage * self._shrunk.seen.baseline
+
+    @lazy
+    def _shrunk(self) -> Shrunk:
+        comparison = self.metric.comparison
+        prior = comparison.prior if isinstance(comparison.prior, LiftPrior) else None
+        return Shrunk(estimate(per_unit(self.metric), comparison.control), prior)
+
+
+def per_unit(metric: Measurement) -> Totals:
+    """What a forecast is of. For a ratio that is its numerator: order value rises when small buyers leave."""
+    return metric.totals.numerator or metric.measured.numerator or metric.totals
 
 
 def expected_cost(metric: Measurement) -> Floats:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from liftwise.core import grammar
 from liftwise.core.errors import InputError
-from liftwise.core.options import option, required
+from liftwise.core.options import option
 from liftwise.core.validation import MAX_MAGNITUDE, require, require_amount, require_flag, require_probability
 from liftwise.decisions.boundary import DEFAULT_PLANNED_UNITS, ConfidenceSequence
 from liftwise.inference.totals import MAX_UNITS
@@ -62,8 +62,10 @@ class Rule:
 class Stakes:
     """What turns a metric into money."""
 
-    traffic: float = required(
-        "Traffic a year", "The units a year that the decision will apply to.", grammar.quantity
+    traffic: float | None = option(
+        "Traffic a year",
+        "The units a year that the decision will apply to. For rows with times, the test's pace by default.",
+        grammar.quantity,
     )
     value: float | None = option(
         "Value", "What one of the metric is worth, such as one conversion. Not for revenue.", grammar.quantity
@@ -79,7 +81,9 @@ class Stakes:
     )
 
     def __post_init__(self) -> None:
-        require("traffic", self.traffic, 0, 1e18, "Give the units a year that the decision affects, above 0.")
+        if self.traffic is not None:
+            cure = "Give the units a year that the decision affects, above 0."
+            require("traffic", self.traffic, 0, 1e18, cure)
         if self.value is not None:
             cure = "Give what one unit of the metric is worth, above 0. For a cost, say that lower is better."
             require("value", self.value, 0, 1e18, cure)

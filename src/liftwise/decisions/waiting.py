@@ -8,6 +8,7 @@ from liftwise.core.formats import money
 from liftwise.core.lazy import lazy
 from liftwise.core.wording import At, quoted
 from liftwise.decisions.case import Case
+from liftwise.decisions.pace import YEAR
 from liftwise.decisions.rule import Stakes
 from liftwise.decisions.sequential import Bounds
 from liftwise.decisions.verdict import Decision
@@ -15,7 +16,6 @@ from liftwise.inference.arrays import Bools, Floats, divide
 from liftwise.inference.joint_comparison import recompare
 from liftwise.inference.totals import Means
 
-YEAR = 365
 WAITS = (1, 3, 7, 14, 28, 56, 91)  # in days: one week can fail to pay where four do
 DAYS_TRIED = np.r_[1:14, 14:91:7, 91:YEAR:21].astype(float)
 TRIFLE = 0.001  # of the metric's yearly worth, where the user has not said what is too little
@@ -96,13 +96,13 @@ class Outlook:
     @lazy
     def _daily_units(self) -> Floats | None:
         """Each arm's new units a day: as given, else as on the timeline so far, else from all the traffic."""
-        stakes, timeline, units = self.case.metric.stakes, self.case.metric.timeline, self.case.totals.units
+        metric, stakes, units = self.case.metric, self.case.metric.stakes, self.case.totals.units
         shares = divide(units, units.sum(axis=-1, keepdims=True))
         if stakes and stakes.daily_units:
             return shares * stakes.daily_units
-        if timeline is not None:
-            return divide(units, (timeline.units.sum(axis=-1, keepdims=True) > 0).sum(axis=0))
-        return shares * stakes.traffic / YEAR if stakes else None
+        if metric.timeline is not None:
+            return shares * metric.pace * metric.coverage / YEAR
+        return shares * metric.traffic / YEAR if stakes else None
 
     @lazy
     def _score(self) -> Floats:
@@ -123,14 +123,14 @@ class Outlook:
         assert stakes is not None
         assert daily is not None
         days = np.reshape(WAITS, (-1, *(1 for _ in case.shape)))
-        yearly_value = case.metric.yearly_value[..., 0]
+        yearly_value, traffic = case.metric.yearly_value[..., 0], case.metric.traffic[..., 0]
         value = self._gain(days[..., None] * daily) * yearly_value * (1 - days / YEAR)
         # Meanwhile the test's units meet arms that are probably worse, and everyone else the control.
         score = case.metric.sign * case.comparison.mean
         gap = np.fmax.reduce(self._score, axis=-1, keepdims=True) - score
-        outside = np.maximum(stakes.traffic / YEAR - daily.sum(axis=-1), 0)
+        outside = np.maximum(traffic / YEAR - daily.sum(axis=-1), 0)
         forgone = (daily * gap).sum(axis=-1) + outside * gap[..., case.comparison.control]
-        return value, days * (np.maximum(forgone, 0) * yearly_value / stakes.traffic + stakes.weekly_cost / 7)
+        return value, days * (np.maximum(forgone, 0) * yearly_value / traffic + stakes.weekly_cost / 7)
 
     def _gain(self, more_units: Floats) -> Floats:
         """How much better a choice made after `more_units` should be, for each later unit.

@@ -8,11 +8,11 @@ estimate and not at the segment's own, which is infinite where an arm has no con
 """
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 
-from liftwise.inference.arrays import Bools, Floats, Ints
+from liftwise.inference.arrays import Bools, Floats
 from liftwise.inference.comparison import Comparison
-from liftwise.inference.curves import solve
+from liftwise.inference.mixtures import Mixture
 from liftwise.inference.quadrature import blocks
 from liftwise.inference.totals import Totals
 
@@ -71,7 +71,7 @@ def _pool(pairs: Totals, scores: Floats) -> Floats:
         moving = moving[(step**2 >= 1e-16 * (weights * variances).sum(axis=0)).any(axis=0)]
         if not moving.size:
             break
-    quantiles = mixture_quantiles(*shrink(*model(pairs, estimate)), scores)
+    quantiles = Mixture(*np.broadcast_arrays(*shrink(*model(pairs, estimate)))).quantiles(scores)
     return np.expm1(quantiles) if counted else quantiles
 
 
@@ -128,20 +128,3 @@ def shrink(centre: Floats, precision: Floats) -> tuple[Floats, Floats, Floats]:
     log_mass[spare] = -np.inf
     mass = np.exp(log_mass - log_mass.max(axis=0))
     return mass / mass.sum(axis=0), centre + pull * (overall - centre), pull * between + pull**2 / total
-
-
-@np.errstate(all="ignore")  # `solve` rejects such steps
-def mixture_quantiles(weights: Floats, means: Floats, variances: Floats, scores: Floats) -> Floats:
-    """For each score a row: where each mixture of the Normals along the first axis reaches Φ(score)."""
-    shape = means.shape[1:]
-    weights, means, sd = np.reshape(np.broadcast_arrays(weights, means, variances**0.5), (3, len(means), -1))
-    mean = (weights * means).sum(axis=0)
-    spread = np.sqrt((weights * (sd**2 + (means - mean) ** 2)).sum(axis=0))
-
-    def cdf(x: Floats, which: Ints) -> Floats:
-        at = which % len(mean)
-        return np.asarray((weights[:, at] * ndtr((x - means[:, at]) / sd[:, at])).sum(axis=0))
-
-    guess = (mean + scores[:, None] * spread).ravel()
-    roots = solve(cdf, scores.repeat(len(mean)), guess, np.tile(spread, len(scores)), 1e-8)
-    return roots.reshape(len(scores), *shape)

@@ -1,6 +1,6 @@
 """What was believed before the test."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from liftwise.core.errors import InputError
 
 MIN_LIFT_SCALE, MAX_LIFT_SCALE = 1e-5, 3.0
+MAX_CENTRE = 1.0
 
 
 def _require_between(name: str, value: Any, low: float, high: float) -> None:
@@ -55,8 +56,12 @@ class LiftPrior:
 
     scale: float
     df: float = 4.0
+    centre: float = field(default=0.0, kw_only=True)
 
     def __post_init__(self) -> None:
+        _require_between(
+            "a lift prior's centre (-0.02 is a loss of 2%)", self.centre, -MAX_CENTRE, MAX_CENTRE
+        )
         _require_between("a lift prior's scale (0.05 is 5%)", self.scale, MIN_LIFT_SCALE, MAX_LIFT_SCALE)
         _require_between("a lift prior's df", self.df, 3, 30)
 

@@ -47,6 +47,7 @@ class Totals(ABC):
     default_prior: ClassVar[ArmPrior | None] = None  # None is flat
     units: Floats
     denominator: "Means | None" = None  # what the metric is per, where that is not the unit
+    numerator: "Means | None" = None  # and then, the total for each unit
 
     @property
     def shape(self) -> tuple[int, ...]:

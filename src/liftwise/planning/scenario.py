@@ -15,9 +15,9 @@ from liftwise.core.messages import Option
 from liftwise.core.options import declared, option, required
 from liftwise.core.validation import relative, require, require_flag, require_whole
 from liftwise.decisions.case import Case, Measurement
+from liftwise.decisions.pace import YEAR
 from liftwise.decisions.rule import Rule, Stakes
 from liftwise.decisions.shares import Shares, planned_shares
-from liftwise.decisions.waiting import YEAR
 from liftwise.inference.arrays import Floats
 from liftwise.inference.joint_comparison import comparison_of
 from liftwise.inference.priors import Prior
@@ -221,7 +221,7 @@ class Scenario:
 
     @property
     def daily_units(self) -> float | None:
-        if self.design.daily_units is None and self.stakes is not None:
+        if self.design.daily_units is None and self.stakes is not None and self.stakes.traffic:
             return self.stakes.daily_units or self.stakes.traffic / YEAR
         return self.design.daily_units
 

@@ -119,29 +119,18 @@ class Columns:
         meaning = f"the arm minus {self._baseline}, in a range safe at every look."
         return Column("Always-valid interval", cells, meaning=meaning)
 
-    def impact(self, currency: str) -> Column:
-        def money(arm: Record, field: str) -> str:
-            return formats.money(arm[field], currency, spread=_spread(arm, "impact"), signed=True)
+    def forecast(self, currency: str) -> Column:
+        meaning = f"what shipping the arm should really gain over {self._baseline}, with luck taken out."
+        return self._money("forecast", "Forecast a year", meaning, currency)
 
-        ranges = self._versus(
-            lambda arm: (
-                f"{money(arm, 'impact_low')} to {money(arm, 'impact_high')}"
-                if arm["impact"] is not None
-                else ""
-            )
-        )
-        return Column(
-            "Impact a year",
-            # The estimate has the digits that the verdict's sentence gives it.
-            self._versus(lambda arm: formats.money(arm["impact"], currency, signed=True), "baseline"),
-            meaning=f"what shipping the arm is likely to gain over {self._baseline}.",
-            interval=self._interval(ranges),
-        )
+    def impact(self, currency: str) -> Column:
+        meaning = "the gain a year at face value, which tends to overstate a winner."
+        return replace(self._money("impact", "As measured", meaning, currency), interval=None)
 
     def expected_cost(self, currency: str) -> Column:
         cells = [formats.money(arm["expected_cost"], currency) for arm in self.arms]
-        meaning = "the chance of being wrong times the money then lost."
-        return Column("Expected cost a year", cells, meaning=meaning)
+        meaning = "the chance of being wrong times the money then lost a year, at face value."
+        return Column("Risk as measured", cells, meaning=meaning)
 
     @property
     def _control(self) -> str:
@@ -168,6 +157,19 @@ class Columns:
         ]
         interval = replace(self._interval([ends for _, ends in pairs]), minor=minor)
         return Column(label, [value for value, _ in pairs], meaning=meaning, interval=interval)
+
+    def _money(self, field: str, label: str, meaning: str, currency: str) -> Column:
+        def ends(arm: Record) -> str:
+            spread = _spread(arm, field)
+            low, high = (
+                formats.money(arm[field + end], currency, spread=spread, signed=True)
+                for end in ("_low", "_high")
+            )
+            return "" if spread is None else f"{low} to {high}"
+
+        # The estimate has the digits that the verdict's sentence gives it.
+        cells = self._versus(lambda arm: formats.money(arm[field], currency, signed=True), "baseline")
+        return Column(label, cells, meaning=meaning, interval=self._interval(self._versus(ends)))
 
     def _interval(self, cells: Sequence[str]) -> Column:
         level = formats.level(self.metric["level"])

@@ -29,6 +29,7 @@ def paragraphs(record: Record) -> Iterator[str]:
         worth = f", that each {each} is worth {price}," if value and value != 1 else ""
         traffic = formats.count(stakes["traffic"])
         yield f"Money assumes {traffic} units a year{worth} and that the effect lasts."
+        yield "A winner's lead is partly luck, so the forecast is drawn towards the usual lifts."
 
 
 def _rule(rule: Record, metric: Record) -> str:

@@ -1,46 +1,67 @@
 """What one test's choice is worth, in plain words."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from liftwise.core.formats import money
+from liftwise.core.formats import count, money, rounded
 from liftwise.core.wording import At
 from liftwise.decisions.case import Case
+from liftwise.decisions.money import Forecast, impact
 from liftwise.decisions.verdict import Decision
 
+NEGLIGIBLE = 0.01  # one risk as a share of the other
 
-def money_sentence(case: Case, decision: Decision, at: At) -> str | None:
-    """The cost of shipping beside the cost of holding back, among the arms that can be judged."""
-    comparison, control = case.comparison, case.comparison.control
+
+def money_sentence(case: Case, decision: Decision, forecast: Forecast, at: At) -> str | None:
+    """What one variant should bring against the control, and the risks of shipping and of holding back."""
     if case.metric.stakes is None or decision.leader[at] < 0:
         return None
-    value, currency = case.metric.yearly_value[at][0], case.metric.stakes.currency
-    loss = comparison.expected_loss[at]
-    if decision.case is case and not decision.enough[at].all():  # a thin arm's prior would swamp every risk
-        loss = np.where(np.isnan(among := decision.contest.expected_loss[at]), loss, among)
-    cost, gain = value * loss, value * case.metric.sign * comparison.diff[at]
-    arm = decision.leader[at]
+    control, currency = case.comparison.control, case.metric.stakes.currency
+    gain, measured, arm = forecast.gain[at], impact(case.metric)[at], decision.leader[at]
     if arm == control:  # the variant that came nearest
-        arm = np.argmax(np.where(decision.enough[at], np.fmax(gain, -np.inf), -np.inf))
-    if not np.isfinite(gain[arm]):
+        arm = np.argmax(np.where(decision.enough[at], np.fmax(measured, -np.inf), -np.inf))
+    if not np.isfinite(measured[arm]):
         return None
-    name, baseline, size = case.names(at)[arm], case.names(at)[control], money(abs(gain[arm]), currency)
-    if case.denominator_moved[at][arm]:
+    name, baseline = case.names(at)[arm], case.names(at)[control]
+    as_measured = f"{money(measured[arm], currency, signed=measured[arm] < 0)} as measured"
+    if not np.isfinite(gain[arm]):
         return (
-            f"What {name} is worth cannot be told from this ratio: its denominator per unit differs from "
-            f"that of {baseline}, so the total may have moved the other way. Judge the numerator per unit."
+            f"What {name} is worth a year cannot be forecast, since {baseline} is too near zero for a lift. "
+            f"It is {as_measured}, which tends to overstate a winner."
         )
-    shipping, holding = money(cost[arm], currency), money(cost[control], currency)
-    if case.has_control:
-        against, keep, risks = "", "Keep", f"Shipping risks {shipping}; holding back risks {holding}."
-    else:
-        against, keep = f" against {baseline}", "Ship"
-        risks = f"Shipping {name} risks {shipping}; shipping {baseline} risks {holding}."
-    effect = f"{'is worth' if gain[arm] >= 0 else 'would lose'} about {size} a year{against}"
+    against, keep = ("", "Keep") if case.has_control else (f" against {baseline}", "Ship")
+    verb = "is worth" if gain[arm] >= 0 else "would lose"
+    effect = f"{verb} about {money(abs(gain[arm]), currency)} a year{against}"
+    if not case.denominator_moved[at][arm]:  # which `impact` takes to be fixed
+        effect += f" ({as_measured})"
     if decision.harmful[at][arm]:
         effect += f", {'but' if gain[arm] >= 0 else 'and'} harms a guardrail"
-    if decision.case is not case and (decision.choice[at] == arm) != (gain[arm] >= 0):
-        return f"With the data since the horizon, {name} {effect}. {risks}"
-    if decision.choice[at] == arm:
-        return f"Ship {name}: it {effect}. {risks}"
-    lead_in = f"{keep} {baseline}:" if decision.choice[at] == control else "On the data so far,"
-    return f"{lead_in} {name} {effect}. {risks}"
+    if decision.case is not case and (decision.choice[at] == arm) != (measured[arm] >= 0):
+        opening = f"With the data since the verdict, {name} {effect}."
+    elif decision.choice[at] == arm:
+        opening = f"Ship {name}: it {effect}." if gain[arm] >= 0 else f"But {name} {effect}."
+    else:
+        lead_in = f"{keep} {baseline}:" if decision.choice[at] == control else "On the data so far,"
+        opening = f"{lead_in} {name} {effect}."
+    risks = np.array([risk[at][arm] for risk in forecast.risks])
+    shipping, holding = (
+        "next to nothing" if risk <= NEGLIGIBLE * risks.max() else money(risk, currency) for risk in risks
+    )
+    if case.has_control:
+        choices = f"Shipping risks {shipping}; holding back risks {holding}."
+    else:
+        choices = f"Shipping {name} risks {shipping}; shipping {baseline} risks {holding}."
+    return " ".join([opening, choices, *_terms(case, forecast, at)])
+
+
+def _terms(case: Case, forecast: Forecast, at: At) -> Iterator[str]:
+    """What the forecast rests on, where that is not what the user gave."""
+    metric, traffic = case.metric, forecast.traffic[at][0]
+    if metric.measured.numerator is not None:
+        yield "The forecast is of the numerator per unit, since a ratio can rise while the total falls."
+    pace = f"the test's own pace of {count(rounded(traffic, 3))} units a year"
+    if metric.stakes and metric.stakes.traffic is None:
+        yield f"That is at {pace}."
+    elif traffic > 1.005 * metric.traffic[at][0]:
+        yield f"The forecast uses {pace}, not the traffic given, since this metric adds up over time."

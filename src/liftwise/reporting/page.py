@@ -107,8 +107,8 @@ class _Test:
             against, columns = f' against "{metric["control"]}"', [of.change(), of.chance_to_beat()]
             if len(metric["arms"]) > 2:
                 columns.append(of.chance_best())
-            if stakes and arm["impact"] is not None:
-                columns.append(of.impact(stakes["currency"]))
+            if stakes and arm["forecast"] is not None:
+                columns.append(of.forecast(stakes["currency"]))
         days = [day["day"] for day in view(metric, "timeline")]
         period = f", from {days[0]} to {days[-1]}" if days else ""
         yield Text(f'{metric["name"]}: "{arm["arm"]}"{against}{period}', quiet=True)

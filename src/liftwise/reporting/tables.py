@@ -26,7 +26,7 @@ def results(metric: Record) -> Table:
 
 def money(metric: Record, stakes: Record) -> Table:
     of, currency = Columns(metric, metric["arms"]), stakes["currency"]
-    return Table([of.names(), of.impact(currency), of.expected_cost(currency)])
+    return Table([of.names(), of.forecast(currency), of.impact(currency), of.expected_cost(currency)])
 
 
 def risk(metric: Record, rule: Record) -> Table:

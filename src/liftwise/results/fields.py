@@ -40,8 +40,8 @@ class Field(Generic[Array]):
         return metric.figures[self.name]
 
 
-def _priced(help: str, price: Callable[[Any], Floats]) -> Field[Floats]:
-    return Field(help, lambda of: price(of.metric) if of.metric.stakes else np.full(of.names.shape, np.nan))
+def _priced(help: str, price: Callable[[MetricFindings], Floats]) -> Field[Floats]:
+    return Field(help, lambda of: price(of) if of.metric.stakes else np.full(of.names.shape, np.nan))
 
 
 class Figures:
@@ -74,10 +74,22 @@ class Figures:
         lambda of: of.decision.status if of.decides else np.full(of.names.shape, None),
         Literal["winner", "acceptable", "loser", "undecided"] | None,
     )
-    expected_cost = _priced("The expected loss in money a year.", money.expected_cost)
-    impact = _priced("The gain over the control in money a year.", money.impact)
-    impact_low = _priced("The low end of its credible interval.", lambda of: money.impact_interval(of)[0])
-    impact_high = _priced("The high end.", lambda of: money.impact_interval(of)[1])
+    forecast = _priced("What shipping it should really bring, in money a year.", lambda of: of.forecast.gain)
+    forecast_low = _priced("The low end of its credible interval.", lambda of: of.forecast.interval[0])
+    forecast_high = _priced("The high end.", lambda of: of.forecast.interval[1])
+    forecast_lift = Field[Floats](
+        "The same as a lift: what is left once luck is taken out.", lambda of: of.forecast.lift
+    )
+    expected_cost = _priced(
+        "The expected loss in money a year, as measured.", lambda of: money.expected_cost(of.metric)
+    )
+    impact = _priced(
+        "The gain over the control in money a year, as measured.", lambda of: money.impact(of.metric)
+    )
+    impact_low = _priced(
+        "The low end of its credible interval.", lambda of: money.impact_interval(of.metric)[0]
+    )
+    impact_high = _priced("The high end.", lambda of: money.impact_interval(of.metric)[1])
     chance_wrong = Field[Floats]("That another arm is better.", lambda of: money.chance_wrong(of.comparison))
     loss_if_wrong = Field[Floats](
         "The expected loss if one is.", lambda of: money.loss_if_wrong(of.comparison)

@@ -13,6 +13,7 @@ from liftwise.core.messages import Message
 from liftwise.core.wording import At, Teller
 from liftwise.decisions import health
 from liftwise.decisions.case import Case, Measurement
+from liftwise.decisions.money import Forecast
 from liftwise.decisions.timing import daily_actions, decide
 from liftwise.decisions.verdict import Decision, Words
 from liftwise.decisions.waiting import Outlook
@@ -90,6 +91,10 @@ class MetricFindings:
     @property
     def decision(self) -> Decision:
         return self.test.decision
+
+    @lazy
+    def forecast(self) -> Forecast:
+        return Forecast(self.metric)
 
     @lazy
     def latest(self) -> Decision:

@@ -38,11 +38,7 @@ def full_records(
     """The record of each test under `at`, with all its metrics or `only` one."""
     case, stakes = found.case, found.case.metric.stakes
     by_metric = [_metric_records(metric, at, charts=charts) for metric in ([only] if only else found.metrics)]
-    priced = (
-        _given(stakes) | {"traffic": float(stakes.traffic), "value": float(stakes.value or 1)}
-        if stakes
-        else None
-    )
+    priced = _given(stakes) | {"value": float(stakes.value or 1)} if stakes else None
     records: list[schema.Test] = []
     tests = zip(found.places(at), Verdict(found, at).to_dicts(), *by_metric, strict=True)
     for position, (place, verdict, *metrics) in enumerate(tests):
@@ -53,7 +49,7 @@ def full_records(
                 "name": None if place == at else position,
                 "verdict": verdict,
                 "rule": rule_record(case.rule, at_end=found.decision.at_end[place], tolerance=tolerance),
-                "stakes": priced and dict(priced),
+                "stakes": priced and priced | {"traffic": _plain(case.metric.traffic[place])[0]},
                 "waiting": cast(
                     schema.Waiting, vars(waiting) | {"options": [{**vars(o)} for o in waiting.options]}
                 )

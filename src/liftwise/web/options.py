@@ -3,7 +3,6 @@
 from typing import Any
 
 from liftwise.api.compare import Terms
-from liftwise.core.errors import InputError
 from liftwise.decisions.rule import Rule, Stakes
 from liftwise.metrics import KINDS
 from liftwise.metrics.metric import Metric
@@ -22,7 +21,6 @@ def read_options(form: Form) -> dict[str, Any]:
     with form.blaming(RULE.fields):
         options["rule"] = Rule(**form.read(RULE.fields))
     with form.blaming(STAKES.fields):
-        if (typed := form.read(STAKES.fields)) and "traffic" not in typed:
-            raise InputError("To put the result in money, give the traffic a year too.", field="traffic")
+        typed = form.read(STAKES.fields)
         options["stakes"] = Stakes(**typed) if typed else None
     return options

@@ -124,7 +124,9 @@ def cost(metric: Record, stakes: Record | None) -> list[Chart]:
 
     rows = [row(arm) for arm in arms]
     caption = f"What each choice is expected to give up against the best arm. Shorter is safer.{note}"
-    return [_chart(f"What each choice risks{' a year' if in_money else ''}", caption, rows, draw, 28)]
+    return [
+        _chart(f"What each choice risks{' a year, as measured' if in_money else ''}", caption, rows, draw, 28)
+    ]
 
 
 def _forest(

@@ -70,7 +70,6 @@ MISTAKES = [
         swap("[events]", "read.separator = ';;'\n[events]"),
         "exposures.read: `separator` is .* Give one character",
     ),
-    (swap("[events]", "test = 't'\n[events]"), "leave out `test`"),
     (swap('"exposures.csv"', '"select * from t"'), r"exposures.source: .*\[connection\]"),
     (swap('kind = "binary"', 'kind = "rate"'), r"metrics\[1\].kind is 'rate'"),
     (swap('column = "amount"', 'colum = "amount"'), r"metrics\[2\].colum .* column"),

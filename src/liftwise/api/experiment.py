@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 from liftwise.core.errors import InputError, under
 from liftwise.decisions.rule import Rule, Stakes
-from liftwise.experiments import editing, file, storage
+from liftwise.experiments import editing, file, project_file, storage
 from liftwise.experiments.assignment import Assigner, Time
+from liftwise.experiments.decision import Decision
 from liftwise.experiments.definition import Definition
 from liftwise.experiments.versions import Phase, Stickiness, Version, live_arms
 from liftwise.scan.study import Study
@@ -48,12 +49,17 @@ class Experiment(Assigner):
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
-        """Read an experiment file. Its data is not touched until it is analysed."""
+        """Read an experiment file, and its project's. Its data is not touched until it is analysed."""
         text = storage.read(Path(path))
-        experiment = cls.__new__(cls)
-        experiment.path = Path(path).absolute()
         with under(path):
-            Assigner.__init__(experiment, file.parse(text, _folder(experiment.path)))
+            return cls.of(project_file.parse(text, Path(path)), Path(path))
+
+    @classmethod
+    def of(cls, definition: Definition, path: Path | None = None) -> Self:
+        """The experiment with this definition, whose changes go to the file at `path`."""
+        experiment = cls.__new__(cls)
+        experiment.path = path and path.absolute()
+        Assigner.__init__(experiment, definition)
         return experiment
 
     @property
@@ -71,6 +77,10 @@ class Experiment(Assigner):
     @property
     def stakes(self) -> Stakes | None:
         return self.definition.stakes
+
+    @property
+    def decision(self) -> Decision | None:
+        return self.definition.decision
 
     def __repr__(self) -> str:
         return f"<Experiment {self.name!r}{f', version {len(self.versions)}' if self.versions else ''}>"
@@ -196,11 +206,11 @@ class Experiment(Assigner):
             nonlocal changed
             assert path is not None
             with under(path.name):
-                latest = file.parse(text, _folder(path))
+                latest = project_file.parse(text, path)
                 entry = make(latest)
                 editing.with_entry(latest, entry)  # so that only a sound entry is ever written out
                 text = editing.append(text, entry)
-                changed = file.parse(text, _folder(path))
+                changed = project_file.parse(text, path)
             return text
 
         if path is None:
@@ -208,8 +218,3 @@ class Experiment(Assigner):
         else:
             storage.update(path, rewrite)
         Assigner.__init__(self, changed)
-
-
-def _folder(path: Path) -> Path:
-    """Through any symlink: an experiment has the same data wherever it is linked from."""
-    return path.resolve().parent

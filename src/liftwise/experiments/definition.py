@@ -9,6 +9,7 @@ from liftwise.core.errors import InputError
 from liftwise.core.lazy import lazy
 from liftwise.core.validation import require_probability
 from liftwise.decisions.rule import Rule, Stakes
+from liftwise.experiments.decision import Decision
 from liftwise.experiments.versions import EARLIEST, Stickiness, Version, settle, version_record
 from liftwise.metrics.metric import Metric
 from liftwise.scan.study import Study
@@ -27,6 +28,10 @@ class Definition:
     rule: Rule = field(default_factory=Rule)
     stakes: Stakes | None = None
     level: float = 0.9
+    owner: str = ""
+    hypothesis: str = ""
+    tags: Sequence[str] = ()
+    decision: Decision | None = None
 
     def __post_init__(self) -> None:
         # A line break in the name would let two experiments share an assignment key.
@@ -51,6 +56,10 @@ class Definition:
         object.__setattr__(self, "versions", settle(self.versions, scope, self.stickiness))
         for number in range(1, len(self.versions) + 1):
             self.study_of(number)  # so that no version is recorded that could not be analysed
+
+    @property
+    def decided_at(self) -> datetime | None:
+        return self.study.scope.instant(self.decision.at) if self.decision else None
 
     def number(self, version: int | None) -> int:
         """The number of `version`, or of the current one. 0 where none is declared."""

@@ -10,6 +10,7 @@ import tomlkit
 
 from liftwise.core.errors import InputError
 from liftwise.core.wording import listed, quoted
+from liftwise.experiments.decision import Decision
 from liftwise.experiments.definition import Definition
 from liftwise.experiments.file import parse_toml
 from liftwise.experiments.versions import Phase, Version, stamp
@@ -34,7 +35,16 @@ def next_split(
     return {arm: split[arm] for arm in sorted(split, key=lambda arm: arm != control)}
 
 
+def require_undecided(definition: Definition) -> None:
+    if definition.decision:
+        raise InputError(
+            f"{quoted(definition.name)} was decided on {definition.decision.at:%Y-%m-%d}. "
+            "To reopen it, delete [decision] from its file."
+        )
+
+
 def with_entry(definition: Definition, entry: Version | Phase) -> Definition:
+    require_undecided(definition)
     versions = list(definition.versions)
     if isinstance(entry, Version):
         versions.append(entry)
@@ -46,12 +56,10 @@ def with_entry(definition: Definition, entry: Version | Phase) -> Definition:
 def append(text: str, entry: Version | Phase) -> str:
     """`text` with `entry` as its last version, or the last phase of that, and all else as it was."""
     given = {name: getattr(entry, name, None) for name in ("start", "split", "stickiness", "content", "note")}
-    lines = [f"{name} = {_toml(value)}" for name, value in given.items() if value]
+    lines = _lines(given)
     heading = "versions" if isinstance(entry, Version) else "versions.phases"
-    newline = "\r\n" if "\r\n" in text else "\n"
     # TOML lets a later [[heading]] extend its list from anywhere, so the user's text need not be touched.
-    gap = [""] * (2 - text.endswith("\n") - text.endswith(2 * newline))
-    longer = text + newline.join([*gap, f"[[{heading}]]", *lines, ""])
+    longer = _followed(text, f"[[{heading}]]", *lines)
     with suppress(InputError):
         parse_toml(longer)
         return longer
@@ -69,7 +77,23 @@ def append(text: str, entry: Version | Phase) -> str:
     return text.removesuffix(body) + tomlkit.dumps(document)
 
 
+def with_decision(text: str, decision: Decision) -> str:
+    return _followed(text, "[decision]", *_lines(vars(decision)))
+
+
+def _followed(text: str, *lines: str) -> str:
+    newline = "\r\n" if "\r\n" in text else "\n"
+    gap = [""] * (2 - text.endswith("\n") - text.endswith(2 * newline))
+    return text + newline.join([*gap, *lines, ""])
+
+
+def _lines(values: Mapping[str, Any]) -> list[str]:
+    return [f"{name} = {_toml(value)}" for name, value in values.items() if value]
+
+
 def _toml(value: Any) -> str:
+    if value is True:
+        return "true"
     if isinstance(value, date):
         return stamp(value)
     if isinstance(value, float):

@@ -4,21 +4,26 @@ import glob
 import os
 import re
 import tomllib
-from dataclasses import replace
-from datetime import date, datetime
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import fields, replace
+from datetime import date, datetime, timedelta
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from liftwise.core.errors import InputError, under
+from liftwise.core.options import declared, hints
 from liftwise.core.periods import as_time, parse_period
 from liftwise.decisions.rule import Rule, Stakes
 from liftwise.experiments.connection import NO_PASSWORDS, Connection
+from liftwise.experiments.decision import Decision
 from liftwise.experiments.definition import Definition
 from liftwise.experiments.keys import (
     Reader,
     UnknownKeyError,
     build,
+    by_name,
     each,
     field_readers,
     parsed,
@@ -34,6 +39,9 @@ from liftwise.scan.study import Events, Exposures, Rows, Scope, Study, Visitors
 from liftwise.sources import Database, File
 
 FORMAT = 1
+SOURCES: dict[str, type] = {"exposures": Exposures, "rows": Rows, "events": Events, "visitors": Visitors}
+LOG = Events  # each of [tables]
+_SCOPE = [option.name for option in declared(Scope, without=("start",))]  # a version has the start
 _PRIORS: dict[str, type] = {"beta": BetaPrior, "normal": NormalPrior, "lift": LiftPrior}
 _QUERY = re.compile(r"\s*(select\s|with\s|\(|--|/\*)", re.IGNORECASE)
 
@@ -66,9 +74,8 @@ def parse_toml(text: str) -> dict[str, Any]:
         raise InputError("this TOML is nested too deeply.") from None
 
 
-def parse(text: str, folder: Path) -> Definition:
-    """The experiment that `text` declares, with paths taken from `folder`. No other file is opened."""
-    values = _read(parse_toml(text), folder)
+def definition(values: dict[str, Any]) -> Definition:
+    """The experiment that a file's values declare."""
 
     def take(*names: str) -> dict[str, Any]:
         return {name: values[name] for name in names if name in values}
@@ -76,58 +83,109 @@ def parse(text: str, folder: Path) -> Definition:
     if len(rows := take("exposures", "rows")) != 1:
         raise InputError("give either [exposures], or [rows] for one table that holds the metrics too.")
     scope = Scope()
-    for name, value in take("time_zone", "window", "end").items():
+    for name, value in take(*_SCOPE).items():
         with under(name):
             scope = replace(scope, **{name: value})
+    logs = take(*(name for name in SOURCES if name not in rows))
+    if tables := values.get("tables"):
+        if "events" in logs and "events" in tables:
+            raise InputError("[events] and [tables.events] are one table. Give only one of them.")
+        tables = take("events") | tables
+        if len(tables) > 1:
+            raise InputError("give one table of events.")
+        logs["events"] = next(iter(tables.values()))
     study = Study(
-        rows.popitem()[1],
+        _of_test(rows.popitem()[1], values["name"]),
         values["metrics"],
         by=values.get("segments", ()),
         scope=scope,
-        **take("events", "visitors", "memory_limit"),
+        **logs,
+        **take("memory_limit"),
     )
-    return Definition(
-        values["name"], study, **take("versions", "stickiness", "ids", "rule", "stakes", "level")
+    own = (each.name for each in fields(Definition) if each.kw_only)
+    return Definition(values["name"], study, **take(*own))
+
+
+def _of_test(rows: Rows, name: str) -> Rows:
+    """One experiment's rows, where a table holds those of many."""
+    if not rows.test:
+        return rows
+    column, text = rows.test.replace('"', '""'), name.strip().replace("'", "''")
+    own = f"""CAST("{column}" AS TEXT) = '{text}'"""  # as text, even if the name looks like a date
+    return replace(rows, test=None, where=_both(own, rows.where))
+
+
+def _both(first: str | None, second: str | None) -> str | None:
+    return (
+        f"({first}\n) AND ({second}\n)" if first and second else first or second
+    )  # either may end in a comment
+
+
+def names_their_tables(metrics: Sequence[Metric]) -> bool:
+    return all(
+        getattr(side, "table", None) or getattr(metric, "table", None)
+        for metric in metrics
+        for side in metric.sides
     )
 
 
 def resolve(study: Study) -> Study:
     """`study` with what the file only named: its database connection and its saved priors."""
 
-    def connected(table: Any) -> Any:
-        source = table and table.source
-        if not (isinstance(source, Database) and isinstance(source.connection, Connection)):
-            return table
-        return replace(table, source=replace(source, connection=source.connection.open()))
-
     def with_prior(metric: Any) -> Any:
         if not isinstance(metric.prior, Path):
             return metric
         return replace(metric, prior=load_prior(metric.prior))
 
+    tables = (name for name in ("rows", *SOURCES) if hasattr(study, name))
     return replace(
         study,
         metrics=[with_prior(metric) for metric in study.metrics],
-        **{name: connected(getattr(study, name)) for name in ("rows", "events", "visitors")},
+        **{name: connected(getattr(study, name)) for name in tables},
     )
 
 
-def _read(document: dict[str, Any], folder: Path) -> dict[str, Any]:
+def connected(table: Any) -> Any:
+    """A table, or several by name, with its connection open."""
+    if isinstance(table, Mapping):
+        return {name: connected(each) for name, each in table.items()}
+    source = table and table.source
+    if not (isinstance(source, Database) and isinstance(source.connection, Connection)):
+        return table
+    return replace(table, source=replace(source, connection=source.connection.open()))
+
+
+def require_format(document: dict[str, Any]) -> None:
     if "format" not in document:
         raise InputError(f"format is missing. An experiment file begins with: format = {FORMAT}")
-    if (declared := typed(int)(document["format"], "format")) != FORMAT:
-        cure = "Upgrade liftwise to open it." if declared > FORMAT else f"Write: format = {FORMAT}"
-        raise InputError(f"format is {declared}, but this liftwise reads format {FORMAT}. {cure}")
-    readers = _readers(folder, None)
+    if (given := typed(int)(document["format"], "format")) != FORMAT:
+        cure = "Upgrade liftwise to open it." if given > FORMAT else f"Write: format = {FORMAT}"
+        raise InputError(f"format is {given}, but this liftwise reads format {FORMAT}. {cure}")
+
+
+def connection_of(document: dict[str, Any]) -> Connection | None:
+    with explained():
+        return build(Connection, document["connection"], "connection") if "connection" in document else None
+
+
+def read(
+    document: dict[str, Any], folder: Path, connection: Connection | None, required: Collection[str] = ()
+) -> dict[str, Any]:
+    """The values of a file's keys, with paths taken from `folder`. No other file is opened."""
+    with explained():
+        return read_table(document, "", _readers(folder, connection), required)
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Say more of an unknown key, where it is a password or is only in the wrong place."""
     try:
-        if "connection" in document:
-            readers = _readers(folder, readers["connection"](document["connection"], "connection"))
-        return read_table(document, "", readers, required=("name", "metrics"))
+        yield
     except UnknownKeyError as error:
         name = error.key.rpartition(".")[2]
         if name.lower() in ("password", "pass", "pwd", "token"):
             raise InputError(f"{error.key}: {NO_PASSWORDS}") from None
-        if name in readers:
+        if name in KEYS:
             raise InputError(
                 f"{error.key} is an unknown key. Move {name} to the top of the file, above every [table]."
             ) from None
@@ -135,29 +193,37 @@ def _read(document: dict[str, Any], folder: Path) -> dict[str, Any]:
 
 
 def _readers(folder: Path, connection: Connection | None) -> dict[str, Reader]:
-    table = partial(_table, folder=folder, connection=connection)
-    phase = partial(build, Phase, start=parsed(parse_time))
+    table = partial(read_source, folder=folder, connection=connection)
+    time = parsed(parse_time)
+    phase = partial(build, Phase, start=time)
     return {
         "format": typed(int),
         "name": typed(str),
+        "owner": typed(str),
+        "hypothesis": typed(str),
+        "tags": typed(list[str]),
         "stickiness": typed(Stickiness),
-        "time_zone": typed(str),
-        "window": parsed(parse_period),
-        "end": parsed(parse_time),
+        **{name: _of_scope(name) for name in _SCOPE},
         "segments": typed(list[str]),
         "level": typed(float),
         "memory_limit": typed(str),
         "connection": partial(build, Connection),
-        "exposures": partial(table, Exposures),
-        "rows": partial(table, Rows),
-        "events": partial(table, Events),
-        "visitors": partial(table, Visitors),
+        **{name: partial(table, kind) for name, kind in SOURCES.items()},
+        "tables": by_name(partial(table, LOG)),
         "ids": partial(read_table, readers=dict.fromkeys(("user", "session", "page_view"), typed(str))),
-        "metrics": each(partial(_metric, folder=folder)),
+        "metrics": each(partial(read_metric, folder=folder)),
         "rule": partial(build, Rule),
         "stakes": partial(build, Stakes),
-        "versions": each(partial(build, Version, start=parsed(parse_time), phases=each(phase))),
+        "versions": each(partial(build, Version, start=time, phases=each(phase))),
+        "decision": partial(build, Decision, at=time, as_of=time),
     }
+
+
+def _of_scope(name: str) -> Reader:
+    types = get_args(hint := hints(Scope)[name])
+    return (
+        parsed(parse_time) if date in types else parsed(parse_period) if timedelta in types else typed(hint)
+    )
 
 
 def parse_time(value: Any) -> datetime | date:
@@ -165,14 +231,18 @@ def parse_time(value: Any) -> datetime | date:
     return checked_time(as_time(value))
 
 
-def _table(kind: type, table: Any, key: str, *, folder: Path, connection: Connection | None) -> Any:
-    """A table of exposures, events, rows or visitors. Its `read` key holds the options for its files."""
+def read_source(
+    kind: type, table: Any, key: str, *, folder: Path, connection: Connection | None, like: Any = None
+) -> Any:
+    """One of `SOURCES`, perhaps as changes to another that it is `like`. `read` holds its files' options."""
     table = dict(typed(dict)(table, key))
+    if like and "read" in table and "source" not in table:
+        raise InputError(f"{key}.read is for a source of this file's own. Give {key}.source too.")
     known = field_readers(File, path=typed(str))
     del known["path"]
     options = read_table(table.pop("read", {}), f"{key}.read", known)
     with under(f"{key}.read"):
-        like = File("", **options)
+        plain = File("", **options)
     if options and connection:
         raise InputError(
             f"{key}.read is for files, but with a [connection] each source is a table or a query."
@@ -185,9 +255,12 @@ def _table(kind: type, table: Any, key: str, *, folder: Path, connection: Connec
             return {arm: source(item, f"{key}.{arm}") for arm, item in value.items()}
         text = typed(str)(value, key)
         with under(key):
-            return _database(text, connection) if connection else replace(like, path=_path(text, folder))
+            return _database(text, connection) if connection else replace(plain, path=_path(text, folder))
 
-    return build(kind, table, key, source=source, read=typed(dict))
+    built: Any = build(kind, table, key, like, source=source, read=typed(dict))
+    if like and "where" in table:  # the project's filter, say of bots, is not lost by adding one
+        return replace(built, where=_both(like.where, built.where))
+    return built
 
 
 def _database(text: str, connection: Connection) -> Database:
@@ -208,8 +281,10 @@ def _path(text: str, folder: Path) -> Path:
     return path if literal else Path(glob.escape(str(folder))) / text
 
 
-def _metric(table: Any, key: str, *, folder: Path, kind: str | None = None) -> Metric:
-    name = typed(dict)(table, key).get("kind", kind)
+def read_metric(
+    table: Any, key: str, *, folder: Path, kind: str | None = None, like: Metric | None = None
+) -> Metric:
+    name = typed(dict)(table, key).get("kind", like.kind if like else kind)
     if not isinstance(name, str) or name not in KINDS:
         problem = "missing" if name is None else f"{name!r:.60}"
         raise InputError(f"{key}.kind is {problem}. Give one of {', '.join(KINDS)}.")
@@ -217,7 +292,7 @@ def _metric(table: Any, key: str, *, folder: Path, kind: str | None = None) -> M
     def side(value: Any, key: str) -> Any:
         if not isinstance(value, dict):
             return typed(str)(value, key)
-        return _metric(value, key, folder=folder, kind=PLAIN.name)
+        return read_metric(value, key, folder=folder, kind=PLAIN.name)
 
     def prior(value: Any, key: str) -> Any:
         if isinstance(value, str):
@@ -227,7 +302,9 @@ def _metric(table: Any, key: str, *, folder: Path, kind: str | None = None) -> M
         return _prior(value, key)
 
     sides = dict.fromkeys(KINDS[name].metric.parts, side)
-    return build(KINDS[name].metric, table, key, kind=typed(str), prior=prior, covariate=_covariate, **sides)
+    return build(
+        KINDS[name].metric, table, key, like, kind=typed(str), prior=prior, covariate=_covariate, **sides
+    )
 
 
 def _covariate(value: Any, key: str) -> Any:
@@ -244,3 +321,6 @@ def _prior(table: dict[str, Any], key: str) -> Any:
     if not isinstance(family, str) or family not in _PRIORS:
         raise InputError(f"{key}.family should be one of {', '.join(_PRIORS)}.")
     return build(_PRIORS[family], table, key, family=typed(str))
+
+
+KEYS = tuple(_readers(Path(), None))

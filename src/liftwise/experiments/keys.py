@@ -7,7 +7,7 @@ and in lax mode it reads `start = 20260301` as a day in 1970 and `covariate = 7`
 import dataclasses
 from collections.abc import Callable, Collection, Mapping
 from difflib import get_close_matches
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
@@ -67,6 +67,13 @@ def each(reader: Reader) -> Reader:
     return read
 
 
+def by_name(reader: Reader) -> Reader:
+    """A table of tables, each under [key.NAME]."""
+    return lambda value, key: {
+        name: reader(item, f"{key}.{name}") for name, item in typed(dict)(value, key).items()
+    }
+
+
 def read_table(
     table: Any, key: str, readers: Mapping[str, Reader], required: Collection[str] = ()
 ) -> dict[str, Any]:
@@ -88,14 +95,19 @@ def field_readers(kind: type, /, **readers: Reader) -> dict[str, Reader]:
     }
 
 
-def build(kind: type[Built], table: Any, key: str, /, **readers: Reader) -> Built:
-    """`readers` replace those of the fields, or admit further keys that the caller deals with."""
+def build(kind: type[Built], table: Any, key: str, like: Built | None = None, /, **readers: Reader) -> Built:
+    """`readers` replace those of the fields, or admit further keys that the caller deals with.
+
+    What the table leaves out is as in `like`, if that is given.
+    """
     fields = field_readers(kind, **readers)
-    values = read_table(table, key, fields | readers, _required(kind))
+    values = read_table(table, key, fields | readers, () if like else required_keys(kind))
+    make: Any = partial(dataclasses.replace, like) if like else kind
     with under(key):
-        return kind(**{name: values[name] for name in fields if name in values})
+        built: Built = make(**{name: values[name] for name in fields if name in values})
+    return built
 
 
-def _required(kind: Any) -> list[str]:
+def required_keys(kind: Any) -> list[str]:
     fields = dataclasses.fields(kind)
     return [each.name for each in fields if each.default is each.default_factory is dataclasses.MISSING]

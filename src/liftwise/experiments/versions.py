@@ -31,12 +31,12 @@ def _checked_split(split: Mapping[str, float]) -> dict[str, float]:
             raise InputError(
                 f"the split has an arm named {arm!r:.60}. Give text with no space at either end."
             )
-        _require_text(arm=arm)
+        require_text(arm=arm)
     planned_shares(split, list(split))
     return {str(arm): float(share) for arm, share in split.items()}
 
 
-def _require_text(**texts: object) -> None:
+def require_text(**texts: object) -> None:
     for name, text in texts.items():
         if not isinstance(text, str):
             raise InputError(f"the {name} must be text; got {text!r:.60}.")
@@ -55,7 +55,7 @@ class Phase:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "split", _checked_split(self.split))
-        _require_text(note=self.note)
+        require_text(note=self.note)
 
 
 @dataclass(frozen=True)
@@ -81,8 +81,8 @@ class Version:
         if not isinstance(self.content, Mapping) or not set(self.content) <= set(self.split):
             raise InputError(f"the content must be text by arm, and the arms are {listed(self.arms)}.")
         for text in self.content.values():
-            _require_text(content=text)
-        _require_text(note=self.note)
+            require_text(content=text)
+        require_text(note=self.note)
         if len(self.phases) >= MAX_PHASES:
             raise InputError(f"a version can have at most {MAX_PHASES:,} phases. Start a new version.")
         for number, phase in enumerate(self.phases, 1):

@@ -1,0 +1,95 @@
+"""A project's experiments as they stand in its files and its store. No query is run."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from liftwise.api.experiment import Experiment
+from liftwise.core.errors import InputError, LiftwiseError, under
+from liftwise.core.wording import quoted
+from liftwise.experiments import file, project_file, storage
+from liftwise.experiments.decision import Decision
+from liftwise.experiments.digest import digest
+from liftwise.experiments.store import Store, Stored
+
+_SIGNS = {"format", "metrics", "versions", "exposures", "rows"}  # of an experiment, among other TOML files
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    """One experiment file of a project."""
+
+    file: str  # its path in the project, such as "web/checkout.toml"
+    name: str  # the file's own, where it does not say one
+    experiment: Experiment | None = None  # None if the file has a fault
+    error: str | None = None  # that fault, or else why the last refresh could not analyse it
+    result: Stored | None = None  # the latest or, once decided, the one that the decision rested on
+    is_outdated: bool = False  # the definition has changed since `result`
+
+    @property
+    def decision(self) -> Decision | None:
+        return self.experiment.decision if self.experiment else None
+
+
+def from_files(folder: Path) -> list[Entry]:
+    entries = [entry for path in _toml_files(folder) if (entry := _entry(path, folder))]
+    namesakes = defaultdict[str, list[str]](list)
+    for entry in entries:
+        namesakes[entry.name] += [entry.file] if entry.experiment else []
+    return [_alone(entry, namesakes[entry.name]) for entry in entries]
+
+
+def with_result(entry: Entry, store: Store, folder: Path) -> Entry:
+    if entry.experiment is None:
+        return entry
+    definition = entry.experiment.definition
+    if decided := definition.decided_at:
+        result = store.frozen(entry.name, decided)
+    else:
+        result = store.latest(entry.name)
+    return replace(
+        entry, result=result, is_outdated=bool(result and result.definition != digest(definition, folder))
+    )
+
+
+def _toml_files(folder: Path) -> Iterator[Path]:
+    """But for hidden ones, and those of another project further down."""
+    for place, folders, names in os.walk(folder):
+        folders[:] = sorted(
+            name
+            for name in folders
+            if not name.startswith(".") and not os.path.lexists(Path(place, name, project_file.NAME))
+        )
+        for name in sorted(names):
+            if name.lower().endswith(".toml") and not name.startswith(".") and name != project_file.NAME:
+                yield Path(place, name)
+
+
+def _entry(path: Path, folder: Path) -> Entry | None:
+    shown, name = path.relative_to(folder).as_posix(), path.stem
+    try:
+        if not path.is_file():
+            raise InputError(f"{shown} is not a file, or is a link that leads nowhere.")
+        text = storage.read(path)
+        with under(shown):
+            document = file.parse_toml(text)
+            if not _SIGNS & document.keys() and document.keys() != {"name"}:
+                return None
+            name = given if isinstance(given := document.get("name"), str) else name
+            return Entry(
+                file=shown, name=name, experiment=Experiment.of(project_file.parse(text, path), path)
+            )
+    except LiftwiseError as error:
+        return Entry(file=shown, name=name, error=error.message)
+
+
+def _alone(entry: Entry, files: list[str]) -> Entry:
+    """Results are kept by name. Of two files with one name, only one that is called after it stands."""
+    rightful = [each for each in files if Path(each).stem == entry.name]
+    if len(files) < 2 or not entry.experiment or rightful == [entry.file]:
+        return entry
+    other = next(each for each in files if each != entry.file)
+    error = f"{entry.file}: name is {quoted(entry.name)}, as in {other}. Give each experiment its own."
+    return replace(entry, experiment=None, error=error)

@@ -90,9 +90,9 @@ def t_components(df: float, step: float) -> tuple[Floats, Floats]:
 @lru_cache(maxsize=8)
 def lift_components(df: float) -> tuple[Floats, Floats]:
     """The same for the log lift between two arms under `LiftPrior(1, df)`. Like variances are merged."""
-    shares, variances = t_components(df, 0.25)
+    shares, variances = t_components(df, 1 / df)
     shares, variances = np.outer(shares, shares).ravel(), np.add.outer(variances, variances).ravel() / 2
-    group = np.unique(np.floor(np.arcsinh(np.log(variances)) * 4), return_inverse=True)[1]
+    group = np.unique(np.floor(np.arcsinh(np.log(variances)) * df), return_inverse=True)[1]
     merged = np.bincount(group, shares).astype(float)
     return merged, np.bincount(group, shares * variances) / merged
 

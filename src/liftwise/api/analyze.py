@@ -86,10 +86,10 @@ def run(study: Study, *, name: str | None = None, progress: Progress | None = No
     if (planned_arms := getattr(judging.split, "keys", None)) and not study.scope.arms:
         # A planned arm with no rows must be there to fail the split check.
         study = replace(study, scope=replace(study.scope, arms=tuple(map(str, planned_arms()))))
-    if judging.rule and judging.rule.horizon:  # its verdict is that of the day it was reached
+    rule, now, until = judging.rule or Rule(), datetime.now(UTC), study.scope.until
+    if rule.planned or rule.min_days or judging.stakes:  # verdicts and money read the days, shown or not
         study = replace(study, timeline=True)
-    if judging.stakes:  # money needs the test's pace
-        study = replace(study, timeline=True)
-    scan = Scan(fetch(study, datetime.now(UTC), progress))
+    judging = replace(judging, ended=until is not None and until <= now)
+    scan = Scan(fetch(study, now, progress))
     scan.names = scan.names if name is None else [name]
     return Analyses(scan.names, batches(scan, study, judging, timeline_shown=shown))

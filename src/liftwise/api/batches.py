@@ -33,6 +33,7 @@ class StudyTerms(Terms):
 
     primary: str | None = option("Primary metric", "The metric that decides, if not the first.")
     versions: Sequence[dict[str, Any]] = ()
+    ended: bool = False
 
     def deciding(self, metrics: Sequence[Metric]) -> Metric:
         names = [metric.name for metric in metrics]
@@ -90,7 +91,7 @@ def batches(scan: Scan, study: Study, terms: StudyTerms, *, timeline_shown: bool
     for tests in alike.values():
         tally = scan.take([test.number for test in tests], [test.order for test in tests])
         names = [tuple(scan.arms[test.number][arm] for arm in test.order) for test in tests]
-        case = _case(tally, tests, names, study.metrics, terms)
+        case = _case(tally, tests, names, study, terms)
         found.append(Batch(tally, Findings(case), terms.versions, timeline_shown))
     return found
 
@@ -131,9 +132,10 @@ def _case(
     tally: Tally,
     tests: Sequence[_Test],
     names: list[tuple[str, ...]],
-    metrics: Sequence[Metric],
+    study: Study,
     terms: StudyTerms,
 ) -> Case:
+    metrics = study.metrics
     first, deciding = tests[0], terms.deciding(metrics)
     by_phase = first.shares is not None and first.shares.ndim > 1
     return Case(
@@ -148,6 +150,8 @@ def _case(
         has_control=first.has_control,
         checks=[test.checks for test in tests],
         units=tally.units if by_phase else tally.units.sum(axis=-2),
+        days=len(tally.days[0]) if study.rows.time else None,
+        ended=terms.ended,
     )
 
 
@@ -166,6 +170,7 @@ def _measurement(
             name=metric.name,
             margin=metric.margin,
             unadjusted=own.steps[0].before if own.steps else None,
+            before={step.name: step.before for step in own.steps},
             without_extremes=own.without_extremes,
             timeline=own.timeline and own.timeline.totals,
             timeline_units=own.timeline and own.timeline.units,

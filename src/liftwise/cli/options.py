@@ -32,6 +32,8 @@ class RuleOptions(Flags):
         typed = self.typed()
         if typed.keys() & {"tolerance", "money_tolerance"}:
             typed = {"tolerance": None, "money_tolerance": None, **typed}
+        if typed.keys() & {"horizon", "days"}:
+            typed = {"horizon": None, "days": None, **typed}
         return replace(base or Rule(), **typed)
 
 

@@ -7,11 +7,11 @@ from cyclopts import Group, Parameter
 from liftwise.api.plan import Prospect
 from liftwise.api.plan import plan as plan_test
 from liftwise.cli.flags import Flags, flags
-from liftwise.cli.options import RuleOptions, stakes_of
+from liftwise.cli.options import stakes_of
 from liftwise.cli.output import print_blocks
 from liftwise.core.errors import InputError
 from liftwise.core.options import declared
-from liftwise.decisions.rule import Stakes
+from liftwise.decisions.rule import Rule, Stakes
 from liftwise.planning.scenario import Baseline, Design, Effect, Goal
 
 Json = Annotated[bool, Parameter(group=Group("Output", sort_key=4), show_default=False)]
@@ -41,6 +41,11 @@ class GoalOptions(Flags):
 
 @flags("Design", 1, declared(Design))
 class DesignOptions(Flags):
+    pass
+
+
+@flags("Rule", 2, declared(Rule, without=("days",)))  # the design has the days
+class RuleOptions(Flags):
     pass
 
 
@@ -81,7 +86,7 @@ def plan(
         **effect.typed(),
         **goal.typed(),
         design=Design(**design.typed()),
-        rule=rule.build(),
+        rule=Rule(**rule.typed()),
         stakes=stakes_of(stakes),
     )
     show(answer, json=json)

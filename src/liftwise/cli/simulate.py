@@ -2,10 +2,19 @@
 
 from liftwise.api.simulate import simulate as simulate_tests
 from liftwise.cli.flags import Flags, flags
-from liftwise.cli.options import RuleOptions, priors, stakes_of
+from liftwise.cli.options import priors, stakes_of
 from liftwise.cli.output import progress_bar
-from liftwise.cli.plan import BaselineOptions, DesignOptions, EffectOptions, Json, MoneyOptions, show
+from liftwise.cli.plan import (
+    BaselineOptions,
+    DesignOptions,
+    EffectOptions,
+    Json,
+    MoneyOptions,
+    RuleOptions,
+    show,
+)
 from liftwise.core.options import declared
+from liftwise.decisions.rule import Rule
 from liftwise.planning.scenario import Design
 from liftwise.planning.simulation import Runs
 
@@ -49,7 +58,7 @@ def simulate(
             metric.build(),
             **effect.typed(),
             design=Design(**design.typed()),
-            rule=rule.build(),
+            rule=Rule(**rule.typed()),
             stakes=stakes_of(stakes),
             prior=priors(runs.prior),
             runs=Runs(count=typed.pop("runs", Runs.count), **typed),

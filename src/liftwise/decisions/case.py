@@ -1,6 +1,6 @@
 """Everything that a verdict is taken from, for one test or a batch."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 
 import numpy as np
@@ -33,6 +33,7 @@ class Measurement:
     name: str = ""
     margin: float | str | None = None  # the harm allowed, where this metric is a guardrail
     unadjusted: Totals | None = None  # before CUPED or strata made plain means of them
+    before: Mapping[str, Totals] = field(default_factory=dict)  # each adjustment, by its name, in order
     without_extremes: Totals | None = None
     timeline: Totals | None = None  # (days, ..., arms): what was known at the end of each day
     timeline_units: Floats | None = None  # the real units on each day, where strata made those effective ones
@@ -97,8 +98,10 @@ class Measurement:
 
     @lazy
     def evidence(self) -> Floats:
-        """What each arm has to set against the minimum data. An adjustment never adds to it."""
-        return self.measured.evidence(np.minimum(self.totals.units, self.measured.units))
+        """What each arm has to set against the minimum data: after a cap, but as the metric's own kind."""
+        stages = self.measured, *self.before.values(), self.totals
+        *_, last = (each for each in stages if each.kind == self.measured.kind)
+        return last.evidence(np.minimum(self.totals.units, self.measured.units))
 
     def has_enough(self, at_end: Bools | bool) -> Bools:
         """Which arms can be judged, by the rule for the end or by that before it."""
@@ -136,8 +139,18 @@ class Case:
     assumed_control: bool = False  # True where the first arm was taken for the control
     checks: Sequence[Sequence[Check]] = ()  # what the scan found, for each test in flat order
     units: Floats | None = None  # for the split check: (..., arms), or (..., phases, arms)
+    days: int | None = None  # the dates from the first unit to the last data; None where rows have no times
+    ended: bool = False  # its end has passed, or a later version has begun
 
     def __post_init__(self) -> None:
+        if self.rule.days is not None and self.days is None:
+            raise InputError(
+                "a plan in days needs rows with times. Analyse rows and name their time column, "
+                "or give the planned units per arm as ",
+                Option("horizon"),
+                ".",
+                field="days",
+            )
         tolerance = self.rule.tolerance
         if self.rule.money_tolerance is not None and self.metric.stakes is None:
             complaint = "a tolerance in money needs the stakes: give the yearly traffic too."

@@ -5,9 +5,18 @@ from dataclasses import dataclass
 from liftwise.core import grammar
 from liftwise.core.errors import InputError
 from liftwise.core.options import option
-from liftwise.core.validation import MAX_MAGNITUDE, require, require_amount, require_flag, require_probability
+from liftwise.core.validation import (
+    MAX_MAGNITUDE,
+    require,
+    require_amount,
+    require_flag,
+    require_probability,
+    require_whole,
+)
 from liftwise.decisions.boundary import DEFAULT_PLANNED_UNITS, ConfidenceSequence
 from liftwise.inference.totals import MAX_UNITS
+
+MAX_DAYS = 3_660
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +30,12 @@ class Rule:
     )
     horizon: float | None = option(
         "Planned units an arm", "The planned sample size per arm, at which the test ends.", grammar.quantity
+    )
+    days: int | None = option(
+        "Planned days", "Or the planned length of the test, for rows with times.", grammar.quantity
+    )
+    min_days: int = option(
+        "Least days", "Rows with times get no verdict sooner, unless they show harm.", grammar.quantity, 7
     )
     threshold: float = option("Threshold", "How sure a verdict must be.", grammar.fraction, 0.95)
     tolerance: float | str | None = option(
@@ -47,6 +62,16 @@ class Rule:
         require_flag("final", self.final)
         if self.horizon is not None:
             require("horizon", self.horizon, 0.999, MAX_UNITS, "Give the planned units an arm, 1 or more.")
+        require_whole("min_days", self.min_days, 0, MAX_DAYS)
+        if self.days is not None:
+            require_whole("days", self.days, 1, MAX_DAYS)
+        if self.days is not None and self.horizon is not None:
+            raise InputError("plan the test by its horizon or by its days, not both.", field="days")
+
+    @property
+    def planned(self) -> bool:
+        """Whether the test is on its way to a planned size or length."""
+        return not self.final and (self.horizon is not None or self.days is not None)
 
     @property
     def alpha(self) -> float:

@@ -9,6 +9,7 @@ from liftwise.core.lazy import lazy
 from liftwise.core.wording import At, quoted
 from liftwise.decisions.case import Case
 from liftwise.decisions.ending import Contest, is_arm
+from liftwise.decisions.fading import Fading, fading
 from liftwise.decisions.guardrails import Guardrail, inspect
 from liftwise.decisions.sequential import Bounds
 from liftwise.inference.arrays import Bools, Floats, Ints
@@ -95,6 +96,14 @@ class Decision:
         if not self.at_end.any():
             return self._enough_to_peek
         return self.case.metric.has_enough(self.at_end)
+
+    @lazy
+    def fading(self) -> Fading:
+        """The later part's lift, where it clearly differs from the earlier, on all the data."""
+        timeline = self.case.metric.timeline
+        if timeline is None:
+            return Fading.none(self.case.totals.shape)
+        return fading(self.case.metric, np.full(self.case.shape, timeline.shape[0] - 1))
 
     @lazy
     def guardrails(self) -> list[Guardrail]:

@@ -268,7 +268,7 @@ class Scenario:
         # Traffic alone gives the days, but puts no money on a conversion.
         priced = not totals.is_rate or self.rule.money_tolerance or (self.stakes and self.stakes.value)
         metric = Measurement(comparison, self.stakes if priced else None)
-        return Case((metric,), [tuple(map(str, range(self.arms)))], self.rule)
+        return Case((metric,), [tuple(map(str, range(self.arms)))], self.rule, days=self.rule.days)
 
     def checked_lift(self, lift: float | str | None, lift_sd: float | None) -> float | None:
         """The lift as a fraction, if the baseline can have it. None is one that is yet to be found."""

@@ -197,7 +197,9 @@ def test_no_flag_is_spelled_outside_the_command_line():
 def test_nothing_outside_the_metrics_asks_which_kind_one_is():
     names = "|".join(KINDS)
     classes = "|".join(each.__name__ for kind in KINDS.values() for each in (kind.metric, kind.totals))
-    asks = re.compile(rf'kind (==|!=|in) \(?"({names})"|case "({names})"|isinstance\([^)]*(?<!exp\.)\b({classes})\b')
+    asks = re.compile(
+        rf'kind (==|!=|in) \(?"({names})"|case "({names})"|isinstance\([^)]*(?<!exp\.)\b({classes})\b'
+    )
     assert [path.name for path in modules("metrics") if asks.search(path.read_text())] == []
 
 

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -29,6 +30,14 @@ def test_a_prior_is_learned_from_the_sound_tests_saved_and_used(past, tmp_path, 
     arm = json.loads(capsys.readouterr().out)["tests"][0]["metrics"][0]["arms"][1]
     assert arm["prior"] == prior.to_dict()
     assert 0 < arm["lift"] < 0.25
+
+
+def test_a_centre_is_learned_only_against_a_control(past, capsys):
+    assert main(["priors", past, "--test", "test", *COLUMNS, "--json"]) == 0
+    assert "centre" in json.loads(capsys.readouterr().out)["prior"]
+    Path(past).write_text(Path(past).read_text().replace(",a,", ",x,"))
+    assert main(["priors", past, "--test", "test", *COLUMNS, "--json"]) == 0
+    assert "centre" not in json.loads(capsys.readouterr().out)["prior"]
 
 
 def test_an_uneven_split_can_be_allowed(past, capsys):

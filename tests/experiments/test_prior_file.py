@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,15 @@ def test_a_file_of_the_first_format_always_opens():
     assert lw.load_prior(Path(__file__).parent / "samples" / "prior-format-1.json") == lw.LiftPrior(
         0.05, df=4
     )
+
+
+def test_a_centre_needs_the_second_format_and_nothing_else_does(tmp_path):
+    samples = {1: lw.LiftPrior(0.05), 2: lw.LiftPrior(0.05, centre=-0.02)}
+    for number, prior in samples.items():
+        sample = Path(__file__).parent / "samples" / f"prior-format-{number}.json"
+        lw.save_prior(prior, tmp_path / "prior.json")
+        assert json.loads((tmp_path / "prior.json").read_text()) == json.loads(sample.read_text())
+        assert lw.load_prior(sample) == prior
 
 
 def test_a_saved_prior_comes_back_exactly_and_can_be_replaced(tmp_path):
@@ -33,7 +43,7 @@ def test_saving_never_replaces_another_kind_of_file(tmp_path):
         (None, "No such file"),
         (b"\xff\x00{", "not a prior"),
         (b"[0.05]", "not a prior"),
-        (b'{"format": 2}', "Upgrade liftwise"),
+        (b'{"format": 3}', "Upgrade liftwise"),
         (b'{"format": 1, "family": "lift", "scale": 0.05}', "must hold"),
         (b'{"format": 1, "family": "lift", "scale": -1, "df": 4}', "scale .* got -1"),
     ],

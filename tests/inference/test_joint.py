@@ -39,6 +39,8 @@ def revenue(amounts, buyers, units):
 # The data, the prior, and the reference's grid: its middle, width and ends, as log means.
 CASES = {
     "ordinary": (binary([381, 328, 10], [4717, 4733, 90]), lw.LiftPrior(0.1), (-2.6, 0.3, -6, 0)),
+    "centred": (binary([400, 460, 431], 10000), lw.LiftPrior(0.03, centre=-0.04), (-3.15, 0.2, -3.7, -2.7)),
+    "centred, few": (binary([0, 6, 2], [200, 200, 100]), lw.LiftPrior(0.5, centre=-0.3), (-4, 1, -200, 0)),
     "wide prior": (binary([400, 420, 431], 10000), lw.LiftPrior(1), (-3.18, 0.05, -3.8, -2.6)),
     "narrow prior": (binary([40, 55], 1000), lw.LiftPrior(0.02), (-3.05, 1, -4.1, -2.2)),
     "conflict": (binary([1000, 1250], 20000), lw.LiftPrior(0.01), (-2.88, 1, -3.25, -2.55)),
@@ -74,13 +76,13 @@ def check_against_reference(name, points, centres, within):
         *(reference.lift_below(arm, end[arm]) for end in (found.lift_low, found.lift_high, found.lift)),
     ]
     assert chances == pytest.approx([0.05, 0.95] * 3 + [0.5], abs=within)
-    if name in ("no conversions", "one conversion"):
+    if name in ("no conversions", "one conversion", "centred, few"):
         assert np.isnan(found.lift_mean).all()
     else:
         assert found.lift_mean[arm] == pytest.approx(reference.lift_mean(arm), abs=10 * within)
 
 
-@pytest.mark.parametrize("name", ["ordinary", "no conversions", "billion", "numeric", "revenue"])
+@pytest.mark.parametrize("name", ["ordinary", "centred", "no conversions", "billion", "numeric", "revenue"])
 def test_every_figure_is_near_a_coarse_reference(name):
     check_against_reference(name, points=601, centres=301, within=5e-5)
 
@@ -126,7 +128,7 @@ def test_plenty_of_data_outweighs_the_prior(totals):
         np.testing.assert_allclose(getattr(found, name), getattr(flat, name), atol=2e-3 * scale, rtol=0)
 
 
-@pytest.mark.parametrize("name", ["ordinary", "narrow prior", "no conversions", "revenue"])
+@pytest.mark.parametrize("name", ["ordinary", "centred", "narrow prior", "no conversions", "revenue"])
 def test_draws_and_densities_agree_with_the_figures(name):
     (totals, _), prior, _ = CASES[name]
     found = comparison_of(totals, prior=prior)
@@ -164,6 +166,14 @@ def test_means_that_may_not_be_positive_keep_the_default_prior_and_say_so(means)
     np.testing.assert_array_equal(result.diff_low, lw.compare(totals).diff_low)
     assert result.to_dicts()[0]["prior"] == {"family": "flat"}
     assert any("prior on lift was not used" in check.message for check in result.checks)
+
+
+@pytest.mark.parametrize("control", [0, 1])
+def test_the_centre_is_the_lift_expected_of_every_arm_but_the_control(control):
+    prior = lw.LiftPrior(0.001, centre=-0.03)
+    found = comparison_of(lw.BinaryTotals([30, 30, 30], 1000), control=control, prior=prior)
+    assert np.delete(found.lift, control) == pytest.approx(np.expm1(-0.03), abs=1e-4)
+    assert found.prob_best[control] > 0.999
 
 
 def test_arms_without_variance_and_many_like_arms():

@@ -3,7 +3,8 @@ import pytest
 from scipy import integrate, stats
 
 import liftwise as lw
-from liftwise.inference.learning import log_evidence
+from liftwise.inference.learning import draw_lifts, learn_lifts, log_evidence
+from liftwise.inference.shrinkage import shrink
 
 
 def true_means(rng, scale, tests, arms):
@@ -33,7 +34,7 @@ def test_the_evidence_for_a_scale_matches_plain_sums(means):
         evidence = stats.t.pdf(x - x[:, None], 4, scale=scale / np.sqrt(2)) @ likelihoods
         return np.log(integrate.trapezoid(evidence.prod(axis=1), x))
 
-    group = np.array([means, sds**2])[..., None]
+    group = np.array([means, sds**2, 0 * sds])[..., None]
     found = log_evidence(group, 0.03) - log_evidence(group, 0.2)
     assert found == pytest.approx(expected(0.03) - expected(0.2), abs=0.02)
 
@@ -44,6 +45,72 @@ def test_the_true_scale_is_recovered(kind):
     assert learned.prior.scale == pytest.approx(0.08, rel=0.1)
     assert learned.scale_low < learned.prior.scale < learned.scale_high
     assert 0 < learned.shrunk_lift < learned.winner_lift
+
+
+def losing_tests(rng, tests, variants=1, error=0.02):
+    """True log lifts about −3%, and their estimates, which share the noise of each test's control."""
+    arms = 0.02 / np.sqrt(2) * rng.standard_t(4, (tests, variants + 1))
+    seen = arms + rng.normal(0, error / np.sqrt(2), arms.shape)
+    return ((each[:, 1:] - each[:, :1] - 0.03).ravel() for each in (arms, seen))
+
+
+def test_the_centre_and_its_doubt_match_a_plain_sum():
+    _, seen = losing_tests(np.random.default_rng(1), 15)
+    centres, scales, u = np.linspace(-0.08, 0.02, 81), np.linspace(5e-4, 0.1, 100), np.linspace(-40, 40, 801)
+    pair = np.convolve(*[stats.t.pdf(u, 4)] * 2, "same")
+    away = (seen - centres[:, None])[..., None]
+    mass = np.array(
+        [(np.exp(-0.5 * ((away - u * s / 2**0.5) / 0.02) ** 2) @ pair).prod(axis=1) for s in scales]
+    )
+    mass *= stats.norm.pdf(scales, 0, 0.5)[:, None] * stats.norm.pdf(centres, 0, 0.1)
+    mass /= mass.sum()
+    mean = mass.sum(axis=0) @ centres
+    learned = learn_lifts(seen, np.full(15, 0.02))
+    assert learned.prior.centre == pytest.approx(mean, abs=5e-4)
+    sd = np.sqrt(mass.sum(axis=0) @ (centres - mean) ** 2)
+    assert np.sqrt(learned.centres.variance) == pytest.approx(sd, rel=0.1)  # by a parabola, from 15 tests
+    assert learned.centres.average(learned.scales) == pytest.approx(mass.sum(axis=1) @ scales, rel=0.03)
+
+
+def test_variants_that_share_a_control_teach_the_centre_and_the_scale():
+    _, seen = losing_tests(np.random.default_rng(2), 400, variants=3)
+    order = np.random.default_rng(3).permutation(1200)[:1100]
+    seen[order[0]] = np.nan
+    prior = learn_lifts(seen[order], np.full(1100, 0.02), [f"test {at // 3}" for at in order]).prior
+    assert (prior.centre, prior.scale) == pytest.approx((-0.03, 0.02), abs=0.003)
+    with pytest.raises(lw.InputError, match="at least 10"):
+        learn_lifts(seen[:12], np.full(12, 0.02), np.arange(12) // 3)
+
+
+def test_where_most_ideas_lose_winners_are_promised_what_they_deliver():
+    rng = np.random.default_rng(4)
+    rates = 0.04 * np.exp(np.outer(rng.normal(-0.03, 0.03, 20_000), [0, 1]))
+    totals = lw.BinaryTotals(rng.binomial(50_000, rates), 50_000)
+    learned = lw.learn_prior(totals[:300])
+    assert learned.centre_low < -0.03 < learned.centre_high
+    won = lw.compare(totals).chance_to_beat[:, 1] > 0.95
+    promised = lw.compare(totals[won], prior=learned.prior).forecast_lift[:, 1].mean()
+    assert promised == pytest.approx((rates[won, 1] / 0.04 - 1).mean(), abs=0.01)
+    assert lw.compare(totals[won]).lift[:, 1].mean() > promised + 0.04
+
+
+@pytest.mark.parametrize("prior", [None, lw.LiftPrior(0.02, centre=-0.03)])
+def test_draws_of_lifts_follow_their_posterior(prior):
+    seen, errors = np.array([0.05, -0.01]), np.array([0.02, 0.005])
+    posterior, draws = shrink(seen, errors, prior), draw_lifts(seen, errors, prior, count=40_000)
+    assert draws.mean(axis=0) == pytest.approx(posterior.mean, abs=5e-4)
+    assert draws.var(axis=0) == pytest.approx(posterior.variance, rel=0.04)
+    assert (draws < posterior.quantiles(np.array([-1.0]))).mean() == pytest.approx(0.1587, abs=0.005)
+
+
+def test_the_interval_of_a_total_covers_with_the_doubt_that_tests_share():
+    rng, covered = np.random.default_rng(5), 0
+    for _ in range(30):
+        (_, past), (truth, seen) = losing_tests(rng, 10, error=0.04), losing_tests(rng, 40, error=0.04)
+        learned = learn_lifts(past, np.full(10, 0.04))
+        low, high = np.quantile(draw_lifts(seen, 0.04, learned, count=300).sum(axis=1), [0.05, 0.95])
+        covered += low < truth.sum() < high
+    assert covered >= 25
 
 
 def test_the_order_of_the_tests_does_not_matter():

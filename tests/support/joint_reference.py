@@ -10,7 +10,11 @@ class JointReference:
     def __init__(self, likelihoods, prior, x, c):
         self.x, self.theta = x, np.exp(x)
         log = np.array([likelihood(self.theta) for likelihood in likelihoods])
-        kernel = stats.t.pdf((x - c[:, None]) / (prior.scale / np.sqrt(2)), prior.df)
+        own, variant = (
+            stats.t.pdf((x - c[:, None] - shift) / (prior.scale / np.sqrt(2)), prior.df)
+            for shift in (0, prior.centre)
+        )
+        kernel = np.array([own, *[variant] * (len(log) - 1)])
         density = np.exp(log - log.max(axis=1, keepdims=True))[:, None] * kernel
         cdf = integrate.cumulative_simpson(density, x=x, initial=0)
         evidence = cdf[..., -1:]

@@ -19,7 +19,7 @@ from liftwise.inference.totals import Totals
 from liftwise.metrics import KINDS
 from liftwise.metrics.kind import Kind
 
-PRIOR_FORMS = "beta:A,B, normal:MEAN,SD or lift:SCALE"
+PRIOR_FORMS = "beta:A,B, normal:MEAN,SD or lift:SCALE[,CENTRE]"
 _SPELLINGS = (
     "NAME=CONVERSIONS/UNITS, as in control=381/4717, or name each number, as in "
     "control=mean:52.1,sd:19.4,units:4717 or control=revenue:13908,buyers:122,units:21306"
@@ -92,4 +92,6 @@ def _prior(text: str) -> ArmPrior | LiftPrior:
             return NormalPrior(mean, sd)
         case "lift", [scale]:
             return LiftPrior(scale)
+        case "lift", [scale, centre]:
+            return LiftPrior(scale, centre=centre)
     raise InputError(f"cannot read the prior {quoted(text[:60])}. Write {PRIOR_FORMS}.")

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from liftwise.core.errors import InputError
 from liftwise.core.files import is_stream, write_file
+from liftwise.core.wording import listed
 from liftwise.experiments import storage
 from liftwise.inference.priors import LiftPrior
 
-FORMAT = 1
+KEYS = {1: ("scale", "df"), 2: ("scale", "df", "centre")}  # by format
 MAX_BYTES = 100_000
 
 
@@ -18,7 +19,8 @@ def save_prior(prior: LiftPrior, path: str | os.PathLike[str]) -> None:
     if not isinstance(prior, LiftPrior):
         raise InputError(f"only a LiftPrior can be saved; got {prior!r:.80}.")
     path = Path(path)
-    content = json.dumps({"format": FORMAT, **prior.to_dict()}, indent=2) + "\n"
+    # The older format where it is enough, so that older releases can read the file.
+    content = json.dumps({"format": 2 if prior.centre else 1, **prior.to_dict()}, indent=2) + "\n"
 
     def replace(old: str) -> str:
         if old.strip():
@@ -52,10 +54,11 @@ def _parse(content: str | bytes) -> LiftPrior:
         saved = None
     if not isinstance(saved, dict) or "format" not in saved:
         raise InputError("it is not a prior as `liftwise priors` writes one.")
-    if saved["format"] != FORMAT:
+    if saved["format"] not in [*KEYS]:
         raise InputError(
-            f"it has format {saved['format']!r:.20}, but liftwise reads format {FORMAT}. Upgrade liftwise."
+            f"it has format {saved['format']!r:.20}, but liftwise reads up to {max(KEYS)}. Upgrade liftwise."
         )
-    if saved.keys() != {"format", "family", "scale", "df"} or saved["family"] != "lift":
-        raise InputError('it must hold "format", "family": "lift", "scale" and "df", and no other key.')
-    return LiftPrior(saved["scale"], saved["df"])
+    keys = KEYS[saved["format"]]
+    if saved.keys() != {"format", "family", *keys} or saved["family"] != "lift":
+        raise InputError(f'it must hold "format", "family": "lift", {listed(keys)}, and no other key.')
+    return LiftPrior(**{key: saved[key] for key in keys})

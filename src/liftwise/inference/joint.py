@@ -1,7 +1,7 @@
 """One test's posterior under a prior on lift, which ties its arms together.
 
-Arm i has the log mean x_i = c + u_i. Given c the arms are independent, so every figure is an integral
-over x inside one over c:
+Arm i has the log mean x_i = c + u_i, and a variant the prior's centre as well: its `shift`. Given c the arms
+are independent, so every figure is an integral over x inside one over c. Leaving the shift unwritten:
 
     Z_i(c) = ∫ L_i(x)·t(x − c) dx        p(c) ∝ ∏ Z_i(c)        f_i(x | c) = L_i(x)·t(x − c) / Z_i(c)
 
@@ -28,7 +28,8 @@ PANEL_SCORES = 3.4  # a panel spans this many standard errors of a likelihood
 class Joint:
     """The arms of one test, all of them known."""
 
-    def __init__(self, likelihood: Likelihood, prior: LiftPrior) -> None:
+    def __init__(self, likelihood: Likelihood, prior: LiftPrior, control: int | None) -> None:
+        self.shift = prior.shifts(len(likelihood.anchor), control)
         self.likelihood, self.scale, self.df = likelihood, prior.arm_scale, prior.df
         self.unit = float(likelihood.anchor.max())
         self.offset = self._position(likelihood.anchor)
@@ -69,7 +70,9 @@ class Joint:
     def _cells(self) -> Cells:
         """Where each likelihood matters, and how fast it changes there."""
         arms = self.likelihood
-        reach = (np.ptp(self.offset) + 3 * np.hypot(arms.width, self.scale)) * LEFT_OUT ** (-1 / self.df)
+        reach = (
+            np.ptp(self.offset) + np.ptp(self.shift) + 3 * np.hypot(arms.width, self.scale)
+        ) * LEFT_OUT ** (-1 / self.df)
         x = self.offset + panels.spread(arms.width, reach, step=0.12)
         x = x.clip(self._position(arms.lowest), np.minimum(self._position(arms.highest), 50))
         u = x - self.offset
@@ -99,23 +102,28 @@ class Joint:
         width = 2 * np.hypot(self.likelihood.width, self.scale)
         # Each arm with conversions gives p(c) one more Student-t tail.
         power = (self.df + 1) * np.count_nonzero(self.likelihood.events >= 1) - 1
-        middle, half = (self.offset.max() + self.offset.min()) / 2, np.ptp(self.offset) / 2
+        peaks = self.offset - self.shift
+        middle, half = (peaks.max() + peaks.min()) / 2, np.ptp(peaks) / 2
         half = (half + 1.5 * width.max()) * LEFT_OUT ** (-1 / power)
-        low, high = min(middle - half, self.edges.min()), max(middle + half, self.edges.max())
+        edges = self.edges - self.shift
+        low, high = min(middle - half, edges.min()), max(middle + half, edges.max())
         u = panels.spread(width, np.full(width.shape, high - low), step=0.25)
-        cells = Cells(self.offset + u[:-1], self.offset + u[1:], 1.2 * np.hypot(width, u[1:] + u[:-1]))
+        cells = Cells(peaks + u[:-1], peaks + u[1:], 1.2 * np.hypot(width, u[1:] + u[:-1]))
         return cells.shared(low, high)
 
     def _masses(self, edges: Floats, arms: Index, centres: Floats) -> Iterator[tuple[Ints, Floats, Floats]]:
         """For each block of centres: its indices, the nodes x, and L(x)·t(x − c) times the panel's width."""
-        shape = (1, edges.shape[1], len(centres))
-        edges = panels.around(edges, np.broadcast_to(centres, shape), self.scale)
+        peaks = centres + self.shift[arms, None]
+        shared = edges.shape[1] == 1  # one set of edges, which must then follow every arm's peak
+        edges = panels.around(
+            edges, centres + np.unique(self.shift)[:, None, None] if shared else peaks[None], self.scale
+        )
         size = 2 * NODES * len(edges) * len(self.offset[arms])
         for number, block in enumerate(blocks(np.ones(len(centres), bool), size)):
             if number == 0 or edges.shape[-1] > 1:
                 x, width = panels.nodes(edges[..., block] if edges.shape[-1] > 1 else edges)
                 height = self.height(x, arms) * width
-            yield block, x, height * self.kernel(x - centres[block])
+            yield block, x, height * self.kernel(x - peaks[:, block])
 
     def _log_evidence(self, centres: Floats) -> Floats:
         parts = [panels.integral(mass) for _, _, mass in self._masses(self.edges, np.s_[:], centres)]

@@ -186,7 +186,7 @@ class JointComparison(Comparison):
         for number in np.flatnonzero(applies).tolist():
             arms = np.flatnonzero(known[number])
             control = int(arms.searchsorted(self.control)) if known[number, self.control] else None
-            tests.append(_Test(number, arms, control, Joint(likelihood[number, arms], self.prior)))
+            tests.append(_Test(number, arms, control, Joint(likelihood[number, arms], self.prior, control)))
         return tests
 
     @lazy

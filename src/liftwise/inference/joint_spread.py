@@ -22,16 +22,17 @@ class Marginal:
     def __init__(self, joint: Joint, arm: int) -> None:
         others = joint.log_evidence.sum(axis=2) - joint.log_evidence[..., arm]
         others -= others.max()
+        shift = joint.shift[arm]
 
         def log_density(x: Floats) -> Floats:
-            edges = panels.around(joint.centre_edges[:, None], x[None, None], joint.scale)[:, 0]
+            edges = panels.around(joint.centre_edges[:, None], x[None, None] - shift, joint.scale)[:, 0]
             centres, width = panels.nodes(edges)
             height = np.exp(panels.interpolate(joint.centre_edges, others, centres)) * width
-            pull = panels.integral(height * joint.kernel(centres - x))
+            pull = panels.integral(height * joint.kernel(centres + shift - x))
             return np.log(joint.height(x, [arm]) * pull + 1e-300)
 
         own = joint.edges[:, arm]
-        edges = np.unique(np.concatenate([own, joint.first_centre_edges.clip(own[0], own[-1])]))
+        edges = np.unique(np.concatenate([own, (joint.first_centre_edges + shift).clip(own[0], own[-1])]))
         edges = np.unique(panels.subdivide(edges, np.full(len(edges) - 1, 2.0)))
         self.edges, log = panels.resolve(edges, log_density)
         self.points, width = panels.nodes(self.edges)
@@ -71,12 +72,14 @@ def below(joint: Joint, control: int, arm: int, limit: float, relative: bool) ->
     own, crossing = joint.edges[:, control], inverse(joint.edges[:, arm])
     low, high = max(own[0], crossing[0]), max(own[-1], crossing[-1])
     edges = np.unique(np.concatenate([own, crossing, log_diff + _BEND]).clip(low, high))
-    centres = joint.centres
-    edges = panels.around(edges[:, None], np.array([centres, inverse(centres)])[:, None], joint.scale)[:, 0]
+    our_peak, their_peak = joint.centres + joint.shift[[control, arm], None]
+    edges = panels.around(edges[:, None], np.array([our_peak, inverse(their_peak)])[:, None], joint.scale)[
+        :, 0
+    ]
     x, width = panels.nodes(edges)
     y = np.logaddexp(x, log_diff)
-    ours = joint.kernel(x - centres) * (joint.height(x, [control]) * width)
-    theirs = joint.kernel(y + shift - centres) * (joint.height(y + shift, [arm]) * np.exp(x - y) * width)
+    ours = joint.kernel(x - our_peak) * (joint.height(x, [control]) * width)
+    theirs = joint.kernel(y + shift - their_peak) * (joint.height(y + shift, [arm]) * np.exp(x - y) * width)
     under = joint.evidence[arm] - panels.beyond(theirs)
     chance = panels.integral(ours * under) / joint.evidence[control] / joint.evidence[arm]
     return float(np.clip(chance @ joint.weights, 0, 1))
@@ -119,9 +122,10 @@ def draw(joint: Joint, rng: np.random.Generator, count: int) -> Floats:
 
     means = np.empty((count, len(joint.offset)))
     for arm in range(len(joint.offset)):
-        x = _cells(panels.around(joint.edges[:, [arm]], centres[None, None], joint.scale)[:, 0])
+        peaks = centres + joint.shift[arm]
+        x = _cells(panels.around(joint.edges[:, [arm]], peaks[None, None], joint.scale)[:, 0])
         middle = (x[1:] + x[:-1]) / 2
-        cdf = _cumulative(joint.height(middle, [arm]) * joint.kernel(middle - centres), x)
+        cdf = _cumulative(joint.height(middle, [arm]) * joint.kernel(middle - peaks), x)
         # Laid end to end, the tables of all the centres are one increasing function.
         table = (cdf + 2 * rows).T.ravel(), np.broadcast_to(x, cdf.shape).T.ravel()
         before, after = np.interp(rng.random(count) + 2 * np.array([row, row + 1]), *table)

@@ -1,77 +1,113 @@
-"""The scale of a prior on lift, from past tests.
+"""The centre and the scale of a prior on lift, from past tests.
 
-A test's evidence for the scale s is that of the joint model, ∫ ∏ Z_i(c) dc, with each arm's likelihood
-taken as Normal in its log mean. Student's t is a mixture of Normals, so Z_i is then one too.
+A test's evidence for them is that of the joint model, ∫ ∏ Z_i(c) dc, with each arm's likelihood taken as
+Normal in its log mean. Student's t is a mixture of Normals, so Z_i is then one too. A likelihood does not
+depend on why a test stopped, so tests that a sequential rule ended need no correction.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
 from liftwise.core.errors import InputError
-from liftwise.core.messages import Option
+from liftwise.core.lazy import lazy
 from liftwise.inference import panels
 from liftwise.inference.arrays import Floats
 from liftwise.inference.likelihoods import Counted
-from liftwise.inference.priors import MAX_LIFT_SCALE, MIN_LIFT_SCALE, LiftPrior
+from liftwise.inference.mixtures import Mixture
+from liftwise.inference.priors import MAX_CENTRE, MAX_LIFT_SCALE, MIN_LIFT_SCALE, LiftPrior
 from liftwise.inference.quadrature import apply, blocks, gauss_rule
+from liftwise.inference.shrinkage import LEAST_ERROR, lift_components, shrink, t_components, update
 from liftwise.inference.totals import Totals
 
 DF = 4.0
 MIN_TESTS = 10
 MIN_EVIDENCE = 10  # expected conversions or buyers, or units, for an arm's likelihood to be near Normal
 SCALE_SPREAD = 0.5  # of the half-normal prior on the scale: wide, since to err that way is to shrink less
+CENTRE_SPREAD = 0.1  # of the Normal prior on the centre
 FIRST_LOOK = 100  # tests of each size that find roughly where the scale lies
 MAX_MOVES = 30
 _LOG_SCALES = np.log([MIN_LIFT_SCALE, MAX_LIFT_SCALE])
 
-# t = Normal/√λ for λ ~ Gamma(df/2, rate df/2), by the trapezoid rule in ln λ.
-_LAMBDAS = np.exp(np.arange(-13, 2.5, 1.0))
-_SHARES = _LAMBDAS ** (DF / 2) * np.exp(-DF / 2 * _LAMBDAS)
-_SHARES /= _SHARES.sum()
-
-# Log means in rising order and their variances, for tests with as many arms: (2, arms, tests).
+# For tests with as many arms, (3, arms, tests): log means, their variances, and 1 for each arm that is a
+# variant set against a control. Any control comes first.
 Group = Floats
 
 
-@dataclass(frozen=True, kw_only=True)
-class Fit:
-    prior: LiftPrior
-    scale_low: float  # a 90% interval
-    scale_high: float
-    tests: int  # how many had two arms with enough data
-    winner_lift: float  # the median lift that reached a 95% chance to beat the first arm, either way round
-    shrunk_lift: float  # what the prior makes of it
+@dataclass(frozen=True, eq=False)
+class Learned:
+    """The posterior of the scale and the centre, as a table over the scale."""
+
+    scales: Floats
+    centres: Mixture  # the chance of each scale and, given it, the centre's mean and variance
+
+    @lazy
+    def prior(self) -> LiftPrior:
+        """The t whose mean and variance are those of a new test's lift, with both integrated out."""
+        square = self.centres.average(self.scales**2) + self.centres.variance * (DF - 2) / DF
+        centre = float(self.centres.mean.clip(-MAX_CENTRE, MAX_CENTRE))
+        return LiftPrior(min(float(np.sqrt(square)), MAX_LIFT_SCALE), DF, centre=centre)
+
+    @property
+    def scale_interval(self) -> list[float]:
+        """At 90%."""
+        mass = self.centres.weights
+        return [*map(float, np.interp([0.05, 0.95], np.cumsum(mass) - mass / 2, self.scales))]
+
+    @property
+    def centre_interval(self) -> list[float]:
+        if not self.centres.variance:
+            return [0.0, 0.0]
+        return [*map(float, self.centres.quantiles(ndtri(np.array([0.05, 0.95]))))]
 
 
-def fit(batches: Sequence[Totals], invalid: int) -> Fit:
-    """Learn from totals of shape (tests, arms), beside which `invalid` tests were left out."""
-    pairs = [estimate for totals in batches for estimate in _estimates(totals)]
-    count = sum(group.shape[2] for group in pairs)
-    if count < MIN_TESTS:
-        failed: list[str | Option] = (
-            [f" ({invalid} more failed a health check: see ", Option("split"), ")"] if invalid else []
-        )
-        raise InputError(
-            f"a prior needs at least {MIN_TESTS} past tests to learn from, and {count} can be used",
-            *failed,
-            f". A test needs two arms, each with {MIN_EVIDENCE} expected conversions or buyers, or as many "
-            "units and a mean clearly above zero. Add tests, or state a prior on lift yourself.",
-        )
-    groups = [np.take_along_axis(group, group[:1].argsort(axis=1), axis=1) for group in pairs]
-    scales, mass = _scale_posterior(groups)
-    # The t whose variance is that of a new test's lift with the scale integrated out.
-    prior = LiftPrior(float(np.sqrt(mass @ scales**2)), DF)
-    low, high = np.interp([0.05, 0.95], np.cumsum(mass) - mass / 2, scales).tolist()
-    seen, shrunk = np.expm1(_typical_winner(pairs, prior)).tolist()
-    return Fit(prior=prior, scale_low=low, scale_high=high, tests=count, winner_lift=seen, shrunk_lift=shrunk)
+def learn_lifts(log_lifts: ArrayLike, errors: ArrayLike, tests: ArrayLike | None = None) -> Learned:
+    """Learn from each variant's log lift against its control, and its standard error. NaN is left out.
+
+    Variants with the same label in `tests` share a control, taken to be as large as the largest of them.
+    """
+    lifts, noise = np.asarray(log_lifts, float), np.maximum(errors, LEAST_ERROR) ** 2
+    told = np.isfinite(lifts + noise)
+    labels = np.arange(len(lifts)) if tests is None else np.asarray(tests)
+    _, test, sizes = np.unique(labels[told], return_inverse=True, return_counts=True)
+    order, groups = test.argsort(kind="stable"), []
+    for size in np.unique(sizes).tolist():
+        at = np.flatnonzero(told)[order[sizes[test[order]] == size]].reshape(-1, size).T
+        shared, none = noise[at].min(axis=0, keepdims=True) / 2, np.zeros((1, at.shape[1]))
+        variants = [lifts[at], noise[at] - shared, np.ones(at.shape)]
+        groups.append(np.concatenate([[none, shared, none], variants], axis=1))
+    if len(sizes) < MIN_TESTS:
+        raise InputError(f"a prior needs at least {MIN_TESTS} past tests, and {len(sizes)} can be used.")
+    return learn(groups)
+
+
+def draw_lifts(
+    log_lifts: ArrayLike, errors: ArrayLike, prior: Learned | LiftPrior | None, *, count: int, seed: int = 0
+) -> Floats:
+    """Draws of the true log lifts behind these estimates, (count, lifts), to be priced and summed.
+
+    With what was `Learned`, the lifts of a draw share one centre and one scale, so that the doubt about
+    those, which no number of tests averages out, is in the total.
+    """
+    rng, seen = np.random.default_rng(seed), np.asarray(log_lifts, float)
+    noise, drawn = np.broadcast_to(np.maximum(errors, LEAST_ERROR), seen.shape), np.empty((count, len(seen)))
+    for block in blocks(np.ones(count, bool), max(len(seen), 1)):
+        if isinstance(prior, Learned):
+            at = rng.choice(len(prior.scales), (len(block), 1), p=prior.centres.weights)
+            centre = rng.normal(prior.centres.means[at], np.sqrt(prior.centres.variances[at]))
+            posterior = update(seen, noise, *lift_components(DF), centre, prior.scales[at])
+        else:
+            posterior = shrink(np.tile(seen, (len(block), 1)), noise, prior)
+        drawn[block] = posterior.draw(rng)
+    return drawn
 
 
 @np.errstate(all="ignore")  # for arms that are left out
-def _estimates(totals: Totals) -> list[Floats]:
-    """Log means and their variances, in the arms' own order, grouped by how many arms can be used."""
+def groups_of(totals: Totals, *, has_control: bool) -> list[Group]:
+    """From totals of shape (tests, arms) with any control first, by how many arms can be used."""
     likelihood, known = totals.likelihood(), totals.posterior((None,)).known
     units = np.where(known, totals.units, 0)
     share = units / units.sum(axis=1, keepdims=True)
@@ -88,43 +124,82 @@ def _estimates(totals: Totals) -> list[Floats]:
     if isinstance(likelihood, Counted):
         drop = -likelihood.log(-u)
         variance = np.where(drop > 1e-3, u * u / (2 * drop), variance)
-    both, counts = np.array([u, variance]), usable.sum(axis=1)
+    variant = usable[:, :1] & (np.arange(u.shape[1]) > 0) & has_control
+    rows, counts = np.array([u, variance, variant]), usable.sum(axis=1)
     return [
-        both[:, usable & (counts == count)[:, None]].reshape(2, -1, count).swapaxes(1, 2)
+        rows[:, usable & (counts == count)[:, None]].reshape(3, -1, count).swapaxes(1, 2)
         for count in np.unique(counts[counts > 1])
     ]
 
 
-def _scale_posterior(groups: list[Group]) -> tuple[Floats, Floats]:
-    """Scales and their probabilities. A sample of the tests finds roughly where to look, cheaply."""
+def learn(groups: Sequence[Group]) -> Learned:
+    """A sample of the tests finds roughly where to look, cheaply."""
     sample = [group[..., :: group.shape[2] // FIRST_LOOK + 1] for group in groups]
-    rough, _ = _close_in(sample, _LOG_SCALES, depth=25)
-    log_scales, mass = _close_in(groups, rough[[0, -1]], depth=12)
-    return np.exp(log_scales), mass / mass.sum()
+    rough = _close_in(sample, _LOG_SCALES, depth=25)
+    return _close_in(groups, np.log(rough.scales[[0, -1]]), depth=12)
 
 
-def _close_in(groups: list[Group], window: Floats, depth: float) -> tuple[Floats, Floats]:
+def _close_in(groups: Sequence[Group], window: Floats, depth: float) -> Learned:
     """Move a window on the log scale until it just holds the density that is within `depth` of the peak."""
+    window = np.where(np.isclose(window, _LOG_SCALES), _LOG_SCALES, window)
     for _ in range(MAX_MOVES):
         points, fine = panels.nodes(window)[0], np.linspace(window[0], window[1], 1001)
         scales = np.exp(points)
-        log = np.array([[sum(log_evidence(group, scale) for group in groups)] for scale in scales.ravel()])
-        log += points - 0.5 * (scales / SCALE_SPREAD) ** 2
+        log, centres, variances = np.array([_over_centre(groups, scale) for scale in scales.ravel()]).T
+        log = log[:, None] + points - 0.5 * (scales / SCALE_SPREAD) ** 2
         log = panels.interpolate(window, log - log.max(), fine)
         ends, width = fine[log >= log.max() - depth][[0, -1]], np.ptp(window)
         cut_off = (ends == window) & (window != _LOG_SCALES)
         if not cut_off.any() and (np.ptp(ends) > width / 2 or width < 1):
             break
         window = (ends + np.where(cut_off, width, width / 20) * [-1, 1]).clip(*_LOG_SCALES)
-    return fine, np.exp(log - log.max())
+    mass = np.exp(log - log.max())
+    means = np.interp(fine, points.ravel(), centres)
+    doubt = np.exp(np.interp(fine, points.ravel(), np.log(variances))) if variances.all() else 0 * fine
+    return Learned(np.exp(fine), Mixture(mass / mass.sum(), means, doubt))
 
 
-def log_evidence(group: Group, scale: float) -> float:
+def _over_centre(groups: Sequence[Group], scale: float) -> tuple[float, float, float]:
+    """The log evidence for a scale, and the centre's mean and variance, by a parabola about its peak."""
+    if not any(group[2].any() for group in groups):
+        return sum(log_evidence(group, scale) for group in groups), 0, 0
+    guess, step = _rough_centre(groups, scale)
+    before, at, after = (
+        sum(log_evidence(group, scale, centre) for group in groups) - 0.5 * (centre / CENTRE_SPREAD) ** 2
+        for centre in (guess - step, guess, guess + step)
+    )
+    slope, bend = (after - before) / 2, max(2 * at - before - after, 0.5)
+    move = np.clip(slope / bend, -3, 3)
+    variance = step**2 / bend
+    return at + slope * move - bend * move**2 / 2 + np.log(variance) / 2, guess + step * move, variance
+
+
+def _rough_centre(groups: Sequence[Group], scale: float) -> tuple[float, float]:
+    """A robust mean of each test's variants against its control, and 1.5 of its standard errors."""
+
+    def contrast(mean: Floats, variance: Floats, variant: Floats) -> Floats:
+        spread = variance + scale**2 / 2
+        weight = variant / spread
+        total = weight.sum(axis=0)
+        return np.array([(weight * mean).sum(axis=0) / total - mean[0], 1 / total + spread[0]])
+
+    lifts, variances = np.concatenate([contrast(*group[..., group[2, -1] > 0]) for group in groups], axis=1)
+    centre = float(np.median(lifts))
+    for _ in range(20):
+        weights = (DF + 1) / (DF * variances + (lifts - centre) ** 2)
+        precision = weights.sum() + CENTRE_SPREAD**-2
+        centre = weights @ lifts / precision
+    return centre, 1.5 / np.sqrt(precision)
+
+
+def log_evidence(group: Group, scale: float, centre: float = 0.0) -> float:
     """Σ over tests of ln ∫ ∏ Z_i(c) dc."""
     rule, total = gauss_rule(10), 0.0
-    arms, tests = group.shape[1:]
+    (arms, tests), (shares, spreads) = group.shape[1:], t_components(DF, 1)
     for block in blocks(np.ones(tests, bool), len(rule.nodes) * arms * arms):
-        mean, variance = group[..., block]
+        mean, variance, variant = group[..., block]
+        mean = mean - centre * variant
+        mean, variance = np.take_along_axis(np.array([mean, variance]), mean.argsort(axis=0)[None], axis=1)
         # Each arm takes the values of c that are nearest to it, so that no peak between far arms is missed.
         widths = np.sqrt(variance + scale**2 / 2)
         finest, outside = widths.min(axis=0), 12 * widths.max(axis=0, keepdims=True)
@@ -134,7 +209,7 @@ def log_evidence(group: Group, scale: float) -> float:
         # Single precision is ample beside the Normal approximation, and three times as fast.
         squares = ((mean + finest * np.sinh(v) - mean[:, None, None]) ** 2).astype(np.float32)
         evidence = np.full(squares.shape, 1e-30, np.float32)
-        for share, spread in zip(_SHARES, scale**2 / 2 / _LAMBDAS, strict=True):
+        for share, spread in zip(shares, scale**2 / 2 * spreads, strict=True):
             precision = (1 / (variance + spread)).astype(np.float32)[:, None, None]
             term = np.maximum(squares * (-0.5 * precision), -60)
             np.exp(term, out=term)
@@ -147,13 +222,15 @@ def log_evidence(group: Group, scale: float) -> float:
     return total
 
 
-def _typical_winner(groups: list[Floats], prior: LiftPrior) -> tuple[float, float]:
-    """A log lift as seen, and its posterior mean. Without any winner, the least lift that would be one."""
-    lift = np.concatenate([abs(mean[1:] - mean[0]).ravel() for mean, _ in groups])
-    variance = np.concatenate([(each[1:] + each[0]).ravel() for _, each in groups])
+def typical_winner(groups: Sequence[Group], prior: LiftPrior, direction: int) -> tuple[float, float]:
+    """A lift as seen, and what the prior makes of it. Without any winner, the least lift that would be one.
+
+    Its size is the median of those that reached a 95% chance to beat the first arm, either way round.
+    """
+    lift = np.concatenate([abs(mean[1:] - mean[0]).ravel() for mean, _, _ in groups])
+    variance = np.concatenate([(each[1:] + each[0]).ravel() for _, each, _ in groups])
     least = ndtri(0.95) * np.sqrt(variance)
     won = lift > least
     seen, noise = np.median([lift[won], variance[won]] if won.any() else [least, variance], axis=1)
-    signal = prior.arm_scale**2 * np.add.outer(1 / _LAMBDAS, 1 / _LAMBDAS)
-    log = np.log(np.outer(_SHARES, _SHARES)) - 0.5 * (seen**2 / (signal + noise) + np.log(signal + noise))
-    return seen, seen * np.average(signal / (signal + noise), weights=np.exp(log - log.max()))
+    shrunk = shrink(direction * seen, np.sqrt(noise), prior).mean
+    return float(np.expm1(direction * seen)), float(np.expm1(shrunk))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from liftwise.core.errors import InputError
+from liftwise.inference.arrays import Floats
 
 MIN_LIFT_SCALE, MAX_LIFT_SCALE = 1e-5, 3.0
 MAX_CENTRE = 1.0
@@ -48,10 +49,10 @@ class NormalPrior:
 
 @dataclass(frozen=True)
 class LiftPrior:
-    """A belief about how far arms differ: log lift is near zero, give or take `scale`.
+    """A belief about how far arms differ: log lift over the control is near `centre`, give or take `scale`.
 
-    Arm i has the log mean c + u_i, flat in c, and each u_i is `scale`/√2 times Student's t with `df`
-    degrees of freedom. So the log lift between any two arms has the variance of `scale` times that t.
+    The control has the log mean c + u and each variant c + `centre` + u, flat in c. Each u is `scale`/√2
+    times Student's t with `df` degrees of freedom, so a log lift has the variance of `scale` times that t.
     """
 
     scale: float
@@ -70,8 +71,13 @@ class LiftPrior:
         """The scale of one arm's u."""
         return float(self.scale / np.sqrt(2))
 
+    def shifts(self, arms: int, control: int | None) -> Floats:
+        """What each arm's log mean has beside c + u. Without the control, variants are all alike."""
+        return np.where(np.arange(arms) == control, 0.0, 0.0 if control is None else self.centre)
+
     def to_dict(self) -> dict[str, Any]:
-        return {"family": "lift", "scale": float(self.scale), "df": float(self.df)}
+        centre = {"centre": float(self.centre)} if self.centre else {}
+        return {"family": "lift", "scale": float(self.scale), "df": float(self.df), **centre}
 
 
 ArmPrior = BetaPrior | NormalPrior

@@ -39,6 +39,15 @@ class Result(Figures, Exports):
         return self.arms[self._metric.comparison.control]
 
     @property
+    def has_control(self) -> bool:
+        """False where no arm is named like a control, and `control` only stands in as the baseline."""
+        return self._found.case.has_control
+
+    @property
+    def lower_is_better(self) -> bool:
+        return self._metric.comparison.lower_is_better
+
+    @property
     def level(self) -> float:
         return self._metric.comparison.level
 

@@ -124,6 +124,22 @@ def test_each_of_many_tests_has_the_views_that_it_has_alone():
             pd.testing.assert_frame_equal(found, expected)
 
 
+def test_one_broken_segment_is_flagged_with_its_own_lift_first():
+    rows = [
+        (f"s{at}", arm, 10_000, 500 if arm == "control" else 525 if at else 400)
+        for at in range(20)
+        for arm in ("control", "b")
+    ]
+    frame = pd.DataFrame(rows, columns=["shop", "arm", "units", "bought"])
+    analysis = analyze(frame, count="units", by="shop")
+    (broken,) = [each for each in analysis.segments() if each["stands_out"]]
+    assert (broken["segment"], broken["arm"]) == ("s0", "b")
+    assert broken["pooled_lift"] == pytest.approx(-0.2, abs=0.03)
+    text = " ".join(str(analysis).split())
+    assert 'stand out by shop: "b" has -20' in text
+    assert text.index("Own lift") < text.index("Pooled lift")
+
+
 def test_segments_and_timeline_come_as_flat_records():
     frame = arm_rows(control=(100, 1000), b=(140, 1000))
     frame["country"] = np.tile(["UK", "US"], 1000)

@@ -53,8 +53,9 @@ def test_no_conversions(compare, control, b):
     assert found["expected_loss"][0] - found["expected_loss"][1] == pytest.approx(
         (b - control) / 1002, abs=1e-10
     )
-    assert found["lift"][1] is not None
-    assert (found["lift_mean"][1] is None) == (control == 0) == ("lift mean" in found["warnings"])
+    assert (found["lift"][1] is None) == (control == b == 0) == ("lift" in found["warnings"])
+    assert (found["lift_mean"][1] is None) == (control == 0)
+    assert ("lift mean" in found["warnings"]) == (control == 0 < b)
 
 
 @pytest.mark.parametrize("units", [20_000, 10**6, 10**9])

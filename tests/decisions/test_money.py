@@ -138,3 +138,30 @@ def test_a_wait_of_a_day_is_priced_where_traffic_is_heavy():
     waiting = lw.compare(lw.BinaryTotals([381, 360], 4700), stakes=lw.Stakes(traffic=120e6, value=28)).waiting
     assert waiting.worth_it
     assert "one more day" in waiting.message
+
+
+@pytest.mark.parametrize(
+    "totals",
+    [
+        lw.BinaryTotals([0, 0], [1000, 1090]),
+        lw.BinaryTotals([1000, 1090], [1000, 1090]),
+        lw.NumericTotals([0, 0], 0, [1000, 1090]),
+        lw.RevenueTotals([0, 0], [0, 0], [1000, 1090]),
+    ],
+)
+@pytest.mark.parametrize("prior", [None, lw.LiftPrior(0.05)])
+def test_where_every_unit_is_the_same_there_is_no_money(totals, prior):
+    result = lw.compare(totals, stakes=lw.Stakes(traffic=1e6, value=1), prior=prior, rule=lw.Rule(final=True))
+    assert np.isnan([result.impact, result.impact_low, result.expected_cost, result.forecast]).all()
+    assert np.isnan(result.forecast_lift).all()
+    assert result.verdict.money is None
+    if prior is None:
+        assert np.isnan([result.lift, result.lift_low, result.lift_high, result.lift_mean]).all()
+
+
+def test_an_arm_without_conversions_has_no_lift_over_a_control_without_any():
+    totals = lw.BinaryTotals([0, 0, 9], [1000, 1090, 1000])
+    result = lw.compare(totals, stakes=STAKES)
+    assert np.isnan([result.lift, result.impact]).tolist() == [[True, True, False]] * 2
+    assert any('cannot be told for "B"' in check.message for check in result.checks)
+    assert np.isfinite(lw.compare(totals, prior=lw.BetaPrior(1, 999)).lift[1])

@@ -9,7 +9,7 @@ from liftwise.inference.pooling import SPREAD, pooled_lifts, shrink
 
 
 def pooled(totals, **options):
-    return np.array(pooled_lifts(Comparison(totals, **options)))
+    return np.array(pooled_lifts(Comparison(totals, **options))[:3])
 
 
 def normal_model_cdf(x, segment, centre, sd):
@@ -97,6 +97,34 @@ def test_many_sparse_segments_at_an_uneven_split_invent_no_lift():
     assert lift.mean() == pytest.approx(overall[1] / overall[0] - 1, abs=0.02)
 
 
+def twenty_segments(kind, lifts, runs, units=(10_000, 10_000)):
+    rng = np.random.default_rng(4)
+    mean = rng.uniform(0.04, 0.06, (runs, 20, 1)) * np.column_stack([np.ones(20), 1 + lifts])
+    buyers = rng.binomial(units, mean)
+    totals = {
+        "binary": lw.BinaryTotals(buyers, units),
+        "revenue": lw.RevenueTotals(rng.gamma(4 * buyers, 30), buyers, units, cv=0.5),
+        "numeric": lw.NumericTotals(rng.normal(mean, 0.2 / np.sqrt(units)), 0.2, units),
+    }[kind]
+    return pooled_lifts(Comparison(totals))
+
+
+@pytest.mark.parametrize("kind", ["binary", "revenue", "numeric"])
+def test_one_broken_segment_stands_out_and_keeps_its_lift(kind):
+    found = twenty_segments(kind, np.r_[-0.2, np.full(19, 0.05)], 100)
+    flagged = found.stands_out[:, 0, 1]
+    assert flagged.mean() > 0.7  # its z is about 4
+    assert found.stands_out[:, 1:].any(axis=(1, 2)).mean() < 0.1
+    assert found.pooled_lift[flagged, 0, 1].mean() == pytest.approx(-0.2, abs=0.02)
+    assert found.pooled_lift[flagged, 1:, 1].mean() == pytest.approx(0.05, abs=0.015)
+
+
+@pytest.mark.parametrize("kind", ["binary", "revenue", "numeric"])
+def test_like_segments_seldom_stand_out(kind):
+    found = twenty_segments(kind, np.full(20, 0.05), 400, units=(9000, 1000))
+    assert found.stands_out.any(axis=(1, 2)).mean() < 0.08
+
+
 def test_large_segments_keep_their_own_lifts_whatever_their_baselines():
     lift = pooled(lw.BinaryTotals([[1e6, 3e6], [5e7, 2.5e7]], [1e8, 1e8]))[0, :, 1]
     assert lift == pytest.approx([2, -0.5], abs=1e-3)
@@ -128,7 +156,7 @@ def test_each_test_of_a_batch_is_pooled_as_if_alone(kind):
 
 def test_a_single_segment_keeps_its_own_figures():
     alone = Comparison(lw.BinaryTotals([[3, 0, 9]], [100, 100, 100]), control=2, level=0.8)
-    np.testing.assert_array_equal(pooled_lifts(alone), [alone.lift, alone.lift_low, alone.lift_high])
+    np.testing.assert_array_equal(pooled_lifts(alone)[:3], [alone.lift, alone.lift_low, alone.lift_high])
 
 
 def test_what_cannot_be_told_is_nan():

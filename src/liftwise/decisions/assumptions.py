@@ -87,6 +87,9 @@ def lift(case: Case) -> Teller:
                 "relative to it could be anything. Read the difference instead."
             )
             return Check("lift", "warn", message)
+        if arms := named(case.names(at), comparison.uninformed[at] & ~np.isnan(comparison.diff[at])):
+            message = f"Lift and money cannot be told for {arms}: every unit there and in {name} is the same."
+            return Check("lift", "warn", message)
         if no_mean[at].any():
             message = (
                 f"The mean of the lift is blank: {name} may be so near zero that a change relative to it "

@@ -1,6 +1,6 @@
 """Money a year, as forecast and as measured, and the two factors of an expected loss."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtri
@@ -61,7 +61,8 @@ class Forecast:
     def _shrunk(self) -> Shrunk:
         comparison = self.metric.comparison
         prior = comparison.prior if isinstance(comparison.prior, LiftPrior) else None
-        return Shrunk(estimate(per_unit(self.metric), comparison.control), prior)
+        seen = estimate(per_unit(self.metric), comparison.control)
+        return Shrunk(replace(seen, change=np.where(comparison.uninformed, np.nan, seen.change)), prior)
 
 
 def per_unit(metric: Measurement) -> Totals:
@@ -70,19 +71,23 @@ def per_unit(metric: Measurement) -> Totals:
 
 
 def expected_cost(metric: Measurement) -> Floats:
-    return metric.yearly_value * metric.comparison.expected_loss
+    comparison = metric.comparison
+    blank = (comparison.uninformed | ~comparison.known).all(axis=-1, keepdims=True)
+    return np.where(blank, np.nan, metric.yearly_value * comparison.expected_loss)
 
 
 def impact(metric: Measurement) -> Floats:
-    return metric.sign * metric.yearly_value * metric.comparison.diff
+    return _price(metric) * metric.comparison.diff
 
 
 def impact_interval(metric: Measurement) -> tuple[Floats, Floats]:
-    low, high = (
-        metric.yearly_value * metric.comparison.diff_low,
-        metric.yearly_value * metric.comparison.diff_high,
-    )
-    return (low, high) if metric.sign > 0 else (-high, -low)
+    low, high = _price(metric) * metric.comparison.diff_low, _price(metric) * metric.comparison.diff_high
+    return (low, high) if metric.sign > 0 else (high, low)
+
+
+def _price(metric: Measurement) -> Floats:
+    """The yearly gain for each unit of difference."""
+    return np.where(metric.comparison.uninformed, np.nan, metric.sign * metric.yearly_value)
 
 
 def chance_wrong(comparison: Comparison) -> Floats:

@@ -108,6 +108,18 @@ class Comparison:
         near_zero = abs(self.mean) <= LIFT_DISTANCE * self.sd
         return near_zero[..., self.control] & (not self.posterior.positive)
 
+    @lazy
+    def uninformed(self) -> Bools:
+        """Arms that, like the control, have only zeros or only conversions: any gap is the prior's."""
+        totals = self.totals
+        flat: Bools = totals.unit_variance == 0
+        if not flat.any():
+            return flat
+        flat &= ((totals.observed == 0) | totals.is_rate) & [prior is None for prior in self._arm_priors]
+        return np.asarray(
+            flat & flat[..., self.control, None] & (totals.observed == self._of_control(totals.observed))
+        )
+
     def diff_below(self, diff: ArrayLike) -> Floats:
         """P(arm − control < diff)."""
         limits = np.broadcast_to(np.asarray(diff, float), self.totals.shape)[self._paired]
@@ -185,7 +197,9 @@ class Comparison:
 
     @lazy
     def _lift_base(self) -> Floats:
-        return np.where(self.lift_withheld[..., None], np.nan, abs(self._of_control(self.mean)))
+        return np.where(
+            self.lift_withheld[..., None] | self.uninformed, np.nan, abs(self._of_control(self.mean))
+        )
 
     @lazy
     def _intervals(self) -> Floats:

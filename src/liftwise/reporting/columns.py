@@ -75,6 +75,11 @@ class Columns:
         meaning = "pulled towards the other segments, so that luck in a small one is not read as an effect."
         return self._estimate("pooled_lift", "Pooled lift", meaning)
 
+    def stands_out(self) -> Column:
+        meaning = "its lift differs from the other segments' by more than luck, allowing for their number."
+        cells = ["yes" if arm["stands_out"] else "" for arm in self.arms]
+        return Column("Stands out", cells, meaning=meaning, words=True)
+
     def difference(self) -> Column:
         return self._estimate("diff", "Difference", f"the arm minus {self._baseline}{self._points}.")
 

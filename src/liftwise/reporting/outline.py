@@ -4,10 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from liftwise.core.messages import Message, Option
+from liftwise.core.wording import quoted
 from liftwise.reporting import tables
 from liftwise.reporting.blocks import Banner, Block, Checks, Heading, Record, Text, Tone
-from liftwise.reporting.records import kind_of, measured, name_of, segment_groups, view
+from liftwise.reporting.columns import estimate
+from liftwise.reporting.records import kind_of, label, measured, name_of, segment_groups, view
 
+_MOST_NAMED = 5
 _HEADLINES: dict[str, tuple[str, Tone]] = {
     "ship": ("Ship {}", "good"),
     "keep_control": ("Keep {}", "neutral"),
@@ -42,6 +45,7 @@ def _one(record: Record) -> Iterator[Block]:
                 yield tables.money(metric, record["stakes"])
             yield tables.risk(metric, record["rule"])
         yield from adjustments(metric)
+        yield from standouts(metric)
         for by, group in segment_groups(metric).items():
             yield tables.segments(metric, by, group)
         if metric["role"] == "primary" and view(metric, "timeline"):
@@ -83,6 +87,23 @@ def metric_heading(metric: Record) -> Heading:
 
 def checks(record: Record, *statuses: str) -> Checks:
     return Checks([check for status in statuses for check in record["checks"] if check["status"] == status])
+
+
+def standouts(metric: Record) -> Iterator[Text]:
+    """Segments that are unlike the rest, with their own lifts."""
+    kind = kind_of(metric)
+    for by, group in segment_groups(metric).items():
+        found = [
+            f"{quoted(arm['arm'])} has {estimate(kind, 'lift', arm)[0]} in {label(segment['segment'])}"
+            for segment in group
+            for arm in segment["arms"]
+            if arm["stands_out"]
+        ]
+        if found:
+            more = f"; and {len(found) - _MOST_NAMED:,} more" if len(found) > _MOST_NAMED else ""
+            yield Text(
+                f"Some lifts in {metric['name']} stand out by {by}: {'; '.join(found[:_MOST_NAMED])}{more}."
+            )
 
 
 def adjustments(metric: Record) -> Iterator[Block]:

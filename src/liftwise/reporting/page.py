@@ -143,6 +143,7 @@ class _Test:
                 "Segments suggest what to test next. They do not change the verdict: "
                 "among many segments, some stand out by luck alone."
             )
+            yield from (text for metric in metrics for text in outline.standouts(metric))
             yield from self._figures(*((metric, "segments") for metric in metrics))
             figures = [
                 tables.segments(metric, by, group)

@@ -67,9 +67,14 @@ def segments(metric: Record, by: str, group: Sequence[Record]) -> Table:
     own, title = of.change(), f"{metric['name']} by {by}"
     if any(arm.get("pooled_lift") is not None for arm in of.arms):
         own = replace(own, label="Own lift", meaning="from that segment's data alone.")
-        own = replace(own, interval=own.interval and replace(own.interval, minor=True))
-        return Table([*names, of.own_units(), of.pooled_lift(), own], title)
+        if any(arm["stands_out"] for arm in of.arms):
+            return Table([*names, of.own_units(), own, _minor(of.pooled_lift()), of.stands_out()], title)
+        return Table([*names, of.own_units(), of.pooled_lift(), _minor(own)], title)
     return Table([*names, of.own_units(), own, of.chance_to_beat()], title)
+
+
+def _minor(column: Column) -> Column:
+    return replace(column, interval=column.interval and replace(column.interval, minor=True))
 
 
 def _stack(

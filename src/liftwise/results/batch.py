@@ -21,8 +21,6 @@ from liftwise.results.records import figure_records, full_records
 from liftwise.scan.measuring import Breakdown
 from liftwise.scan.tally import Tally
 
-POOLED_FIELDS = ("pooled_lift", "pooled_lift_low", "pooled_lift_high")
-
 
 @dataclass(frozen=True, eq=False)
 class Batch:
@@ -72,7 +70,7 @@ class Batch:
             if not units.size:
                 continue
             comparison = recompare(like, totals, prior)
-            pooled = dict(zip(POOLED_FIELDS, pooled_lifts(comparison), strict=True))
+            pooled = pooled_lifts(comparison)._asdict()
             for own, place, rows in zip(
                 entries, places, self._rows(places, comparison, units, **pooled), strict=True
             ):

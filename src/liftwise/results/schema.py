@@ -41,7 +41,10 @@ else:
     ArmFigures = TypedDict(
         "ArmFigures",
         _figures("arm", "units", *POSTERIOR_FIELDS)
-        | {f"pooled_lift{end}": NotRequired[_POOLED] for end in ("", "_low", "_high")},
+        | {f"pooled_lift{end}": NotRequired[_POOLED] for end in ("", "_low", "_high")}
+        | {
+            "stands_out": NotRequired[Annotated[bool, Help("For a segment: its lift is unlike the others'.")]]
+        },
     )
     _STATE = NotRequired[Literal["safe", "harmful", "unclear"]]
     Arm = TypedDict("Arm", _figures(*FIELDS) | {"prior": dict[str, Any], "guardrail": _STATE})

@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test test-all test-install lint bench system-packages
+.PHONY: demo test test-all test-install lint bench system-packages servers
 
 demo: $(VENV)/has-core
 	@$(BIN)/python examples/generate.py build/demo
@@ -13,9 +13,9 @@ demo: $(VENV)/has-core
 test: $(VENV)/has-test
 	$(BIN)/pytest --quiet --numprocesses auto
 
-# Adds PostgreSQL, Spark, a browser, LibreOffice, the public data sets in $LIFTWISE_DATA and the long runs.
-test-all: test $(VENV)/has-dev system-packages
-	$(BIN)/pytest --quiet --numprocesses 2 --dist loadfile -m "public_data or postgres or spark or browser or libreoffice or slow"
+# Adds the database engines, a browser, LibreOffice, the public data sets in $LIFTWISE_DATA and the long runs.
+test-all: test $(VENV)/has-dev system-packages servers
+	$(BIN)/pytest --quiet --numprocesses 2 --dist loadfile -m "public_data or postgres or spark or warehouse or browser or libreoffice or slow"
 
 # Installs outside the checkout: from a wheel, from a git URL, and on the lowest versions declared.
 test-install: $(VENV)/has-dev
@@ -32,6 +32,9 @@ bench: $(VENV)/has-dev
 
 system-packages:
 	@bash .ci/system-packages
+
+servers:
+	@bash .ci/servers
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

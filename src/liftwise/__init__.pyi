@@ -1,6 +1,7 @@
 from .api.analyze import analyze as analyze
 from .api.analyze import analyze_many as analyze_many
 from .api.compare import compare as compare
+from .api.doctor import doctor as doctor
 from .api.experiment import Experiment as Experiment
 from .api.plan import plan as plan
 from .api.priors import learn_prior as learn_prior

@@ -3,7 +3,6 @@
 from collections import Counter
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
-from itertools import count
 
 import numpy as np
 import pyarrow as pa
@@ -71,35 +70,12 @@ STUDIES = {
         TIMED, EVENT_METRICS[:3], events=LOG, by=["device"], scope=lw.Scope(phases=PHASES)
     ),
 }
-_numbers = count()
 
 
-@pytest.fixture(
-    params=[
-        "duckdb",
-        pytest.param("postgres", marks=pytest.mark.postgres),
-        pytest.param("spark", marks=pytest.mark.spark),
-    ]
-)
-def place(request):
+@pytest.fixture
+def place(site):
     """Puts rows where the engine can read them."""
-
-    def in_postgres(table):
-        connection, name = request.getfixturevalue("postgres"), f"scanned_{next(_numbers)}"
-        types = {"int64": "bigint", "double": "float8", "string": "text", "date32[day]": "date"}
-        columns = ", ".join(f'"{c.name}" {types.get(str(c.type), "timestamptz")}' for c in table.schema)
-        connection.execute(f"CREATE TABLE {name} ({columns})")
-        with connection.cursor().copy(f"COPY {name} FROM STDIN") as copy:
-            for row in table.to_pylist():
-                copy.write_row(list(row.values()))
-        connection.execute(f"ANALYZE {name}")
-        return lw.Database(request.getfixturevalue("postgres_url"), table=name)
-
-    def in_spark(table):
-        return request.getfixturevalue("spark").createDataFrame(table).coalesce(2)
-
-    put = {"duckdb": lambda table: table, "postgres": in_postgres, "spark": in_spark}[request.param]
-    return lambda rows: put(pa.Table.from_pylist(rows))
+    return lambda rows: site.load(pa.Table.from_pylist(rows))
 
 
 def assert_agrees(totals, figures):

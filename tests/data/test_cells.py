@@ -4,6 +4,7 @@ import csv
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -274,7 +275,76 @@ def test_filters_compare_values_not_text(column, written, where, rows):
     assert read(column(*written), number="row", where=where) == rows
 
 
-@pytest.mark.parametrize("where", ["x >", "x; drop table t", "x in (select 1)", "", "sum(x) > 1"])
+@pytest.mark.parametrize(
+    "where",
+    [
+        *("x >", "x; drop table t", "x in (select 1)", "", "sum(x) > 1", "random() < 0.5", "x < now()"),
+        *(r"x like 'a\_b'", "x like x", r"x ~ '\w'", "getenv('HOME') = x", "refuse('a', x) = 1", "x + 1"),
+        *(
+            "x + 1 = 'a'",
+            "x > '2026-02-30'",
+            "extract(week from x) = 1",
+            "x > 1e999",
+            " or ".join(["x"] * 200),
+        ),
+    ],
+)
 def test_bad_filters(column, where):
     with pytest.raises(lw.InputError, match="the filter"):
         read(column(1), number="x", where=where or " ")
+
+
+@pytest.mark.parametrize(
+    ("role", "written"),
+    [
+        ("number", ["9x", "1x", "5x"]),
+        ("timestamp", ["9x", "1x", "5x"]),
+        ("flag", ["oui", "non"]),
+        ("number", "zay"),
+    ],
+)
+def test_a_column_of_bad_cells_is_named_by_its_first(column, role, written):
+    with pytest.raises(lw.InputError, match=f"row 2: column 'x' has '{written[0]}'"):
+        read(column(*written), **{role: "x"})
+
+
+def test_a_code_that_is_not_yes_or_no_is_offered_as_the_success(column):
+    with pytest.raises(lw.InputError, match='success="2"'):
+        read(column(1, 2), flag="x")
+
+
+def test_ids_that_were_once_floats(column):
+    ids = np.random.default_rng(0).integers(10**8, 2 * 10**8, 50)
+    assert read(pa.table({"x": ids.astype(float)}), id="x") == ids.tolist()
+    assert read(column(*(f"{id}.0" for id in ids)), id="x") == list(map(str, ids))
+    assert read(pa.table({"x": np.float32([7, 2**24 - 1])}), id="x") == [7, 2**24 - 1]
+    single = ids.astype(np.float32)
+    for make in (
+        lambda: pa.table({"x": single}),
+        lambda: pa.table({"x": single.astype(float)}),
+        lambda: column(*(f"{float(id):.1f}" for id in single)),
+        lambda: column(
+            *(np.format_float_scientific(id).replace("e+0", "E") for id in single)
+        ),  # as Java writes
+        lambda: column(*(f"{id:.5E}" for id in ids)),
+    ):
+        with pytest.raises(lw.InputError, match="has been rounded"):
+            read(make(), id="x")
+
+
+@given(st.lists(st.text("abcXYZ019-_@", min_size=1, max_size=40), min_size=1))
+def test_other_ids_are_only_trimmed(ids):
+    ids = [id for id in ids if id != "-" and len(id) != 36] or ["a"]
+    assert read(pa.table({"x": [*ids, *(f" {id} " for id in ids)]}), id="x") == ids * 2
+
+
+def test_a_column_wins_over_arithmetic_and_a_missing_operand_is_named():
+    rows = pa.table({"amount": [5], "refund": [1], "amount - refund": [9]})
+    assert read(rows, number="amount - refund") == [9]
+    assert read(rows, number='"amount - refund" - refund') == [8]
+    with pytest.raises(lw.InputError, match=r"no column 'refnd'\. Did you mean 'refund'"):
+        read(rows, number="amount - refnd")
+    with pytest.raises(lw.InputError, match="no column 'order-value'"):
+        read(rows, number="order-value")
+    with pytest.raises(lw.InputError, match=r"the formula .* has RANDOM"):
+        read(rows, number="amount * random()")

@@ -31,6 +31,7 @@ COMMANDS = {
     "allocate": "Work out an experiment's next split, by Thompson sampling.",
     "history": "List an experiment's versions.",
     "priors": "Learn a prior on lift from past tests.",
+    "doctor": "Check a database's answers on a small known experiment.",
     "serve": "Serve the calculator, the planner, reports and a JSON API.",
 }
 
@@ -59,6 +60,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     command = words[0] if words and words[0] in COMMANDS else None
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show is no reason to fail
         sys.stdout.reconfigure(errors="backslashreplace")
+    status = 0
     try:
         if command and arguments is None:  # the process is ours, not a caller's
             _unwind_on_signals()
@@ -68,7 +70,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
             print(f"liftwise {version('liftwise')}")
         else:
-            _app(command)(words)
+            status = _app(command)(words) or 0
         sys.stdout.flush()
     except CycloptsError as error:
         return _stop(
@@ -85,7 +87,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if isinstance(error, BrokenPipeError):
             return PIPE_CLOSED
         return _stop(f"cannot write {error.filename or 'the output'}: {error.strerror}.", BAD_INPUT)
-    return 0
+    return status
 
 
 def _unwind_on_signals() -> None:

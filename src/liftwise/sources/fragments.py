@@ -84,8 +84,3 @@ def time_zone(name: str) -> ZoneInfo:
         return ZoneInfo(_ZONES.get(name, name))
     except (KeyError, ValueError, OSError):
         raise InputError(f'there is no time zone {name!r}. Use a name such as "Europe/London".') from None
-
-
-def verbatim(text: str) -> exp.Expr:
-    """A user's own query, in their engine's dialect, which no profile may touch."""
-    return exp.Anonymous(this="VERBATIM", expressions=[exp.Var(this=text)])

@@ -180,4 +180,5 @@ def json_text(stored: Stored, keys: Sequence[str]) -> exp.Expr:
     if stored.kind == "text":  # an empty cell is no document, and some engines would fail on it
         document = sql("CASE WHEN x LIKE '%{%' OR filled THEN x END", x=stored.text, filled=stored.filled)
     path = exp.JSONPath(expressions=[exp.JSONPathRoot(), *(exp.JSONPathKey(this=key) for key in keys)])
-    return exp.JSONExtractScalar(this=sql("AS_JSON(x)", x=document), expression=path)
+    found = exp.JSONExtractScalar(this=sql("AS_JSON(x)", x=document), expression=path)
+    return sql("NULLIF(x, '')", x=found)  # which is how some engines give a key that is not there

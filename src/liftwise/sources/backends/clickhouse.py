@@ -108,7 +108,6 @@ class ClickHouse(Engine):
             "is_number": "(NOT isNaN($x))",
             "text_number": f"toFloat64OrNull(if(match($x, '{NUMBER}'), trimBoth($x), NULL))",
             "map_value": "if(mapContains($x, $y), $x[$y], NULL)",
-            "jsonextractscalar": "nullIf(JSONExtractString($x, $y), '')",
             "unpadded": "replaceRegexpOne($x, '^0+', '')",
             "earliest": "min((isNull($y), $y, isNull($x), $x)).4",
             "lower": "lowerUTF8($x)",

@@ -41,7 +41,6 @@ _PORTABLE = {
     "try_strptime": "CAST(NULL AS TIMESTAMP)",
     "unpadded": "TRIM(LEADING '0' FROM x)",
     "uuid_key": "AS_STORED(LOWER(CAST(x AS TEXT)))",
-    "verbatim": "x",
 }
 
 

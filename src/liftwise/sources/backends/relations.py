@@ -9,7 +9,7 @@ from sqlglot.errors import SqlglotError
 
 from liftwise.core.errors import InputError
 from liftwise.core.messages import Option
-from liftwise.sources.fragments import sql, verbatim
+from liftwise.sources.fragments import sql
 from liftwise.sources.parts import Part
 
 _STARTS = (
@@ -32,7 +32,7 @@ def of_table(name: str, dialect: str) -> exp.Table:
     raise InputError(f"{name!r} is not a table's name, such as shop.users. SQL is a ", Option("query"), ".")
 
 
-def of_query(query: str, dialect: str) -> exp.Subquery:
+def of_query(query: str, dialect: str) -> exp.Table:
     """Word for word, once it is known to stay inside the brackets put around it."""
     try:
         tokens = tokenize(query, dialect=dialect)
@@ -44,7 +44,7 @@ def of_query(query: str, dialect: str) -> exp.Subquery:
     depths = list(accumulate((kind == TokenType.L_PAREN) - (kind == TokenType.R_PAREN) for kind in kinds))
     if not kinds or kinds[0] not in _STARTS or TokenType.SEMICOLON in kinds or min(depths) < 0 or depths[-1]:
         raise InputError("the query must be a single SELECT statement, with its brackets matched.")
-    return exp.Subquery(this=verbatim(query[: tokens[-1].end + 1]))
+    return exp.Table(this=exp.Var(this=f"({query[: tokens[-1].end + 1]})"))
 
 
 def converted(part: Part, conversions: Mapping[str, tuple[str, str]]) -> Part:

@@ -33,12 +33,11 @@ class Snowflake(Engine):
             "iso_wall": _MICROS.format("TRY_CAST(RTRIM($x, 'Z') AS TIMESTAMP_NTZ)"),
             "iso_utc": _MICROS.format("TRY_CAST(REPLACE($x, ' UTC', 'Z') AS TIMESTAMP_TZ)"),
             "zone_offset": f"({_MICROS.format(_ON_CLOCKS)} - $x)",
-            "at_utc": "CAST($x || ' +00:00' AS TIMESTAMP_TZ)",
+            "at_utc": "CAST($x || '+00:00' AS TIMESTAMP_TZ)",
             "at_wall": "CAST($x AS TIMESTAMP_NTZ)",
             "as_stored": "COLLATE($x, '')",
             "text_number": "TRY_CAST(TRIM($x) AS DOUBLE)",
             "regexplike": "(REGEXP_INSTR($x, $y) > 0)",  # its REGEXP_LIKE must match the whole text
-            "as_json": "TRY_PARSE_JSON($x)",
             "unpadded": "LTRIM($x, '0')",
         },
         rewrites=(*rewrites.PLAIN, _quoted),

@@ -118,7 +118,8 @@ class TestPostgres:
     def test_its_own_types(self, postgres):
         postgres.execute("CREATE EXTENSION IF NOT EXISTS citext")
         postgres.execute("CREATE TYPE pg_temp.plan AS ENUM ('free', 'paid')")
-        row = "CAST(1234.5 AS money) AS paid, CAST('infinity' AS timestamptz) AS seen, CAST('paid' AS pg_temp.plan) AS plan"
+        row = "CAST(1234.5 AS money) AS paid, CAST('infinity' AS timestamptz) AS seen"
+        row += ", CAST('paid' AS pg_temp.plan) AS plan"
         found = read(lw.Database(postgres, query=f"SELECT {row}"), number="paid", timestamp="seen", id="plan")
         assert found == [[1234.5], [None], ["paid"]]
         uuid = "0b7e5c1a-9d3f-4e2b-8a6c-1f2e3d4c5b6a"
@@ -239,7 +240,7 @@ class TestSpark:
 
 @contextmanager
 def going_silent(url, word):
-    """The URL through a proxy that passes nothing more, on any connection, once the client has sent `word`."""
+    """The URL through a proxy that passes nothing on any connection once the client has sent `word`."""
     port, silent, opened = int(re.search(r":(\d+)/", url)[1]), threading.Event(), []
 
     def carry(source, sink):
@@ -384,7 +385,8 @@ class TestMySQL:
         assert read(lw.Database(mine, table="notes"), label="x") == []
 
     def test_its_own_types(self, mysql_url):
-        row = """UNHEX('FF01') AS id, CAST('{"a": 2.5, "b": null}' AS JSON) AS doc, CONVERT('é' USING latin1) AS arm"""
+        row = """UNHEX('FF01') AS id, CAST('{"a": 2.5, "b": null}' AS JSON) AS doc"""
+        row += ", CONVERT('é' USING latin1) AS arm"
         found = read(lw.Database(mysql_url, query=f"SELECT {row}"), id="id", number="doc.a", label="arm")
         assert found == [["FF01"], [2.5], ["é"]]
 
@@ -406,7 +408,8 @@ class TestMySQL:
 @pytest.mark.warehouse
 class TestTrino:
     def test_its_own_types_on_a_users_connection(self, trino_url):
-        row = """CAST(ROW(2.5) AS ROW(total DOUBLE)) AS cart, MAP(ARRAY['k'], ARRAY['v']) AS tags, JSON '{"a": 1}' AS doc"""
+        row = "CAST(ROW(2.5) AS ROW(total DOUBLE)) AS cart, MAP(ARRAY['k'], ARRAY['v']) AS tags"
+        row += """, JSON '{"a": 1}' AS doc"""
         source = lw.Database(trino_connection(trino_url), query=f"SELECT {row}")
         assert read(source, number="cart.total", label="tags.k", flag="doc.a") == [[2.5], ["v"], [1]]
 
@@ -422,7 +425,8 @@ class TestTrino:
 @pytest.mark.warehouse
 class TestClickHouse:
     def test_its_own_types(self, clickhouse):
-        row = "CAST((2.5,) AS Tuple(total Float64)) AS cart, map('k', 1) AS tags, CAST('b' AS Enum8('b' = 1)) AS arm"
+        row = "CAST((2.5,) AS Tuple(total Float64)) AS cart, map('k', 1) AS tags"
+        row += ", CAST('b' AS Enum8('b' = 1)) AS arm"
         row += ", toLowCardinality('u1') AS id, toDateTime(1782948600, 'Asia/Tokyo') AS seen"
         source = lw.Database(clickhouse, query=f"SELECT {row}")
         found = read(source, number="cart.total", flag="tags.k", label="arm", id="id", timestamp="seen")

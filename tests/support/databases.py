@@ -141,7 +141,8 @@ def mysql_url(tmp_path_factory):
     """With the default collation, which ignores case, and with no named time zones."""
     folder, port = tmp_path_factory.mktemp("mysql"), free_port()
     (folder / "start.sql").write_text(
-        f"CREATE DATABASE shop;\nCREATE USER analyst IDENTIFIED BY '{PASSWORD}';\nGRANT ALL ON *.* TO analyst;\n"
+        f"CREATE DATABASE shop;\nCREATE USER analyst IDENTIFIED BY '{PASSWORD}';\n"
+        "GRANT ALL ON *.* TO analyst;\n"
     )
     command = [SERVERS / "mysql" / "bin" / "mysqld", "--no-defaults", f"--datadir={folder / 'data'}"]
     command += ["--user=root"] if os.geteuid() == 0 else []

@@ -89,7 +89,8 @@ def _in_clickhouse(connection, name, table):
     ]
     connection.register("arriving", table)
     connection.cursor().execute(
-        f"CREATE TABLE {name} ENGINE = MergeTree ORDER BY () AS SELECT {', '.join(values)} FROM Python(arriving)"
+        f"CREATE TABLE {name} ENGINE = MergeTree ORDER BY () "
+        f"AS SELECT {', '.join(values)} FROM Python(arriving)"
     )
     connection.unregister("arriving")
 

@@ -1,7 +1,7 @@
 """DB-API connections that stand in for the cloud services, which no test may reach.
 
-Each parses a query in its service's dialect, refuses what the service is documented to lack, and runs the rest
-on DuckDB. That tests our SQL against SQLGlot's reading of the dialect, not against the service.
+Each parses a query in its service's dialect, refuses what the service is documented to lack, and runs the
+rest on DuckDB. That tests our SQL against SQLGlot's reading of the dialect, not against the service.
 """
 
 import re

@@ -73,6 +73,8 @@ class Profile:
         return node.transform(self._spelt, copy=False).sql(self.name, copy=False, pretty=pretty)
 
     def _spelt(self, node: exp.Expr) -> exp.Expr:
+        if isinstance(node, exp.Coalesce) and not node.expressions:  # which some engines refuse
+            return sql("(x)", x=node.this).transform(self._spelt, copy=False)
         name = node.name.lower() if isinstance(node, exp.Anonymous) else node.key
         if name in self.templates:
             arguments = (self._text(sql("x", x=argument)) for argument in node.iter_expressions())

@@ -43,8 +43,8 @@ class Snowflake(Engine):
         rewrites=(*rewrites.PLAIN, _quoted),
         # The connector's type codes.
         types={
-            "0": "decimal",
-            "1": "double",
+            "0|FIXED": "decimal",
+            "1|REAL": "double",
             "2": "text",
             "3": "date",
             "4|8": "timestamp",

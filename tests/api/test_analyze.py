@@ -229,7 +229,7 @@ def test_a_misplaced_option_says_where_it_goes(option, cure):
 
 def three_days(last_rate, last_crashes):
     """Daily totals in which b narrowly wins at a horizon of 20,000, and a large third day follows."""
-    days = [(10_000, 440, 100), (10_000, 440, 100), (100_000, last_rate * 1000, last_crashes)]
+    days = [(10_000, 445, 100), (10_000, 445, 100), (100_000, last_rate * 1000, last_crashes)]
     rows = [
         row
         for day, (units, bought, crashes) in enumerate(days, 1)
@@ -238,7 +238,7 @@ def three_days(last_rate, last_crashes):
     frame = pd.DataFrame(rows, columns=["arm", "day", "units", "bought", "crashes"])
     metrics = [lw.Binary("bought"), lw.Binary("crashes", lower_is_better=True, margin=0.005)]
     frame["day"] = "2026-03-0" + frame.day.astype(str)
-    return analyze(frame, metrics, count="units", time="day", rule=lw.Rule(horizon=20_000))
+    return analyze(frame, metrics, count="units", time="day", rule=lw.Rule(horizon=20_000, min_days=0))
 
 
 @pytest.mark.parametrize(
@@ -250,7 +250,7 @@ def test_the_verdict_at_the_horizon_stands_unless_later_data_overturn_it(last_ra
     assert [day["action"] for day in analysis.timeline()[::2]] == ["continue", "ship", action]
     assert analysis.verdict.action == action
     (note,) = [check.message for check in analysis.checks if check.name == "horizon"]
-    assert ("overturned" in note) == (action != "ship")
+    assert ("as it stood on day 2" in note) == (action == "ship")
 
 
 def test_money_counts_only_the_units_that_have_the_metric():

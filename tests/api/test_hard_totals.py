@@ -109,7 +109,7 @@ def test_huge_means_change_nothing(compare, final):
     )
     for name in "prob_best", "expected_loss", "loss_bound":
         assert far[name] == pytest.approx(near[name], abs=1e-6)
-    assert far["reason"] == near["reason"]
+    assert far["action"] == near["action"]
 
 
 @pytest.mark.parametrize("final", [False, True])
@@ -159,7 +159,8 @@ def test_lower_is_better_turns_everything_together(compare, final):
         "loss_bound",
     ):
         np.testing.assert_allclose(np.array(fewer[name], float), np.array(mirror[name], float), 1e-6, 1e-6)
-    assert (fewer["action"], fewer["reason"]) == ("ship", mirror["reason"])
+    assert fewer["action"] == mirror["action"] == "ship"
+    assert "a lift of -28.5%" in fewer["reason"]
     assert 0 < fewer["forecast_low"][1] < fewer["forecast"][1] < fewer["impact"][1]
     assert fewer["diff"][1] < 0 < fewer["impact"][1]
 

@@ -118,12 +118,12 @@ def test_the_days_to_a_verdict_are_when_it_would_come():
     assert after(days).waiting is None
 
 
-def test_a_tie_ends_only_at_a_horizon():
-    stakes = lw.Stakes(traffic=1e6, value=1, daily_units=2000)
+def test_a_tie_ends_only_by_a_plan():
+    stakes = lw.Stakes(traffic=1e6, value=1, daily_units=UNITS / 5)
     assert normal_arms(100, 100, stakes=stakes).waiting.days_to_verdict is None
-    assert (
-        normal_arms(100, 100, stakes=stakes, rule=lw.Rule(horizon=UNITS + 9500)).waiting.days_to_verdict == 10
-    )
+    # A lead of 0 stops a test once 2.03 − 2.87(1 − t) − 1.04√(1 − t) > 0, at t = 0.54.
+    planned = normal_arms(100, 100, stakes=stakes, rule=lw.Rule(horizon=3 * UNITS))
+    assert planned.waiting.days_to_verdict == 7
 
 
 def test_a_thin_arm_does_not_swamp_the_risks():

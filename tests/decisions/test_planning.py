@@ -85,14 +85,30 @@ def test_a_final_plan_has_its_power(rate, lift, split):
 def test_a_sequential_plan_has_its_power_and_its_length(rate, lift, arms):
     plan = lw.plan(rate, lift=f"{lift:%}", design=lw.Design(arms=arms))
     assert plan.rule == lw.Rule(horizon=plan.units_per_arm)
-    totals = conversions(plan, rate * (1 + lift * (np.arange(arms) == 1)), looks=100)
-    shipped = np.logical_or.accumulate(
-        lw.compare(totals, split="any", rule=plan.rule).verdict.action == "ship"
-    )
-    assert shipped[-2].mean() == pytest.approx(0.8, abs=0.03)
-    assert shipped[-1].mean() == pytest.approx(plan.power_at_horizon, abs=0.01)
-    length = (1 + (~shipped[:-1]).sum(axis=0).mean()) / 100
-    assert length * plan.units_per_arm == pytest.approx(plan.average_units_per_arm, rel=0.03)
+    for change, units in (lift, plan.average_units_per_arm), (0, plan.average_units_if_equal):
+        totals = conversions(plan, rate * (1 + change * (np.arange(arms) == 1)), looks=28, runs=5_000)
+        verdict = lw.compare(totals, split="any", rule=plan.rule).verdict
+        look = (verdict.action != "continue").argmax(axis=0)
+        shipped = np.take_along_axis(verdict.arm, look[None], axis=0) == "B"
+        assert shipped.mean() == pytest.approx(0.8 if change else 0.02, abs=0.025)
+        assert (look.mean() + 1) / 28 * plan.units_per_arm == pytest.approx(units, rel=0.04)
+
+
+@pytest.mark.parametrize(("daily", "days"), [(200_000, 7), (30_000, 14), (20_000, 21), (11_100, 28)])
+def test_a_plan_is_for_whole_weeks_and_states_the_power_that_they_give(daily, days):
+    plan = lw.plan(0.04, lift=0.05, design=lw.Design(daily_units=daily))
+    assert (plan.days, plan.rule.horizon) == (days, days * daily // 2)
+    runs = lw.Runs(count=4_000, looks=days)
+    simulation = lw.simulate(0.04, lift=0.05, design=lw.Design(daily_units=daily), runs=runs)
+    assert 0.8 <= plan.power == pytest.approx(simulation.power, abs=0.02)
+    assert simulation.average_days >= 7
+
+
+def test_a_plan_for_a_few_days_gives_its_verdict_on_the_last():
+    assert lw.plan(0.04, design=lw.Design(days=4, daily_units=1000)).rule == lw.Rule(horizon=2000, min_days=4)
+    rule = lw.Rule(days=14)
+    by_days = lw.plan(0.04, design=lw.Design(daily_units=1000), rule=rule)
+    assert (by_days.rule, by_days.units_per_arm) == (rule, 7000)
 
 
 @pytest.mark.parametrize("split", [(1, 1), (1, 1, 1), (9, 1)])
@@ -123,7 +139,7 @@ def test_assurance_tolerances_and_thresholds_keep_their_promise(goal):
     plan = lw.plan(NUMERIC, lift=0.05, **goal)
     runs = lw.Runs(count=5_000, looks=1) if plan.rule.final else lw.Runs(count=2_500)
     simulation = lw.simulate(NUMERIC, lift=0.05, runs=runs, **goal | {"rule": plan.rule})
-    assert (simulation.power if plan.rule.final else simulation.early_power) == pytest.approx(0.8, abs=0.03)
+    assert simulation.power == pytest.approx(0.8, abs=0.03)
 
 
 @pytest.mark.parametrize("rule", [lw.Rule(), FINAL])

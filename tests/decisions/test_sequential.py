@@ -52,7 +52,7 @@ def test_tuning_matches_the_published_values(arms, published):
 def test_the_boundary_is_lowest_at_the_horizon(arms, threshold):
     rule, r = lw.Rule(threshold=threshold, horizon=700), best_r(arms, 1 - threshold)
     expected = [plain_boundary(r * share, arms, 1 - threshold) for share in (0.1, 1, 10)]
-    assert rule.boundary.width(np.array([70, 700, 7000]), arms) == pytest.approx(expected, rel=1e-6)
+    assert rule.sequence.width(np.array([70, 700, 7000]), arms) == pytest.approx(expected, rel=1e-6)
 
 
 @given(st.lists(st.tuples(st.floats(0.05, 0.6), st.integers(1000, 10**7)), min_size=2, max_size=5))
@@ -66,7 +66,10 @@ def test_bounds_match_plain_loops(arms):
         most = max(rates[j] - rates[i] + plain_radius(conversions, units, i, j) for j in rivals)
         least = max(rates[j] - rates[i] - plain_radius(conversions, units, i, j) for j in rivals)
         assert result.loss_bound[i] == pytest.approx(max(most, 0), abs=1e-7)
-        assert result.status[i] == ("winner" if most < 0 else "loser" if least > 0 else "undecided")
+        best = int(rates.argmax())
+        ships = all(rates[j] - rates[0] > plain_radius(conversions, units, j, 0) for j in (i, best))
+        rest = "acceptable" if ships else "undecided"
+        assert result.status[i] == ("winner" if most < 0 else "loser" if least > 0 else rest)
     gap, radius = rates[1] - rates[0], plain_radius(conversions, units, 1, 0)
     assert (result.safe_low[1], result.safe_high[1]) == pytest.approx((gap - radius, gap + radius), abs=1e-7)
 

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import stats
 
 import liftwise as lw
 from liftwise.decisions.case import Case, Measurement
@@ -77,7 +76,7 @@ def test_the_tolerance_meets_insiders_published_loss(tolerance, action):
     rule = lw.Rule(final=True, tolerance=tolerance)
     verdict = judge([381, 328, 10], [4717, 4733, 90], rule, split="any").verdict
     assert (verdict.action, verdict.leader) == (action, "c")
-    assert '"c" has the least expected loss, 0.15 pp' in verdict.reason
+    assert "has the least expected loss, 0.15 pp" in verdict.reason
 
 
 @pytest.mark.parametrize("final", [False, True])
@@ -108,9 +107,14 @@ def test_nothing_replaces_a_control_that_is_too_thin():
 
 @pytest.mark.parametrize(
     ("horizon", "action", "warned"),
-    [(10_001, "continue", False), (10_000, "ship", False), (9100, "ship", False), (9000, "continue", True)],
+    [
+        (12_000, "continue", False),
+        (10_000, "ship", False),
+        (9100, "ship", False),
+        (9000, "inconclusive", True),
+    ],
 )
-def test_the_end_rule_holds_only_near_the_horizon(horizon, action, warned):
+def test_the_plans_level_holds_only_until_just_past_the_horizon(horizon, action, warned):
     result = judge([400, 460], rule=lw.Rule(horizon=horizon))
     assert result.verdict.action == action
     assert ("horizon" in [check.name for check in result.checks]) == warned
@@ -126,10 +130,10 @@ def test_timed_rows_keep_the_verdict_of_the_horizon():
     days = lw.BinaryTotals(
         [[200, 215], [400, 460], [600, 630], [800, 800]], np.outer([1, 2, 3, 4], [5000] * 2)
     )
-    result = with_context(days[-1], lw.Rule(horizon=8000), timeline=days)
+    result = with_context(days[-1], lw.Rule(horizon=8000, min_days=0), timeline=days)
     assert result._found.daily_actions.tolist() == ["continue", "ship", "ship", "ship"]
     assert result.prob_best == pytest.approx([0.5, 0.5])
-    assert "as it stood on the day it got there" in result.checks[-1].message
+    assert "as it stood on day 2" in result.checks[-1].message
     final = with_context(days[-1], FINAL, timeline=days)
     assert final._found.daily_actions.tolist() == ["continue", "continue", "continue", "inconclusive"]
 
@@ -138,8 +142,8 @@ def test_each_test_of_a_timed_batch_has_its_own_horizon_day():
     units = np.array([[5000, 10_000], [10_000, 20_000], [20_000, 30_000]])[..., None].repeat(2, axis=-1)
     conversions = [[[200, 200], [460, 400]], [[400, 460], [800, 800]], [[800, 800], [1200, 1200]]]
     days = lw.BinaryTotals(conversions, units)
-    result = with_context(days[-1], lw.Rule(horizon=10_000), timeline=days)
-    assert result.verdict.action.tolist() == ["ship", "keep_control"]
+    result = with_context(days[-1], lw.Rule(horizon=10_000, min_days=0), timeline=days)
+    assert result.verdict.action.tolist() == ["ship", "inconclusive"]
     assert result._found.daily_actions[:, 0].tolist() == ["continue", "ship", "ship"]
 
 
@@ -187,7 +191,7 @@ def test_each_test_may_name_its_own_arms():
     result = with_context(lw.BinaryTotals([[400, 560], [560, 400]], 10_000), names=[("p", "q"), ("r", "s")])
     assert result.verdict.arm.tolist() == ["q", "r"]
     assert [row["arm"] for row in result.to_dicts()] == ["p", "q", "r", "s"]
-    assert result[1].verdict.reason.startswith('"r" is better than "s"')
+    assert result[1].verdict.reason.startswith('"r" beats "s"')
 
 
 # The boundary is 3.04 standard errors before the end, and 1.645 at it.
@@ -200,7 +204,8 @@ def test_each_test_may_name_its_own_arms():
         (8.1, False, "keep_control", "harmful"),
         (3.3, True, "ship", "safe"),
         (3.4, True, "ship", "unclear"),
-        (6.6, True, "ship", "unclear"),
+        (4.9, True, "ship", "unclear"),
+        (5.1, True, "keep_control", "unclear"),
         (6.7, True, "keep_control", "harmful"),
     ],
 )
@@ -217,8 +222,7 @@ def test_guardrails(slower_by, final, action, state):
 
 
 def test_a_guardrail_that_should_stay_high_is_harmed_by_a_fall():
-    z = stats.norm.ppf(0.95)
-    for fall, action in (5 + z + 0.05, "keep_control"), (5 + z - 0.05, "ship"), (-20, "ship"):
+    for fall, action in (5.05, "keep_control"), (4.95, "ship"), (-20, "ship"):
         totals = lw.NumericTotals([900, 900 - fall], np.sqrt(5000), 10_000)
         guardrail = measurement(totals, name="pages", margin=5)
         result = with_context(lw.BinaryTotals([400, 560], 10_000), FINAL, guardrails=(guardrail,))

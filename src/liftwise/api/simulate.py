@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from liftwise.api.compare import Priors, default_name, prior_by_arm
@@ -43,6 +43,7 @@ class Simulation(Prospect, Performance):
     def blocks(self) -> list[Block]:
         simulator, scenario, rule = self.simulator, self.simulator.scenario, self.simulator.scenario.rule
         ending = f"with a horizon of {count(rule.horizon)}" if rule.horizon else "with no horizon"
+        ending = f"with a plan of {rule.days} days" if rule.days else ending
         setting = (
             f"{count(simulator.runs.count)} simulated tests of up to "
             f"{plans.size(scenario, simulator.units)}, with {count(simulator.looks)} "
@@ -115,8 +116,8 @@ def simulate(
 ) -> Simulation:
     """Run `rule` over simulated tests of equal arms and, given a `lift`, as many where one variant has it.
 
-    Tests run to the design's days or units, or the rule's horizon. With none of those, they run as long
-    as `plan` says for the lift or the tolerance. `lift_sd` gives each test its own lift, drawn around `lift`.
+    Tests run to the design's days or units, or the rule's horizon. With none of those, they follow the
+    `plan` for the lift or the tolerance. `lift_sd` gives each test its own lift, drawn around `lift`.
     `progress` is called with the fraction done.
 
     >>> simulate(0.1, design=Design(units=10_000), runs=Runs(count=500)).false_winners < 0.05
@@ -128,9 +129,8 @@ def simulate(
     if (units := scenario.units) is None:
         if scenario.tolerance is None and not (change and scenario.baseline.sign * change > 0):
             raise InputError("say how long the tests run: give the units an arm, the days, or a horizon.")
-        units = plan(
-            baseline, lift=lift, lift_sd=lift_sd, design=design, rule=rule, stakes=stakes
-        ).units_per_arm
+        planned = plan(baseline, lift=lift, lift_sd=lift_sd, design=design, rule=rule, stakes=stakes)
+        scenario, units = replace(scenario, rule=planned.rule), planned.units_per_arm
     prior = prior_by_arm(prior, [default_name(arm) for arm in range(scenario.arms)])
     simulator = Simulator(scenario, units, runs or Runs(), lift=change, lift_sd=lift_sd, prior=prior)
     own, naive = simulator.run(progress or (lambda fraction: None))

@@ -45,7 +45,7 @@ def simulate(
 
     With power, duration and loss too: --baseline 0.04 --lift 0.1 --days 28 --daily-units 5000
 
-    Without --units, --days or --horizon, tests run as long as `liftwise plan` says.
+    Without --units, --days or --horizon, tests follow the plan that `liftwise plan` gives.
 
     Parameters
     ----------

@@ -3,11 +3,11 @@
 import numpy as np
 
 from liftwise.core.checks import Check
-from liftwise.core.formats import count, number, percent
+from liftwise.core.formats import number, percent
 from liftwise.core.messages import Message, Option
 from liftwise.core.wording import At, Teller, named, quoted
+from liftwise.decisions.boundary import OVERRUN
 from liftwise.decisions.case import Case
-from liftwise.decisions.timing import OVERRUN
 from liftwise.decisions.verdict import Decision
 from liftwise.inference.arrays import Floats
 
@@ -103,27 +103,36 @@ def lift(case: Case) -> Teller:
 
 
 def horizon(case: Case, decision: Decision) -> Teller | None:
-    planned = case.rule.horizon
-    if planned is None or case.rule.final:
+    """Where a planned test has gone on after its verdict or its end."""
+    stage = decision.stage
+    if not case.rule.planned:
         return None
 
     def tell(at: At) -> Check | None:
-        units = case.metric.measured.units[at].mean()
-        past = f"The test has {count(units)} units an arm, past its horizon of {count(planned)}."
-        if decision.at_end[at] and decision.case.totals.units[at].sum() < case.totals.units[at].sum():
-            message = "The verdict is as it stood on the day it got there; the figures use all the data."
-        elif not decision.at_end[at] and case.metric.timeline is not None and units >= planned:
-            message = "Later data have overturned the verdict of that day, so the sequential rule applies."
-        elif not decision.at_end[at] and units > OVERRUN * planned:
-            message = Message(
-                "The rule for the end is sound only when used once, so the sequential rule applies. "
-                "If this is the only look at the results, use ",
-                Option("final", True),
-                ".",
-            )
+        if stage.day is not None and stage.today is not None and stage.day[at] < stage.today[at]:
+            message = f"The verdict is as it stood on day {stage.day[at] + 1}; the figures use all the data."
+        elif stage.shares[case.metric.name][at] > OVERRUN:
+            message = "The test has run past its plan, so only an overwhelming lead can still ship an arm."
         else:
             return None
-        return Check("horizon", "warn", Message(past, " ", message))
+        return Check("horizon", "warn", message)
+
+    return tell
+
+
+def changing(decision: Decision) -> Teller | None:
+    if decision.stage.today is None:
+        return None
+    found = decision.fading
+
+    def tell(at: At) -> Check | None:
+        names = decision.case.names(at)
+        changes = [
+            f"{quoted(names[arm])} had {found.phrase((*at, arm))}"
+            for arm in np.flatnonzero(~np.isnan(found.lift[at])).tolist()
+        ]
+        message = f"The lift has changed, so its average may not last: {'; '.join(changes)}."
+        return Check("changing effect", "warn", message) if changes else None
 
     return tell
 

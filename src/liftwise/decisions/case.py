@@ -18,9 +18,11 @@ from liftwise.decisions.split import SplitTest
 from liftwise.inference.arrays import Bools, Floats, divide, over_arms
 from liftwise.inference.comparison import Comparison
 from liftwise.inference.joint_comparison import recompare
-from liftwise.inference.totals import Totals
+from liftwise.inference.totals import Means, Totals
 from liftwise.metrics import KINDS
 from liftwise.metrics.kind import Kind
+
+SLIGHT = 1.02  # a variance is not floored by less, so that even arms keep the figures on show
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +104,29 @@ class Measurement:
         stages = self.measured, *self.before.values(), self.totals
         *_, last = (each for each in stages if each.kind == self.measured.kind)
         return last.evidence(np.minimum(self.totals.units, self.measured.units))
+
+    @lazy
+    def cautious(self) -> Totals:
+        """The totals that a verdict reads: a figure that was guessed is given a less favourable value."""
+        guess = self.totals.guess
+        if guess is None or guess.span is None or guess.supposing is None:
+            return self.totals
+        return guess.supposing(np.array(guess.span[1]))
+
+    @lazy
+    def final(self) -> Comparison:
+        """What the rule for the end reads. A small arm of skewed values looks low and certain.
+
+        So it borrows variance from the largest arm, until their difference has the pooled variance.
+        """
+        totals = self.cautious
+        if totals.successes is None:
+            own, largest = totals.unit_variance, totals.units.argmax(axis=-1, keepdims=True)
+            theirs, most = (np.take_along_axis(each, largest, axis=-1) for each in (own, totals.units))
+            floor = own + (theirs - own) * (1 - divide(totals.units, most))
+            if (low := floor > SLIGHT * own).any():
+                totals = Means(totals.observed, np.sqrt(np.where(low, floor, own)), totals.units)
+        return self.comparison if totals is self.totals else self.on(totals).comparison
 
     def has_enough(self, at_end: Bools | bool) -> Bools:
         """Which arms can be judged, by the rule for the end or by that before it."""

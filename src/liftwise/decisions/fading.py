@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
+from liftwise.core.formats import percent
+from liftwise.core.wording import At
 from liftwise.decisions.case import Measurement
 from liftwise.inference.arrays import Bools, Floats, Ints, divide, over_arms
 
@@ -28,6 +30,10 @@ class Fading:
     def none(cls, shape: tuple[int, ...]) -> "Fading":
         blank = np.full(shape, np.nan)
         return cls(blank, blank, blank, blank, np.zeros(shape, dtype=bool))
+
+    def phrase(self, arm: At) -> str:
+        earlier, later = (percent(lift[arm], signed=True, digits=2) for lift in (self.earlier, self.lift))
+        return f"{earlier} up to day {self.day[arm]:.0f}, and {later} since"
 
 
 def fading(metric: Measurement, days: Ints) -> Fading:

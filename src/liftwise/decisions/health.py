@@ -42,6 +42,7 @@ def all_checks(case: Case, decision: Decision) -> list[Teller]:
         robustness.prior_sensitivity(decision),
         assumptions.control(case),
         assumptions.horizon(case, decision),
+        assumptions.changing(decision),
     ]
     return [teller for teller in tellers if teller]
 

@@ -1,6 +1,7 @@
 """What the team brings to a decision: how sure it wants to be, and what is at stake."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from liftwise.core import grammar
 from liftwise.core.errors import InputError
@@ -13,10 +14,14 @@ from liftwise.core.validation import (
     require_probability,
     require_whole,
 )
-from liftwise.decisions.boundary import DEFAULT_PLANNED_UNITS, ConfidenceSequence
 from liftwise.inference.totals import MAX_UNITS
 
+# Boundaries are imported where they are built, so that assigning units needs no SciPy.
+if TYPE_CHECKING:
+    from liftwise.decisions.boundary import Boundary, ConfidenceSequence
+
 MAX_DAYS = 3_660
+DEFAULT_PLANNED_UNITS = 10_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,12 +79,27 @@ class Rule:
         return not self.final and (self.horizon is not None or self.days is not None)
 
     @property
+    def least_days(self) -> int:
+        """`min_days`, unless the plan is for fewer."""
+        return min(self.min_days, self.days or self.min_days)
+
+    @property
     def alpha(self) -> float:
         """The chance of a false verdict that the rule accepts."""
         return 1 - self.threshold
 
     @property
-    def boundary(self) -> ConfidenceSequence:
+    def boundary(self) -> "Boundary":
+        """What a planned test must cross."""
+        from liftwise.decisions.boundary import Boundary
+
+        return Boundary(self.alpha)
+
+    @property
+    def sequence(self) -> "ConfidenceSequence":
+        """What shows harm and bounds a loss, and decides a test that has no plan."""
+        from liftwise.decisions.boundary import ConfidenceSequence
+
         return ConfidenceSequence(self.alpha, self.horizon or DEFAULT_PLANNED_UNITS)
 
 

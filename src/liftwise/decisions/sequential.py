@@ -29,10 +29,10 @@ class Bounds:
 
     def radius(self, other: int) -> Floats:
         """How far each arm's observed difference from arm `other` may be from the truth."""
-        return np.asarray(self._boundary * np.sqrt(self.variance(other)))
+        return np.asarray(self.width * np.sqrt(self.variance(other)))
 
-    def loss(self, sign: int, rivals: Bools) -> tuple[Floats, Floats]:
-        """The least and the most that each arm can be behind its best rival.
+    def loss(self, sign: int, rivals: Bools, width: Floats | None = None) -> tuple[Floats, Floats]:
+        """The least and the most that each arm can be behind its best rival, by this or another `width`.
 
         The most is U_i = max over j ≠ i of (mean_j − mean_i + b·sqrt(V_ij)); below 0, arm i has won.
         """
@@ -44,7 +44,7 @@ class Bounds:
             some = slice(first, first + step)
             behind = rival_score[..., some, None] - score[..., None, :]
             behind[..., arms[some] - first, arms[some]] = -np.inf
-            radius = self._boundary[..., None] * np.sqrt(self._variances(some))
+            radius = (self.width if width is None else width)[..., None] * np.sqrt(self._variances(some))
             least = np.fmax(least, np.fmax.reduce(behind - radius, axis=-2))
             most = np.fmax(most, np.fmax.reduce(behind + radius, axis=-2))
         return least, most
@@ -65,6 +65,7 @@ class Bounds:
         return np.maximum(unpooled, pooled)
 
     @lazy
-    def _boundary(self) -> Floats:
+    def width(self) -> Floats:
+        """b, in standard errors, (..., 1)."""
         units = self.totals.units
-        return self.rule.boundary.width(units.mean(axis=-1, keepdims=True), units.shape[-1])
+        return self.rule.sequence.width(units.mean(axis=-1, keepdims=True), units.shape[-1])

@@ -4,14 +4,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtri
 
 from liftwise.core.lazy import lazy
 from liftwise.core.wording import At, quoted
-from liftwise.decisions.case import Case
+from liftwise.decisions.boundary import EARLIEST, raised
+from liftwise.decisions.case import Case, Measurement
 from liftwise.decisions.ending import Contest, is_arm
 from liftwise.decisions.fading import Fading, fading
-from liftwise.decisions.guardrails import Guardrail, inspect
+from liftwise.decisions.guardrails import Guardrail, inspect, shown_worse
 from liftwise.decisions.sequential import Bounds
+from liftwise.decisions.stage import Stage
 from liftwise.inference.arrays import Bools, Floats, Ints
 from liftwise.inference.joint_comparison import recompare
 from liftwise.inference.priors import Prior
@@ -38,8 +41,12 @@ class Decision:
     """The rule applied to a batch. Everything is computed on first use."""
 
     case: Case
-    at_end: Bools
+    stage: Stage
     failed: Bools
+
+    @property
+    def at_end(self) -> Bools:
+        return self.stage.at_end
 
     @lazy
     def choice(self) -> Ints:
@@ -52,13 +59,45 @@ class Decision:
 
     @lazy
     def ready(self) -> Bools:
-        """Acceptable arms, less those that must wait for a guardrail to clear them."""
-        return self.standings.acceptable & (self.at_end[..., None] | ~self.unclear)
+        """Acceptable arms, less those that must wait for the least days or a guardrail, or have faded."""
+        stage, ready = self.stage, self.standings.acceptable
+        if self.guardrails:
+            ready = ready & (stage.over[..., None] | ~self.unclear)
+        if stage.today is not None:
+            ready = ready & ~self.withheld
+        if stage.too_soon.any():
+            harm = ~self._variants & (self.standings.winner | self._alone[..., None])
+            ready = ready & (harm | ~stage.too_soon[..., None])
+        return ready
 
     @lazy
     def action(self) -> Words:
         keep = (self.choice == self.case.comparison.control) & self.case.has_control
-        return np.asarray(ACTIONS[np.where(self.failed, 4, np.where(self.choice < 0, self.at_end, 2 + keep))])
+        stops = self.stage.over | self.futile if self.case.rule.planned else self.stage.over
+        return np.asarray(ACTIONS[np.where(self.failed, 4, np.where(self.choice < 0, stops, 2 + keep))])
+
+    @lazy
+    def futile(self) -> Bools:
+        """Planned tests that stop early, since even the lift that they were sized for would hardly ship."""
+        case, stage = self.case, self.stage
+        if not case.rule.planned or case.tolerance is not None:
+            return np.zeros(case.shape, dtype=bool)
+        floor = case.rule.boundary.futility(self._level, self._share)
+        if case.has_control:
+            lead, error = self._lead
+            short = lead < floor * error
+        else:
+            short = self._bounds.loss(case.metric.sign, ~self.harmful, floor)[1] > 0
+        judged = ~np.isnan(self.behind_at_most) & (self._share >= EARLIEST)
+        hopeless = ((short & judged) | self.harmful | ~self._variants).all(axis=-1)
+        return np.asarray(hopeless & ~stage.too_soon & ~stage.over)
+
+    @lazy
+    def needed(self) -> Floats:
+        """The lead over the control that would ship each arm now, in the metric's units."""
+        rule = self.case.rule
+        width = rule.boundary.width(self._level, self._share) if rule.planned else self._bounds.width
+        return width * self._lead[1]
 
     @lazy
     def status(self) -> Words:
@@ -87,7 +126,7 @@ class Decision:
         enough = self._enough_to_peek
         shown = enough & enough[..., control, None] & (np.arange(case.width) != control)
         diff = np.where(shown, self._bounds.observed - self._bounds.observed[..., control, None], np.nan)
-        radius = self._bounds.radius(control)
+        radius = self._bounds.width * self._lead[1]
         return diff - radius, diff + radius
 
     @lazy
@@ -100,19 +139,43 @@ class Decision:
     @lazy
     def fading(self) -> Fading:
         """The later part's lift, where it clearly differs from the earlier, on all the data."""
-        timeline = self.case.metric.timeline
-        if timeline is None:
+        if self.stage.today is None:
             return Fading.none(self.case.totals.shape)
-        return fading(self.case.metric, np.full(self.case.shape, timeline.shape[0] - 1))
+        return fading(self.case.metric, self.stage.today)
+
+    @lazy
+    def withheld(self) -> Bools:
+        """Arms whose lift has faded so far that the later part shows no gain."""
+        later, z = self.fading, -ndtri(self.case.rule.alpha / 2)
+        return np.asarray(later.faded & (self.case.metric.sign * later.lift < z * later.error))
+
+    @lazy
+    def refuted(self) -> Bools:
+        """Arms that these data would take an earlier verdict away from."""
+        return self.harmful | self.withheld | (self._bounded & (self._loss[0] > 0))
 
     @lazy
     def guardrails(self) -> list[Guardrail]:
-        return [inspect(metric, self.case.rule, self.at_end) for metric in self.case.guardrails]
+        return [inspect(metric, self.case.rule, self.stage) for metric in self.case.guardrails]
+
+    @lazy
+    def lost_revenue(self) -> list[tuple[Measurement, Bools]]:
+        """Revenue needs no margin: an arm that is shown to lower it is ruled out."""
+        return self._shown_worse(money=True)
+
+    @lazy
+    def side_effects(self) -> list[tuple[Measurement, Bools]]:
+        """Any other metric with no margin, and the arms that are shown to be worse on it."""
+        return self._shown_worse(money=False)
 
     @lazy
     def harmful(self) -> Bools:
-        """Arms that a guardrail rules out. The others are judged among themselves."""
-        return sum((each.harmful for each in self.guardrails), np.zeros(self.case.totals.shape, dtype=bool))
+        """Arms that a guardrail or lost revenue rules out. The others are judged among themselves."""
+        harmful = np.zeros(self.case.totals.shape, dtype=bool)
+        if len(self.case.metrics) == 1:
+            return harmful
+        harmful = sum((each.harmful | each.beyond for each in self.guardrails), harmful)
+        return sum((arms for _, arms in self.lost_revenue), harmful)
 
     @lazy
     def unclear(self) -> Bools:
@@ -123,7 +186,7 @@ class Decision:
         entrants = self.at_end[..., None] & self.enough & ~self.harmful
         if self.case.has_control:  # nothing replaces a control that it was not set against
             entrants &= self.enough[..., self.case.comparison.control, None]
-        return Contest(self.case.comparison, entrants)
+        return Contest(self.case.metric.final, entrants)
 
     @lazy
     def standings(self) -> Standings:
@@ -133,10 +196,10 @@ class Decision:
             standings = _select(self.at_end, self._standings_at_end(), self._standings_so_far())
         else:
             standings = self._standings_so_far()
-        if not self.guardrails:
+        if len(self.case.metrics) == 1:
             return standings
         # Once every variant is ruled out, there is nothing left to learn.
-        alone = np.asarray((~self.harmful).sum(axis=-1) == 1)
+        alone = self._alone
         control = np.full(alone.shape, self.case.comparison.control)
         return _select(alone, Standings(control, np.zeros_like(self.harmful), ~self.harmful), standings)
 
@@ -155,11 +218,48 @@ class Decision:
         return phrases.get(action, action)
 
     def _standings_so_far(self) -> Standings:
-        most = np.where(self.harmful, np.nan, self.behind_at_most)
+        case, most = self.case, np.where(self.harmful, np.nan, self.behind_at_most)
         winner = most < 0
-        acceptable = winner if self.case.tolerance is None else most < self.case.tolerance
-        eligible = np.where(acceptable.any(axis=-1, keepdims=True), acceptable, ~np.isnan(most))
+        if case.rule.planned:  # the confidence sequence may keep the control, but adds no chance to ship
+            winner = (winner & ~self._variants) | self._planned_winner
+        acceptable = winner
+        if case.tolerance is not None:
+            acceptable = winner | (most < case.tolerance)
+        elif case.width > 2 and case.has_control and (better := self._better).any():
+            # The best-looking arm ships once it has beaten the control, and others may have done so too.
+            best = self._best(np.where(self._judged, self._bounds.observed, np.nan))
+            better = better & (better & is_arm(best, better) & ~winner).any(axis=-1, keepdims=True)
+            acceptable = winner | (better & (self._loss[0] <= 0))
+        running = ~np.isnan(most)
+        if case.rule.planned:
+            running |= self._judged & self.stage.over[..., None]
+        eligible = np.where(acceptable.any(axis=-1, keepdims=True), acceptable, running)
         return Standings(self._best(np.where(eligible, self._bounds.observed, np.nan)), winner, acceptable)
+
+    @lazy
+    def _better(self) -> Bools:
+        """Arms shown to beat the control."""
+        return self._judged & (self._lead[0] > self.needed)
+
+    @lazy
+    def _planned_winner(self) -> Bools:
+        """Arms that beat the control by the plan's boundary, and each other variant too."""
+        case, boundary = self.case, self.case.rule.boundary
+        winner = self._better if case.has_control else self._judged
+        if (case.has_control and case.width == 2) or not winner.any():
+            return winner
+        width = boundary.width(raised(boundary.either_way, self._haste), self._share)
+        return winner & (self._bounds.loss(case.metric.sign, self._judged & self._variants, width)[1] < 0)
+
+    @lazy
+    def _judged(self) -> Bools:
+        """Arms in the running. A plan that is over leaves thin arms out, since it cannot wait for them."""
+        if not self.case.rule.planned:
+            return self._bounded & ~self.harmful
+        enough = self._enough_to_peek & ~self.harmful
+        controlled = (enough | self._variants).all(axis=-1, keepdims=True)
+        rivalled = controlled & (enough.sum(axis=-1, keepdims=True) > 1)
+        return np.asarray(enough & (self._bounded | (self.stage.over[..., None] & rivalled)))
 
     def _standings_at_end(self) -> Standings:
         contest, rule = self.contest, self.case.rule
@@ -167,6 +267,8 @@ class Decision:
         winner = contest.prob_best >= rule.threshold
         if self.case.tolerance is not None:
             acceptable = contest.expected_loss < self.case.tolerance
+            if rule.planned:
+                acceptable |= self._planned_winner & is_arm(leader, acceptable)
             return Standings(leader, winner & acceptable, acceptable)
         # With no clear best, the leader may still have beaten the control, and others with it. Beating
         # an arm that is only the baseline for lifts counts for nothing.
@@ -187,7 +289,11 @@ class Decision:
         """Arms shown to be worse than another."""
         beaten = np.zeros(self.case.totals.shape, dtype=bool)
         if not self.at_end.all():
-            beaten |= ~self.at_end[..., None] & self._bounded & (self._loss[0] > 0)
+            so_far = self._bounded & (self._loss[0] > 0)
+            if self.case.rule.planned:
+                outrun = self.standings.winner.any(axis=-1, keepdims=True) & self._judged
+                so_far = outrun | np.where(self._variants, so_far, self._better.any(axis=-1, keepdims=True))
+            beaten |= ~self.at_end[..., None] & so_far
         if self.at_end.any():
             entrants, leader = self.contest.entrants, self.standings.leader
             won = self.standings.winner.any(axis=-1, keepdims=True)
@@ -196,7 +302,48 @@ class Decision:
 
     @lazy
     def _bounds(self) -> Bounds:
-        return Bounds(self.case.totals, self.case.rule)
+        return Bounds(self.case.metric.cautious, self.case.rule)
+
+    @lazy
+    def _lead(self) -> tuple[Floats, Floats]:
+        """Each arm's gain over the control, and the standard error of that."""
+        observed, control = self._bounds.observed, self.case.comparison.control
+        lead = self.case.metric.sign * (observed - observed[..., control, None])
+        return lead, np.sqrt(self._bounds.variance(control))
+
+    @lazy
+    def _level(self) -> Floats:
+        case, boundary = self.case, self.case.rule.boundary
+        level = boundary.level(case.totals.units, case.comparison.control)
+        return raised(level if case.has_control else boundary.either_way, self._haste)
+
+    @property
+    def _haste(self) -> Floats:
+        return np.asarray(self.stage.haste)[..., None]
+
+    @property
+    def _share(self) -> Floats:
+        return np.asarray(self.stage.shares[self.case.metric.name])[..., None]
+
+    @lazy
+    def _variants(self) -> Bools:
+        """(arms,): all but the control, where there is one."""
+        return np.asarray(
+            (np.arange(self.case.width) != self.case.comparison.control) | (not self.case.has_control)
+        )
+
+    @lazy
+    def _alone(self) -> Bools:
+        return np.asarray((~self.harmful).sum(axis=-1) == 1)
+
+    def _shown_worse(self, *, money: bool) -> list[tuple[Measurement, Bools]]:
+        case = self.case
+        others = [each for each in case.metrics if each is not case.metric and each.margin is None]
+        return [
+            (each, shown_worse(each, case.rule, self.stage))
+            for each in others
+            if case.has_control and each.kind.is_money == money
+        ]
 
     @lazy
     def _loss(self) -> tuple[Floats, Floats]:

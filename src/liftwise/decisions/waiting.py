@@ -10,7 +10,7 @@ from liftwise.core.wording import At, quoted
 from liftwise.decisions.case import Case
 from liftwise.decisions.pace import YEAR
 from liftwise.decisions.rule import Stakes
-from liftwise.decisions.sequential import Bounds
+from liftwise.decisions.timing import would_end
 from liftwise.decisions.verdict import Decision
 from liftwise.inference.arrays import Bools, Floats, divide
 from liftwise.inference.joint_comparison import recompare
@@ -154,13 +154,10 @@ class Outlook:
         assert daily is not None
         days = DAYS_TRIED.reshape(-1, *(1 for _ in totals.shape))
         later = Means(totals.observed, np.sqrt(totals.unit_variance), totals.units + days * daily)
-        running = ~self.decision.harmful
-        _, behind = Bounds(later, case.rule).loss(case.metric.sign, running)
-        qualifies = running & (behind < (0 if case.tolerance is None else case.tolerance))
-        enough = case.metric.measured.evidence(later.units) >= case.metric.kind.minimum.before_end
-        decided = qualifies.any(axis=-1) & enough.all(axis=-1)
-        first = np.where(decided, days[..., 0], np.inf).min(axis=0)
+        first = np.where(would_end(self.decision, later, days[..., 0]), days[..., 0], np.inf).min(axis=0)
         to_horizon = np.ceil(
             divide((case.rule.horizon or 0) - totals.units.mean(axis=-1), daily.mean(axis=-1))
         )
+        if case.days is not None and case.rule.planned:
+            to_horizon = np.maximum(to_horizon, (case.rule.days or case.rule.min_days) - case.days)
         return np.asarray(np.where(to_horizon > 0, np.minimum(first, to_horizon), first))

@@ -35,7 +35,7 @@ class Guess(NamedTuple):
     name: str
     assumed: str  # a sentence
     cure: str
-    span: tuple[float, float, float] | None = None  # the least, the one used and the most. More is less sure
+    span: tuple[float, float, float] | None = None  # the least, the verdict's and the most. More is less sure
     supposing: Callable[[Floats], "Totals"] | None = None
 
 

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from liftwise.inference.revenue import BuyersSpend
 
 ASSUMED_CV = 2.0
+CAUTIOUS_CV = 3.0  # that of lognormal spend with sigma 1.5. A verdict must hold up to it
 EXACT_BUYERS = 400  # this many of an arm's largest spenders, spread over the looks, are drawn one by one
 
 
@@ -131,7 +132,7 @@ class RevenueTotals(CountedTotals):
         # From nearly one price for all, to far beyond any shop's spread.
         assumed = f"Spend among buyers is assumed to have a cv (sd over mean) of {ASSUMED_CV:g}."
         return (
-            Guess("cv", assumed, "Give the cv", (0.125, ASSUMED_CV, 32.0), supposing)
+            Guess("cv", assumed, "Give the cv", (0.125, CAUTIOUS_CV, 32.0), supposing)
             if self.cv is None
             else None
         )

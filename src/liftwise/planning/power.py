@@ -9,7 +9,7 @@ Lengths are multiplied by √(mean units an arm), so that they do not change wit
 """
 
 import math
-from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 
@@ -17,7 +17,7 @@ import numpy as np
 from scipy.special import gammaincinv, ndtr, ndtri, stdtrit
 
 from liftwise.decisions.sequential import Bounds
-from liftwise.inference.arrays import Floats, Ints
+from liftwise.inference.arrays import Bools, Floats
 from liftwise.inference.comparison import Comparison
 from liftwise.inference.totals import Means
 from liftwise.metrics.kind import MANY_UNITS, SMALLEST
@@ -25,6 +25,8 @@ from liftwise.planning.scenario import Scenario
 
 LOOKS = 100
 PROGRESS = np.arange(1, LOOKS + 1) / LOOKS
+DAILY = slice(3, None, 4)  # 25 of them, about as many as a test has days. More would hardly change its power
+MANY_PATHS = 2048
 SLIGHT = 0.015  # misjudging the lift's size in sds by this share moves power by about a point
 NUDGE = 1e-4
 SPEND_DRAWS = 20_000  # arms' worth of skewed spend, to see what it does to the bound
@@ -154,99 +156,145 @@ class Ending:
         return np.asarray(np.maximum(needed, self.rivals.max(axis=0)))  # only the leader is ever chosen
 
 
-class Race(ABC):
-    """Paths on their way to the boundary. `gaps` (looks, paths) is how far each is from it."""
+class Crossing:
+    """Whether the variant with `lift`, give or take `lift_sd`, is shipped by a test that is checked daily.
 
-    def __init__(self, scenario: Scenario, lift: float, gaps: Floats) -> None:
-        self.scenario = scenario
-        self.gaps = gaps[:-1]  # the last look is the horizon, where the posterior decides
-        self.opens = gate(scenario, lift, ranks(gaps.shape[1]), at_end=False)
-        never = np.full((1, gaps.shape[1]), np.inf)
-        self._least_from = np.minimum.accumulate(np.concatenate([never, self.gaps[::-1]]))[::-1]
-
-    def power(self, units: float) -> float:
-        return float(self.chances(units).mean())
-
-    def chances(self, units: float) -> Floats:
-        """The chance on each path, from its least gap among the looks that have enough data."""
-        return self._closes(self._least_from[self._first_look(units), np.arange(len(self.opens))], units)
-
-    def average_units(self, units: float) -> float:
-        judged = np.arange(LOOKS - 1)[:, None] >= self._first_look(units)
-        stopped = self._closes(np.minimum.accumulate(np.where(judged, self.gaps, np.inf)), units)
-        return units * float(LOOKS - stopped.mean(axis=1).sum()) / LOOKS
-
-    def _first_look(self, units: float) -> Ints:
-        return np.searchsorted(PROGRESS[:-1], self.opens / units)
-
-    def _tolerance(self, units: float) -> float:
-        return (self.scenario.tolerance or 0) * math.sqrt(units)
-
-    @abstractmethod
-    def _closes(self, gaps: Floats, units: float) -> Floats: ...
-
-
-class Crossing(Race):
-    """The variant with `lift`, give or take `lift_sd`, must lead every rival by the boundary."""
+    On each path and at each look, a lead above `ships` ends the test that way, and one below `stops` ends it
+    early or with another arm. The lead is the same at every look, so its chance is a difference of two Φ.
+    """
 
     def __init__(self, scenario: Scenario, lift: float, lift_sd: float) -> None:
-        means, variant = scenario.means(lift), scenario.variant
+        self.scenario, boundary = scenario, scenario.rule.boundary
+        means, variant, tolerant = scenario.means(lift), scenario.variant, scenario.tolerance is not None
         self.gain, self.gain_sd = abs(means[variant] - means[0]), abs(means[0]) * lift_sd
         # An arm that runs high also looks more variable, which moves the bar along with it and so damps
         # its noise. Narrowing the gap a little, from either side, measures by how much.
         is_variant = np.arange(scenario.arms) == variant
         sides = np.array([np.zeros(scenario.arms), -1.0 * is_variant, ~is_variant])
         nudged = means + NUDGE * (means[variant] - means[0]) * sides
-        expected = scenario.population.totals(nudged, MANY_UNITS * scenario.weights)
-        errors = np.sqrt(MANY_UNITS * Bounds(expected, scenario.rule).variance(variant))
+        expected = Bounds(scenario.population.totals(nudged, MANY_UNITS * scenario.weights), scenario.rule)
+        errors = np.sqrt(MANY_UNITS * expected.variance(variant))
         own, theirs = 1 + (errors[1:] / errors[0] - 1) / NUDGE
         damping = np.where(is_variant, own[0], theirs).clip(0.1)
         sds = damping * scenario.population.unit_sd(means) / np.sqrt(scenario.weights)
-        noise, self.lead_sd = without_lead(sds[:, None, None] * paths(scenario.arms), sds, variant)
-        bars = noise + errors[0, :, None, None] * _boundary(scenario)
-        gaps = bars[~is_variant].max(axis=0) - noise[variant]
-        if scenario.population.skewed:
-            last = np.add.outer(gaps[-1], self.lead_sd * ndtri(ranks(32)))
-            gaps += _skew_allowance(scenario, lift, last)
-        super().__init__(scenario, lift, gaps)
+        standard = paths(scenario.arms) if tolerant else paths(scenario.arms, MANY_PATHS)
+        noise, self.lead_sd = without_lead(sds[:, None, None] * standard[:, DAILY], sds, variant)
+        noise = noise - noise[variant]
 
-    def _closes(self, gaps: Floats, units: float) -> Floats:
+        share, level = PROGRESS[DAILY, None], boundary.level(MANY_UNITS * scenario.weights, 0)
+        from_control = np.sqrt(MANY_UNITS * expected.variance(0)[0, :, None, None] / share)
+        bars = noise[0] + from_control * boundary.width(level, share)
+        others = np.flatnonzero(~is_variant)[1:]
+        best_other = noise[others].max(axis=0, initial=-np.inf)
+        self.ending, self.accepts = None, np.full(best_other.shape, np.inf)
+        if tolerant:  # then only a winner ships by the boundary, and nothing stops early
+            to_rivals = errors[0, :, None, None] / np.sqrt(share)
+            clear = noise + to_rivals * boundary.width(boundary.either_way, share)
+            self.ships = np.maximum(bars[variant], clear[others].max(axis=0, initial=-np.inf))
+            self.stops = np.full(best_other.shape, -np.inf)
+            self.accepts = (noise + errors[0, :, None, None] * _sequence(scenario)[DAILY])[~is_variant].max(0)
+            self.ending = Ending(scenario, lift, lift_sd)
+        else:
+            floors = noise[0] + from_control * boundary.futility(level, share)
+            self.ships = np.maximum(bars[variant], best_other)
+            self.stops = np.maximum(
+                np.where((noise[others] < floors[others]).all(axis=0), floors[variant], -np.inf),
+                np.where((noise[others] > bars[others]).any(axis=0), best_other, -np.inf),
+            )
+        if scenario.population.skewed and lift:
+
+            def gaps(bounds: Bounds) -> Floats:
+                lead = scenario.baseline.sign * (bounds.observed[:, variant] - bounds.observed[:, 0])
+                return np.asarray(level * np.sqrt(bounds.variance(0)[:, variant]) - lead + self.gain)
+
+            normal = np.add.outer(bars[variant, -1], self.lead_sd * ndtri(ranks(32)))
+            allowance = _skew_allowance(scenario, lift, normal, gaps)
+            self.ships, self.stops = self.ships + allowance, self.stops + allowance
+        self.opens = gate(scenario, lift, ranks(noise.shape[-1]), at_end=False)
+        self._least: dict[int, Floats] = {}  # by the first look, where that is the same on every path
+
+    def power(self, units: float) -> float:
+        early, late = np.searchsorted(
+            PROGRESS[DAILY], _first_share(self.scenario, self.opens[[0, -1]], units)
+        )
+        if (least := self._least.get(early) if early == late else None) is None:
+            ships, stopped = self._bars(units)
+            least = np.minimum(ships[0], np.maximum(ships[1:], stopped[:-1]).min(axis=0))
+            if early == late and not self.ending:
+                self._least[early] = least
+        chances = self._above(least, units)
+        return float((np.maximum(chances, self.ending.chances(units)) if self.ending else chances).mean())
+
+    def average_units(self, units: float) -> float:
+        ships, stopped = self._bars(units)
+        running = self._above(stopped, units) - self._above(np.minimum.accumulate(ships), units)
+        return units * float(1 + running[:-1].clip(0).mean(axis=1).sum()) / len(running)
+
+    def _bars(self, units: float) -> tuple[Floats, Floats]:
+        """The lead that ships at each look, and that below which the test has stopped by then."""
+        judged = PROGRESS[DAILY, None] >= _first_share(self.scenario, self.opens, units)
+        ships = np.minimum(self.ships, self.accepts - (self.scenario.tolerance or 0) * math.sqrt(units))
+        return np.where(judged, ships, np.inf), np.maximum.accumulate(np.where(judged, self.stops, -np.inf))
+
+    def _above(self, leads: Floats, units: float) -> Floats:
         root = math.sqrt(units)
-        lead = self.gain * root + self._tolerance(units)
-        return np.asarray(ndtr((lead - gaps) / math.hypot(self.lead_sd, self.gain_sd * root)))
+        return np.asarray(ndtr((self.gain * root - leads) / math.hypot(self.lead_sd, self.gain_sd * root)))
 
 
-class DeadHeat(Race):
+class DeadHeat:
     """Among equal arms, the leader's loss bound must fall below the tolerance: the slowest case."""
 
     def __init__(self, scenario: Scenario) -> None:
-        sds = scenario.standard_errors
-        noise = sds[:, None, None] * paths(scenario.arms, 2048)
+        self.scenario, sds = scenario, scenario.standard_errors
+        noise = sds[:, None, None] * paths(scenario.arms, MANY_PATHS)
         leader = noise.argmax(axis=0)
-        bars = noise + np.hypot(sds[:, None, None], sds[leader]) * _boundary(scenario)
+        bars = noise + np.hypot(sds[:, None, None], sds[leader]) * _sequence(scenario)
         np.put_along_axis(bars, leader[None], -np.inf, axis=0)
         gaps = bars.max(axis=0) - noise.max(axis=0)
         if scenario.population.skewed:
-            gaps += _skew_allowance(scenario, 0.0, gaps[-1])
-        super().__init__(scenario, 0.0, gaps)
 
-    def _closes(self, gaps: Floats, units: float) -> Floats:
-        return np.asarray(gaps < self._tolerance(units), dtype=float)
+            def bound(bounds: Bounds) -> Floats:
+                everyone = np.full(bounds.observed.shape, True)
+                return np.asarray(bounds.loss(scenario.baseline.sign, everyone)[1].min(axis=1))
+
+            gaps += _skew_allowance(scenario, 0.0, gaps[-1], bound)
+        self.gaps = gaps[:-1]  # the last look is the horizon, where the posterior decides
+        self.opens = gate(scenario, 0.0, ranks(gaps.shape[1]), at_end=False)
+
+    def power(self, units: float) -> float:
+        return float(self._closed(units).any(axis=0).mean())
+
+    def average_units(self, units: float) -> float:
+        stopped = np.logical_or.accumulate(self._closed(units))
+        return units * float(LOOKS - stopped.mean(axis=1).sum()) / LOOKS
+
+    def _closed(self, units: float) -> Bools:
+        # Where the least days are the whole test, the last look before the horizon stands for that day.
+        judged = PROGRESS[:-1, None] >= _first_share(self.scenario, self.opens, units, PROGRESS[-2])
+        return np.asarray(judged & (self.gaps < (self.scenario.tolerance or 0) * math.sqrt(units)))
 
 
-def _boundary(scenario: Scenario) -> Floats:
-    """The real boundary at each look, in standard errors at the last, which is the horizon."""
-    rule = replace(scenario.rule, horizon=MANY_UNITS)
-    return np.asarray(
-        (rule.boundary.width(PROGRESS * MANY_UNITS, scenario.arms) / np.sqrt(PROGRESS))[:, None]
-    )
+def _first_share(scenario: Scenario, opens: Floats, units: float, latest: float = 1) -> Floats:
+    """How far along each path has both its minimum of data and its least days."""
+    waiting = min(scenario.rule.min_days / (scenario.days(units) or math.inf), latest)
+    return np.maximum(opens / units, waiting - 1e-9)
 
 
-def _skew_allowance(scenario: Scenario, lift: float, normal_gaps: Floats) -> float:
-    """How much wider the last look's gap is with lognormal spend than with Normal means.
+def _sequence(scenario: Scenario) -> Floats:
+    """The confidence sequence at each look, in standard errors at the last, which is the horizon."""
+    horizon = scenario.units if scenario.rule.days else None  # a plan in days does not tune it
+    rule = scenario.rule if horizon else replace(scenario.rule, horizon=MANY_UNITS, days=None)
+    width = rule.sequence.width(PROGRESS * (horizon or MANY_UNITS), scenario.arms)
+    return np.asarray((width / np.sqrt(PROGRESS))[:, None])
 
-    One large order raises an arm's mean and its variance together, and the worst rival sets the bar.
-    The two are compared where a plan usually lies: at the size where three tests in four have crossed.
+
+def _skew_allowance(
+    scenario: Scenario, lift: float, normal_gaps: Floats, gaps: Callable[[Bounds], Floats]
+) -> float:
+    """How much wider the last look's `gaps` to a verdict are with lognormal spend than with Normal means.
+
+    One large order raises an arm's mean and its variance together. The two are compared where a plan
+    usually lies: at the size where three tests in four have crossed.
     """
     usual, gain = float(np.quantile(normal_gaps, 0.75)), abs(lift) * scenario.baseline.mean
     least = gate(scenario, lift, np.array(0.5), at_end=False)
@@ -254,7 +302,5 @@ def _skew_allowance(scenario: Scenario, lift: float, normal_gaps: Floats) -> flo
     means = scenario.means(np.full(SPEND_DRAWS // scenario.arms, lift))
     sizes = np.broadcast_to(np.ceil(units * scenario.weights), (1, *means.shape))
     totals = scenario.population.draw(means, sizes, np.random.default_rng(0), rough=True)[0]
-    bounds = Bounds(totals, replace(scenario.rule, horizon=units))
-    _, behind = bounds.loss(scenario.baseline.sign, rivals=np.full(totals.shape, True))
-    gaps = behind[:, scenario.variant] + gain if lift else behind.min(axis=1)
-    return float(np.quantile(gaps, 0.75)) * math.sqrt(units) - usual
+    bounds = Bounds(totals, replace(scenario.rule, horizon=units, days=None))
+    return float(np.quantile(gaps(bounds), 0.75)) * math.sqrt(units) - usual

@@ -221,18 +221,26 @@ class Scenario:
 
     @property
     def daily_units(self) -> float | None:
-        if self.design.daily_units is None and self.stakes is not None and self.stakes.traffic:
-            return self.stakes.daily_units or self.stakes.traffic / YEAR
+        if self.design.daily_units is None and (stakes := self.stakes):
+            return stakes.daily_units or (stakes.traffic and stakes.traffic / YEAR)
         return self.design.daily_units
+
+    @property
+    def given_days(self) -> float | None:
+        return self.design.days or self.rule.days
 
     @lazy
     def units(self) -> int | None:
         """The mean units an arm, where the design or the rule's horizon settles it."""
         sizes = {"units": self.design.units, "horizon": self.rule.horizon}
-        if self.design.days is not None:
+        if self.rule.days and self.design.days not in (None, self.rule.days):
+            raise InputError(
+                "the design and the rule give different days. Give only one of them.", field="days"
+            )
+        if self.given_days is not None:
             if self.daily_units is None:
                 raise InputError("days alone give no size. Give the test's daily_units too.")
-            sizes["days"] = self.design.days * self.daily_units // self.arms
+            sizes["days"] = self.given_days * self.daily_units // self.arms
             require("the units an arm that those days give", sizes["days"], 0, MAX_UNITS, "Change the days.")
         given = {name: math.ceil(size) for name, size in sizes.items() if size is not None}
         if len(set(given.values())) > 1:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from liftwise.core.errors import InputError
 from liftwise.core.options import option
 from liftwise.core.validation import require_whole
 from liftwise.decisions.case import Case
+from liftwise.decisions.stage import Stage
 from liftwise.decisions.verdict import Decision
 from liftwise.inference.arrays import Bools, Floats, Ints, divide
 from liftwise.inference.priors import LiftPrior, Prior
@@ -27,7 +28,7 @@ JOINT_COST = 500  # a prior on lift makes a look about this many times slower
 LOOKS_AT_ONCE = 5  # runs that have stopped are dropped this often
 NEAR = 0.75  # of the lead that would decide between Normal posteriors: room for those that are skewed
 
-Calls = tuple[Ints, Bools]  # as in `Stops`: each test's choice, and whether it was called better
+Calls = tuple[Ints, Bools, Bools]  # each test's choice and `winner`, as in `Stops`, and whether it ends here
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,7 +70,7 @@ class Performance:
 class Stops(NamedTuple):
     """How each run ended."""
 
-    choice: Ints  # -1 where no look gave a verdict
+    choice: Ints  # -1 where no look chose an arm
     look: Ints
     winner: Bools  # the choice was called better than another arm, and not merely acceptable
 
@@ -100,7 +101,7 @@ class Simulator:
 
     @property
     def looks(self) -> int:
-        days = self.scenario.design.days
+        days = self.scenario.given_days
         return min(self.runs.looks or (100 if days is None else math.ceil(days)), MAX_LOOKS, self.units)
 
     def run(self, progress: Callable[[float], None]) -> tuple[Performance, Performance]:
@@ -126,17 +127,23 @@ class Simulator:
 
     def _by_the_rule(self, totals: Totals, looks: Ints) -> Calls:
         rule, case = self.scenario.rule, self.scenario.case(totals, self.prior)
-        at_end = (looks == self.looks - 1) & (rule.final or rule.horizon is not None)
-        return _calls(case, np.broadcast_to(at_end[:, None], case.shape))
+        share = np.broadcast_to((looks[:, None] + 1) / self.looks, case.shape)
+        last = share == 1
+        stage = Stage.of_plan(rule, {"": share}, share) if rule.planned else Stage(last & rule.final, last)
+        if days := self.scenario.days(self.units):  # a day counts from its first moment
+            stage = replace(stage, too_soon=(share * days <= rule.min_days - 1 + 1e-9) & ~last)
+        return _calls(case, stage)
 
     def _naively(self, totals: Totals, looks: Ints) -> Calls:
         case = self.scenario.case(totals, self.prior)
         choice, winner = np.full(case.shape, -1), np.full(case.shape, False)
         if (near := near_a_verdict(case)).any():
-            choice[near], winner[near] = _calls(
-                case.decided_by(case.metric.on(totals[near])), np.full(near.sum(), True)
+            nearby = replace(
+                case, metrics=(case.metric.on(totals[near]),), rule=replace(case.rule, final=True)
             )
-        return choice, winner
+            at_end = np.full(near.sum(), True)
+            choice[near], winner[near], _ = _calls(nearby, Stage(at_end, at_end))
+        return choice, winner, choice >= 0
 
     def _stops(self, totals: Totals, judge: Callable[[Totals, Ints], Calls], first_look: int = 0) -> Stops:
         """Each run's first verdict."""
@@ -144,9 +151,9 @@ class Simulator:
         stops = Stops(np.full(running.shape, -1), np.full(running.shape, self.looks - 1), running < 0)
         for start in range(first_look, self.looks, LOOKS_AT_ONCE):
             looks = np.arange(start, min(start + LOOKS_AT_ONCE, self.looks))
-            choice, winner = judge(totals[looks[:, None], running], looks)
-            (stopped,) = np.nonzero((choice >= 0).any(axis=0))
-            first, runs = (choice[:, stopped] >= 0).argmax(axis=0), running[stopped]
+            choice, winner, ends = judge(totals[looks[:, None], running], looks)
+            (stopped,) = np.nonzero(ends.any(axis=0))
+            first, runs = ends[:, stopped].argmax(axis=0), running[stopped]
             stops.choice[runs], stops.winner[runs] = choice[first, stopped], winner[first, stopped]
             stops.look[runs] = looks[first]
             running = np.delete(running, stopped)
@@ -192,10 +199,11 @@ def draw_units(shares: Floats, totals: Floats, runs: int, rng: np.random.Generat
     return rng.multinomial(arrivals, shares, size=(len(totals), runs)).cumsum(axis=0, dtype=float)
 
 
-def _calls(case: Case, at_end: Bools) -> Calls:
-    decision = Decision(case, at_end, case.failed)
+def _calls(case: Case, stage: Stage) -> Calls:
+    decision = Decision(case, stage, case.failed)
+    chosen = decision.choice >= 0
     won = decision.standings.winner.any(axis=-1) | (case.tolerance is None)
-    return decision.choice, np.asarray(won)
+    return decision.choice, chosen & won, chosen | decision.futile
 
 
 def near_a_verdict(case: Case) -> Bools:

@@ -12,6 +12,7 @@ from liftwise.core.errors import InputError
 from liftwise.core.formats import count, level, number, percent, probability
 from liftwise.core.validation import require
 from liftwise.decisions.rule import Rule
+from liftwise.decisions.timing import WEEK
 from liftwise.inference.arrays import Floats
 from liftwise.inference.totals import MAX_UNITS
 from liftwise.metrics.kind import LARGEST, SMALLEST
@@ -35,9 +36,12 @@ class Sizing:
     curve: tuple[tuple[int, float], ...]  # the goal's figure at other sizes
     lift: float | None = None
     lift_sd: float | None = None
-    power: float | None = None  # under the sequential rule: before the horizon, by the boundary alone
-    power_at_horizon: float | None = None  # counting the verdict at the horizon too
+    power: float | None = (
+        None  # of shipping the variant at any look; by tolerance, of a verdict before the end
+    )
+    power_at_horizon: float | None = None  # the same, where there is a horizon
     average_units_per_arm: float | None = None  # allowing for early stops
+    average_units_if_equal: float | None = None
     loss: float | None = None  # the expected loss at the end of a dead heat
     population: float | None = None
     expected_total: float | None = None  # of the metric over the population
@@ -68,7 +72,7 @@ def for_lift(
                 f"{probability(most)} likely to be better at all. Ask for less power, or lower lift_sd.",
                 field="power",
             )
-        units = _least_units(model.power, power, "Plan for a larger lift or less power.")
+        units = _in_weeks(scenario, _least_units(model.power, power, "Plan for a larger lift or less power."))
     sizing = Sizing(
         goal="assurance" if spread else "power",
         solved_for=solved_for,
@@ -82,9 +86,12 @@ def for_lift(
     )
     if isinstance(model, Ending):
         return sizing
-    either = np.maximum(model.chances(units), Ending(scenario, lift, spread).chances(units))
+    equal = Crossing(scenario, 0.0, 0.0) if scenario.tolerance is None else DeadHeat(scenario)
     return replace(
-        sizing, power_at_horizon=float(either.mean()), average_units_per_arm=model.average_units(units)
+        sizing,
+        power_at_horizon=sizing.power,
+        average_units_per_arm=model.average_units(units),
+        average_units_if_equal=equal.average_units(units),
     )
 
 
@@ -108,7 +115,7 @@ def for_tolerance(scenario: Scenario, power: float | None) -> Sizing:
     if units is None and race is None:
         units = _least_units(lambda units: min(tolerance / loss(units), units / enough), 1, cure)
     elif units is None and race is not None:
-        units = _least_units(race.power, power or DEFAULT_POWER, cure)
+        units = _in_weeks(scenario, _least_units(race.power, power or DEFAULT_POWER, cure))
     assert units is not None
     return Sizing(
         goal="tolerance",
@@ -173,7 +180,20 @@ def _model(scenario: Scenario, lift: float, lift_sd: float) -> Ending | Crossing
 
 
 def _rule_for(scenario: Scenario, units: int) -> Rule:
-    return scenario.rule if scenario.rule.final else replace(scenario.rule, horizon=units)
+    rule, days = scenario.rule, scenario.design.days
+    if rule.final or rule.days:
+        return rule
+    # Whoever has only a few days means the verdict to come on the last of them.
+    return replace(rule, horizon=units, min_days=min(rule.min_days, math.ceil(days or rule.min_days)))
+
+
+def _in_weeks(scenario: Scenario, units: int) -> int:
+    """The units an arm that whole weeks bring, where the traffic is known and the test is checked daily."""
+    days = scenario.whole_days(units)
+    if days is None or scenario.daily_units is None or scenario.rule.final:
+        return units
+    days = WEEK * math.ceil(max(days, scenario.rule.min_days) / WEEK)
+    return int(np.clip(days * scenario.daily_units // scenario.arms, units, MAX_UNITS - 1))
 
 
 def _require_detectable(scenario: Scenario, lift: float, lift_sd: float) -> None:

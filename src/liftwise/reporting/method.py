@@ -37,11 +37,13 @@ def _rule(rule: Record, metric: Record) -> str:
     limit = kind_of(metric).amount(tolerance)
     if rule["mode"] == "sequential":
         also = f", or once it cannot be worse than the best by more than {limit}" if tolerance else ""
+        rivals = "the control" if metric["has_control"] and not tolerance else "every other"
+        planned = (rule["horizon"] or rule["days"]) and not tolerance
         return (
-            f"The verdict is safe to check every day. An arm is chosen once it leads every other by a margin "
-            f"that allows for repeated looks{also}. However often you look, the chance of a false winner "
-            f"stays within {formats.level(1 - rule['threshold'])}."
-        )
+            f"The verdict is safe to check every day. The best-looking arm is chosen once it leads {rivals} "
+            f"by a margin that allows for repeated looks{also}. However often you look, the chance of a "
+            f"false winner stays within {formats.level(1 - rule['threshold'])}."
+        ) + (" The test stops early if a win by its planned end has become unlikely." if planned else "")
     if tolerance:
         test = f"An arm is acceptable if its expected loss is below {limit}; the least loss is chosen."
     else:

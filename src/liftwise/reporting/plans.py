@@ -28,9 +28,8 @@ def headline(scenario: Scenario, plan: Sizing) -> str:
     if plan.solved_for == "lift":
         return f"You can detect a lift of {percent(plan.lift, signed=True)}"
     if plan.solved_for == "power":
-        early = "" if plan.rule.final else " before the horizon"
-        in_all = f", {probability(plan.power_at_horizon)} in all" if plan.power_at_horizon else ""
-        return f"The power is {probability(plan.power)}{early}{in_all}"
+        early = " before the horizon" if plan.goal == "tolerance" else ""
+        return f"The power is {probability(plan.power)}{early}"
     if plan.solved_for == "loss":
         return f"The expected loss is at most {scenario.kind.amount(plan.loss)}"
     days = scenario.whole_days(plan.units_per_arm)
@@ -68,8 +67,7 @@ def summary(scenario: Scenario, plan: Sizing) -> str:
         )
     unsure = f" ± {percent(plan.lift_sd)}" if plan.lift_sd else ""
     lift = f"a lift of {percent(plan.lift, signed=True)}{unsure} on {_metric(scenario)}"
-    early = "" if scenario.rule.final else " before the horizon"
-    return f"{opening}, {lift} is {probability(plan.power)} likely to be shipped{early}."
+    return f"{opening}, {lift} is {probability(plan.power)} likely to be shipped."
 
 
 def notes(scenario: Scenario, plan: Sizing) -> Iterator[str]:
@@ -89,6 +87,8 @@ def notes(scenario: Scenario, plan: Sizing) -> Iterator[str]:
         yield f"The rule waits for {needed} {events} in every arm, and that limits this test."
     if (days := scenario.days(plan.units_per_arm)) is not None and days <= 6:
         yield "That is under a week. Weekdays differ, so a whole week would speak for more of your units."
+    if days is not None and days <= rule.min_days - 1 and not (rule.final or rule.days):
+        yield f"Rows with times get their verdict on day {rule.min_days}."
     yield from assumptions(scenario, plan.lift)
 
 
@@ -99,7 +99,10 @@ def _instructions(scenario: Scenario, plan: Sizing) -> Iterator[str]:
             "Look once, at the end, with ", final, ", and take the arm with the least expected loss."
         )
         return
-    options = Message(final if rule.final else Option("horizon", plan.units_per_arm))
+    end = Option("days", rule.days) if rule.days else Option("horizon", plan.units_per_arm)
+    options = Message(final if rule.final else end)
+    if rule.min_days != Rule.min_days and not rule.final:
+        options = Message(options, " and ", Option("min_days", rule.min_days))
     if rule.threshold != Rule.threshold:
         options = Message(options, " and ", Option("threshold", rule.threshold))
     if scenario.tolerance is not None:
@@ -113,22 +116,22 @@ def _instructions(scenario: Scenario, plan: Sizing) -> Iterator[str]:
             ". Stopping earlier on a good result gives false winners.",
         )
         return
-    days = scenario.whole_days(plan.average_units_per_arm)
+
+    def stop(units: float) -> str:
+        days = scenario.whole_days(units)
+        return f"{count(units)} units an arm{f' (day {days:,})' if days else ''}"
+
+    averages = stop(plan.average_units_per_arm)
+    if plan.average_units_if_equal is not None:
+        averages += f" with that lift, and at {stop(plan.average_units_if_equal)} if the arms are equal"
     yield Message(
         *("Pass ", options),
-        " from the first look, and look as often as you like. On average the test stops at "
-        f"{count(plan.average_units_per_arm)} units an arm{f', on day {days:,}' if days else ''}.",
+        f" from the first look, and look as often as you like. On average the test stops at {averages}.",
     )
-    ending = "A test that reaches the horizon is judged as final"
-    if plan.power_at_horizon is not None:
-        ending += f", which raises the chance to {probability(plan.power_at_horizon)}"
-    if scenario.tolerance is None:
-        ending += (
-            f". That verdict is less strict: of two equal arms, each wins {level(rule.alpha)} of the time"
-        )
-    yield Message(
-        f"{ending}. To look only once, with fewer units, plan with ", Option("plan.final", True), "."
-    )
+    risk = f"A variant that is no better than the control ships in at most {level(rule.alpha)} of tests"
+    if scenario.tolerance is not None:
+        risk = "At its end, a test takes the arm of least expected loss, if that is within the tolerance"
+    yield Message(f"{risk}. To look only once, with fewer units, plan with ", Option("plan.final", True), ".")
 
 
 def assumptions(scenario: Scenario, lift: float | None) -> Iterator[str]:

@@ -4,27 +4,34 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from liftwise.core.formats import count, level, money, probability
+from liftwise.core.formats import count, level, money, number, percent, probability
 from liftwise.core.messages import Message, Option, sentence
-from liftwise.core.wording import At, listed, named, quoted
-from liftwise.decisions.case import Case
+from liftwise.core.wording import At, joined, listed, named, quoted
+from liftwise.decisions.boundary import OVERRUN
+from liftwise.decisions.case import Case, Measurement
 from liftwise.decisions.verdict import Decision
+from liftwise.inference.arrays import Bools
 
 ANY_LOOK = "however often the test was checked"
+CONVINCING = 0.9  # from this chance to beat the control, a reader will ask why the arm does not ship
 
 
-def reason(decision: Decision, at: At) -> str:
-    """One sentence: why this action."""
+def reason(case: Case, decision: Decision, at: At) -> str:
+    """One sentence: why this action. `case` has all the data, which an earlier decision does not."""
     if decision.failed[at]:
-        return _failure(decision.case, at)
+        return _failure(case, at)
     if (~decision.harmful[at]).sum() == 1:
-        clauses = list(_harms(decision, at))
-    else:
-        finding = _at_end(decision, at) if decision.at_end[at] else _so_far(decision, at)
-        if decision.at_end[at] and decision.case.rule.horizon and not decision.case.rule.final:
-            finding = f"at the horizon, {finding}"
-        clauses = [finding, *_others(decision, at), *_harms(decision, at)]
-    return sentence("; ".join(clauses)) + "."
+        return sentence("; ".join(_ruled_out(decision, at))) + "."
+    clauses = [
+        _finding(decision, at),
+        *_others(decision, at),
+        *_ruled_out(decision, at),
+        *_held_back(decision, at),
+        *_conditions(case, decision, at),
+        *_progress(decision, at),
+    ]
+    text = sentence(Message(*[part for clause in clauses for part in ("; ", clause)][1:], "."))
+    return text if any(isinstance(clause, Message) for clause in clauses) else str(text)
 
 
 def _failure(case: Case, at: At) -> str:
@@ -36,43 +43,102 @@ def _failure(case: Case, at: At) -> str:
     return Message(f"The {check.name} check failed: ", check.cause or check.message)
 
 
-def _so_far(decision: Decision, at: At) -> str:
-    case, standings = decision.case, decision.standings
-    leader = decision.leader[at]
+def _finding(decision: Decision, at: At) -> str:
+    case, stage, leader = decision.case, decision.stage, decision.leader[at]
     if leader < 0:
         thin = named(case.names(at), ~decision.enough[at] & ~decision.harmful[at])
+        if stage.over[at]:
+            return f"the test is over, with too little data for {thin or 'a verdict'}"
         why = f"with so little data for {thin}" if thin else "since the metric has yet to vary in every arm"
         return f"it is too early to tell, {why}"
-    name, behind = quoted(case.names(at)[leader]), decision.behind_at_most[at][leader]
-    size = case.metric.kind.amount(abs(behind))
-    if standings.winner[at][leader]:
-        return f"{name} is better than {_rivals(decision, at)} by at least {size}, {ANY_LOOK}"
-    if standings.acceptable[at][leader]:
-        return f"choosing {name} loses at most {size}, within {_tolerance(case, at)}, {ANY_LOOK}"
-    beyond = "" if case.tolerance is None else f", more than {_tolerance(case, at)}"
-    return f"no arm is shown to be the best yet, and choosing {name} now could lose up to {size}{beyond}"
+    if decision.at_end[at]:
+        finding = _at_end(decision, at)
+    elif not decision.standings.acceptable[at][leader]:
+        finding = _undecided(decision, at)
+    elif stage.today is not None and decision.withheld[at][leader]:
+        finding = f"{_effect(case, at, leader)} over the whole test"
+    else:
+        finding = f"{_shown(decision, at)}, {ANY_LOOK}"
+    if stage.day is not None and stage.today is not None and stage.day[at] < stage.today[at]:
+        return f"as of day {stage.day[at] + 1}, {finding}"
+    return f"at the planned end, {finding}" if decision.at_end[at] and case.rule.planned else finding
+
+
+def _shown(decision: Decision, at: At) -> str:
+    """What makes the leader acceptable before the end."""
+    case, leader, arm = decision.case, decision.leader[at], _variant(decision, at)
+    names, control = case.names(at), case.comparison.control
+    name, on = quoted(names[leader]), f"on {_metric(case.metric)}"
+    change = _change(case.metric, (*at, arm))
+    if leader == control:
+        change = f"where {quoted(names[arm])} has {change}"
+    elif case.has_control:
+        change = f"with {change}"
+    else:
+        change = f"with {change} over {quoted(names[control])}"
+    if decision.standings.winner[at][leader]:
+        rivals = decision.enough[at] & ~decision.harmful[at] & (np.arange(case.width) != leader)
+        return f"{name} beats {named(names, rivals)} {on}, {change}"
+    if case.tolerance is None:
+        return f"{name} looks the best and beats {quoted(names[control])} {on}, {change}"
+    loss = case.metric.kind.amount(decision.behind_at_most[at][leader])
+    return f"choosing {name} loses at most {loss} {on}, within {_tolerance(case, at)}, {change}"
+
+
+def _undecided(decision: Decision, at: At) -> str:
+    case, arm, over = decision.case, _variant(decision, at), decision.stage.over[at]
+    effect, control = _effect(case, at, arm), quoted(case.names(at)[case.comparison.control])
+    if decision.futile[at]:
+        return f"the test can stop early, since a win by its planned end is now unlikely: {effect}"
+    better = f"to beat {control}" if case.has_control else "to be the best"
+    opening = f"the test is over, and no arm was shown {better}" if over else f"no arm is shown {better} yet"
+    if case.tolerance is not None:
+        leader = decision.leader[at]
+        loss = case.metric.kind.amount(decision.behind_at_most[at][leader])
+        risk = f"choosing {quoted(case.names(at)[leader])} could lose up to {loss}"
+        opening = "the test is over, with no arm chosen" if over else "no arm can be chosen yet"
+        return f"{opening}: {effect}, and {risk}, more than {_tolerance(case, at)}"
+    finding, bar = f"{opening}: {effect}", _bar(decision, at, arm)
+    chance = (case.comparison.chance_to_beat if case.has_control else case.comparison.prob_best)[at][arm]
+    if chance >= CONVINCING:
+        doubt = "luck alone often gets that far in a test that is checked repeatedly"
+        return f"{finding} and a {probability(chance)} chance to be better, but {doubt}{bar and ', so '}{bar}"
+    return f"{finding}{bar and ', and '}{bar}"
+
+
+def _bar(decision: Decision, at: At, arm: int) -> str:
+    """The lift that would ship the arm, where that can be put plainly."""
+    case = decision.case
+    base, needed = case.totals.observed[at][case.comparison.control], decision.needed[at][arm]
+    if not (case.has_control and needed < 10 * base and np.isfinite(case.comparison.lift[at][arm])):
+        return ""
+    return f"shipping at this size takes {percent(case.metric.sign * needed / base, signed=True)}"
 
 
 def _at_end(decision: Decision, at: At) -> str:
     case, contest, standings = decision.case, decision.contest, decision.standings
-    leader = decision.leader[at]
-    if leader < 0:
-        thin = named(case.names(at), ~decision.enough[at])
-        return f"the test ended with too little data for {thin or 'a verdict'}"
+    leader, arm = decision.leader[at], _variant(decision, at)
     name, threshold = quoted(case.names(at)[leader]), level(case.rule.threshold)
+    effect = _effect(case, at, arm)
+    both = f"{effect}, and" if arm == leader else f"{effect}, and {name}"
     chosen = standings.acceptable[at][leader]
     if case.tolerance is not None:
-        loss = f"{name} has the least expected loss, {_loss(decision, at)}"
-        return f"{loss}, {'within' if chosen else 'but that is more than'} {_tolerance(case, at)}"
+        within = contest.expected_loss[at][leader] < case.tolerance[at][0]
+        if chosen and not within:
+            return f"{both} is shown to be the best"
+        loss = f"{both} has the least expected loss, {_loss(decision, at)}"
+        return f"{loss}, {'within' if within else 'but that is more than'} {_tolerance(case, at)}"
     chance = probability(contest.prob_best[at][leader])
     if standings.winner[at][leader]:
-        return f"{name} is the best arm with probability {chance}, which meets the threshold of {threshold}"
+        return f"{both} is the best arm with probability {chance}, which meets the threshold of {threshold}"
     if chosen:
         control = quoted(case.names(at)[case.comparison.control])
-        beats = probability(case.comparison.chance_to_beat[at][leader])
-        return f"{name} beats {control} with probability {beats}, but is not clearly the best ({chance})"
+        beats = probability(contest.comparison.chance_to_beat[at][leader])
+        return (
+            f"{effect}, and beats {control} with probability {beats}, but is not clearly the best ({chance})"
+        )
     return (
-        f"no arm reaches {threshold} to be the best: the safest choice is {name}, at {chance}, "
+        f"no arm reaches {threshold} to be the best: {effect}, and the safest choice is {name}, at {chance}, "
         f"with an expected loss of {_loss(decision, at)}"
     )
 
@@ -87,20 +153,110 @@ def _others(decision: Decision, at: At) -> Iterator[str]:
         yield f"that leaves out {thin}, with too little data to judge"
 
 
-def _harms(decision: Decision, at: At) -> Iterator[str]:
-    for guardrail in decision.guardrails:
-        if harmful := named(decision.case.names(at), guardrail.harmful[at]):
-            yield f"harm to the guardrail {quoted(guardrail.name)} rules out {harmful}"
-    leader = decision.leader[at]
-    if leader >= 0 and decision.standings.acceptable[at][leader]:
-        unclear = [guardrail.name for guardrail in decision.guardrails if guardrail.unclear[at][leader]]
-        if unclear:
-            yield f"but harm to the guardrail{'s' * (len(unclear) > 1)} {listed(unclear)} is not ruled out"
+def _ruled_out(decision: Decision, at: At) -> Iterator[str]:
+    case = decision.case
+    for guardrail, metric in zip(decision.guardrails, case.guardrails, strict=True):
+        if arms := _changes(case, metric, at, guardrail.harmful[at]):
+            yield f"harm to the guardrail {quoted(guardrail.name)} rules out {arms}"
+        if arms := _changes(case, metric, at, guardrail.beyond[at]):
+            yield f"estimated harm beyond the margin of the guardrail {quoted(metric.name)} rules out {arms}"
+    for metric, worse in decision.lost_revenue:
+        if arms := _changes(case, metric, at, worse[at]):
+            yield f"{quoted(metric.name)} is shown to be worse, which rules out {arms}"
 
 
-def _rivals(decision: Decision, at: At) -> str:
-    rivals = ~decision.harmful[at] & (np.arange(decision.case.width) != decision.leader[at])
-    return named(decision.case.names(at), rivals)
+def _held_back(decision: Decision, at: At) -> Iterator[str]:
+    """What an acceptable leader is waiting for, or ships in spite of."""
+    leader, stage = decision.leader[at], decision.stage
+    if leader < 0 or not decision.standings.acceptable[at][leader]:
+        return
+    if unclear := [guardrail.name for guardrail in decision.guardrails if guardrail.unclear[at][leader]]:
+        yield f"but harm to the guardrail{'s' * (len(unclear) > 1)} {listed(unclear)} is not ruled out"
+    if stage.day is None:
+        return
+    if decision.fading.faded[at][leader]:
+        yield f"but the lift has faded: it was {decision.fading.phrase((*at, leader))}"
+    if stage.too_soon[at] and decision.choice[at] < 0:
+        least = decision.case.rule.least_days
+        yield Message(
+            f"but this is day {stage.day[at] + 1}, and days differ, so the verdict waits until day {least} (",
+            Option("min_days"),
+            ")",
+        )
+
+
+def _conditions(case: Case, decision: Decision, at: At) -> Iterator[str]:
+    """What someone who acts on the verdict must know."""
+    arm, metric = decision.choice[at], case.metric
+    if arm < 0:
+        return
+    if (guess := case.totals.guess) and guess.span:
+        yield f"that holds if the {guess.name}, which was not given, is at most {number(guess.span[1])}"
+    if arm == case.comparison.control:
+        return
+    for other, worse in decision.side_effects:
+        if worse[at][arm]:
+            change = _change(other, (*at, arm))
+            yield f"but {quoted(other.name)} is shown to be worse, with {change}"
+    if (uncapped := metric.before.get("cap")) is not None:
+        own, base = uncapped.observed[at][[arm, case.comparison.control]]
+        if metric.sign * (own - base) < 0 < metric.sign * case.comparison.diff[at][arm]:
+            size = percent((own - base) / abs(base), signed=True) if base else number(own, signed=True)
+            yield f"but the uncapped figure disagrees, at {size}"
+
+
+def _progress(decision: Decision, at: At) -> Iterator[str]:
+    case, stage, rule = decision.case, decision.stage, decision.case.rule
+    if not rule.planned or decision.choice[at] >= 0:
+        return
+    share = stage.shares[case.metric.name][at]
+    if share > OVERRUN and stage.day is None:
+        yield Message(
+            f"it has {number(share, digits=2)} times its planned units, and if this is its only look, ",
+            Option("final", True),
+            " applies",
+        )
+    elif share >= 1:
+        return
+    elif rule.horizon:
+        units = f"{count(share * rule.horizon)} of its {count(rule.horizon)} units per arm"
+        yield f"the test has {units} ({int(100 * share)}%)"
+    elif stage.day is not None:
+        yield f"this is day {stage.day[at] + 1} of {rule.days}"
+
+
+def _variant(decision: Decision, at: At) -> int:
+    """The arm to speak of: the leader or, if that is the control, the one that comes nearest."""
+    case, leader = decision.case, int(decision.leader[at])
+    if leader != case.comparison.control:
+        return leader
+    score = np.where(decision.enough[at] & ~decision.harmful[at], case.totals.observed[at], np.nan)
+    score[leader] = np.nan
+    return int(np.argmax(np.fmax(case.metric.sign * score, -np.inf)))
+
+
+def _metric(metric: Measurement) -> str:
+    return quoted(metric.name) if metric.name else f"the {metric.kind.default_name}"
+
+
+def _change(metric: Measurement, arm: At) -> str:
+    """The relative lift; or the difference, where the control is too near zero for one."""
+    if np.isfinite(lift := metric.comparison.lift[arm]):
+        return f"a lift of {percent(lift, signed=True, digits=3 if abs(lift) > 0.01 else 2)}"
+    return f"a difference of {metric.kind.amount(metric.comparison.diff[arm], signed=True)}"
+
+
+def _effect(case: Case, at: At, arm: int) -> str:
+    names = case.names(at)
+    against = "" if case.has_control else f" over {quoted(names[case.comparison.control])}"
+    return f"{quoted(names[arm])} has {_change(case.metric, (*at, arm))}{against} on {_metric(case.metric)}"
+
+
+def _changes(case: Case, metric: Measurement, at: At, arms: Bools) -> str:
+    names = case.names(at)
+    return joined(
+        [f"{quoted(names[arm])} ({_change(metric, (*at, arm))})" for arm in np.flatnonzero(arms).tolist()]
+    )
 
 
 def _tolerance(case: Case, at: At) -> str:
@@ -122,16 +278,28 @@ def _loss(decision: Decision, at: At) -> str:
 
 
 def advice(decision: Decision, at: At, *, waiting_pays: bool) -> str | None:
-    """One line on how to get a verdict, where there is none."""
-    rule, action = decision.case.rule, decision.action[at]
-    if action == "inconclusive" and decision.case.tolerance is None and decision.leader[at] >= 0:
-        return Message("If a small loss would not matter, say how small with ", Option("tolerance"), ".")
+    """What to do where no arm is chosen. Following it never adds a chance of a false ship."""
+    case, action, leader = decision.case, decision.action[at], decision.leader[at]
+    keep = (
+        f"Keep {quoted(case.names(at)[case.comparison.control])}"
+        if case.has_control
+        else "Keep what you have"
+    )
+    if action == "inconclusive" and leader >= 0:
+        return f"{keep}. A smaller lift is not ruled out, but finding it takes a new and larger test."
     if action != "continue":
         return None
-    final = "say so with ", Option("final", True), "."
     if not waiting_pays:
-        return Message("More data is unlikely to repay its cost. If you end the test here, ", *final)
-    if rule.horizon and (units := decision.case.metric.measured.units[at].mean()) < rule.horizon:
-        progress = f"The test has {count(units)} of its {count(rule.horizon)} units an arm."
-        return Message(f"{progress} If it ends here, ", *final)
-    return Message("If the test has reached its planned end, ", *final)
+        return f"{keep} if you stop here: more data is unlikely to repay its cost, and no win has been shown."
+    if case.rule.planned:
+        return "Let the test run. It is safe to check every day, and stops early once the answer is clear."
+    if leader >= 0 and decision.standings.acceptable[at][leader]:
+        return None
+    return Message(
+        "A test with no plan runs until an arm is shown to be better. "
+        "If its size was fixed before any look, give that as ",
+        Option("horizon"),
+        "; if this is also its only look, say so with ",
+        Option("final", True),
+        ".",
+    )

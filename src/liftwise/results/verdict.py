@@ -25,7 +25,7 @@ def _advice(found: Findings, at: At) -> str | None:
 
 
 _WORDS: dict[str, Callable[[Findings, At], Any]] = {
-    "reason": lambda found, at: reasons.reason(found.decision, at),
+    "reason": lambda found, at: reasons.reason(found.case, found.decision, at),
     "acceptable": _acceptable,
     "money": lambda found, at: money_sentence(found.case, found.decision, found.deciding.forecast, at),
     "advice": _advice,

@@ -51,6 +51,7 @@ class Plan(Model):
     power_at_horizon: Figure
     average_units_per_arm: Figure
     "Allowing for early stops."
+    average_units_if_equal: Figure
     loss: Figure
     population: Figure
     expected_total: Figure

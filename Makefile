@@ -7,8 +7,9 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 .PHONY: demo test test-all test-install lint bench system-packages servers
 
 demo: $(VENV)/has-core
-	@$(BIN)/python examples/generate.py build/demo
-	$(BIN)/liftwise analyze build/demo/checkout.toml --traffic 2000000 --value 28 --currency £ --html build/demo/report.html
+	@rm -rf build/demo && $(BIN)/python examples/generate.py build/demo
+	$(BIN)/liftwise refresh build/demo/shop --as-of 2026-03-31
+	$(BIN)/liftwise summary build/demo/shop --html build/demo/overview.html
 
 test: $(VENV)/has-test
 	$(BIN)/pytest --quiet --numprocesses auto

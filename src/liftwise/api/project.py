@@ -1,15 +1,29 @@
 """A project: a folder of experiments that share their tables and metrics, and the store of their results."""
 
+import os
 from dataclasses import dataclass, replace
+from datetime import date, datetime
+from importlib.resources import files
 from os import PathLike
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Any, Self
 
 from liftwise.api import project_entries
+from liftwise.api.experiment import Experiment
 from liftwise.api.project_entries import Entry
-from liftwise.core.errors import InputError
-from liftwise.experiments import project_file, store
+from liftwise.core.errors import InputError, under
+from liftwise.core.files import write_file
+from liftwise.core.wording import listed, quoted
+from liftwise.experiments import file, project_file, store
 from liftwise.experiments.store import Stored, Visit
+from liftwise.sources import Progress
+
+if TYPE_CHECKING:
+    from liftwise.api.plan import Plan
+    from liftwise.api.project_refresh import Refresh
+    from liftwise.api.project_summary import Summary
+
+Moment = datetime | date | str | None
 
 
 @dataclass(frozen=True)
@@ -30,9 +44,59 @@ class Project:
         project_file.Defaults.load(path)
         return cls(path.resolve())
 
+    @classmethod
+    def create(cls, folder: str | PathLike[str]) -> Self:
+        """Write a commented project. A first experiment comes with it, unless the folder has some."""
+        path, starter = Path(folder), files("liftwise.experiments") / "starter"
+        if os.path.lexists(path / project_file.NAME):
+            raise InputError(f"{path / project_file.NAME} is there already, and was left as it is.")
+        try:
+            path.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"cannot make the folder {path}: {error.strerror}.") from None
+        first = (
+            [] if any(each.name != "pyproject.toml" for each in path.glob("*.toml")) else ["checkout.toml"]
+        )
+        for name in (*first, project_file.NAME):
+            write_file(path / name, (starter / name).read_text(encoding="utf-8"))
+        if not os.path.lexists(path / ".gitignore"):
+            write_file(path / ".gitignore", f"{store.NAME}*\n")
+        return cls.load(path)
+
     @staticmethod
     def is_at(folder: str | PathLike[str]) -> bool:
         return Path(folder, project_file.NAME).is_file()
+
+    def refresh(self, *, as_of: Moment = None, progress: Progress | None = None) -> "Refresh":
+        """Analyse every running experiment, store the results, and say what has changed since last time.
+
+        One that cannot be analysed is among the `errors`, and the others go on.
+        """
+        from liftwise.api.project_refresh import refresh  # listing a project needs no engine
+
+        return refresh(self.folder, _time("as_of", as_of), progress)
+
+    def decide(
+        self, name: str, *, ship: str | None = None, keep_control: bool = False, note: str = ""
+    ) -> Entry:
+        """Record in an experiment's file what was done, and freeze the result that it rested on."""
+        from liftwise.api.project_decide import decide
+
+        return decide(self._path(name), ship=ship, keep_control=keep_control, note=note, progress=None)
+
+    def plan(self, name: str, **goal: Any) -> "Plan":
+        """`liftwise.plan`, with the baseline, its variance and the traffic taken from recent data."""
+        from liftwise.api.project_plan import plan_for
+
+        return plan_for(Experiment.load(self._path(name)), **goal)
+
+    def summary(self, *, since: Moment = None) -> "Summary":
+        """What the experiments come to, from the store alone, without those that finished before `since`."""
+        from liftwise.api.project_summary import summarise
+
+        start = _time("since", since)
+        moment = project_file.Defaults.load(self.folder).scope().instant(start) if start else None
+        return summarise(self.folder.name, self.entries(), self.last_refresh(), moment)
 
     def entries(self) -> list[Entry]:
         """Each experiment file, with its stored result and its decision. No query is run."""
@@ -51,3 +115,15 @@ class Project:
         """Every stored result of one experiment, oldest first, without timelines or segments."""
         with store.opened(self.folder) as stored:
             return stored.history(name)
+
+    def _path(self, name: str) -> Path:
+        entries = sorted(project_entries.from_files(self.folder), key=lambda entry: not entry.error)
+        paths = {entry.name: self.folder / entry.file for entry in entries}
+        if name not in paths:
+            raise InputError(f"there is no experiment {quoted(name)}, only {listed(list(paths)) or 'none'}.")
+        return paths[name]
+
+
+def _time(name: str, given: Moment) -> datetime | date | None:
+    with under(name):
+        return None if given is None else file.parse_time(given)

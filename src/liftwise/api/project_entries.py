@@ -12,7 +12,9 @@ from liftwise.core.wording import quoted
 from liftwise.experiments import file, project_file, storage
 from liftwise.experiments.decision import Decision
 from liftwise.experiments.digest import digest
-from liftwise.experiments.store import Store, Stored
+from liftwise.experiments.store import Store, Stored, without_curves
+from liftwise.experiments.versions import stamp
+from liftwise.reporting.blocks import Record
 
 _SIGNS = {"format", "metrics", "versions", "exposures", "rows"}  # of an experiment, among other TOML files
 
@@ -31,6 +33,37 @@ class Entry:
     @property
     def decision(self) -> Decision | None:
         return self.experiment.decision if self.experiment else None
+
+    def row(self) -> Record:
+        """As a plain record, for reporting."""
+        definition = self.experiment and self.experiment.definition
+        decision = None
+        if definition and definition.decision and definition.decided_at:
+            made = definition.decision
+            decision = {
+                "action": made.action,
+                "arm": made.ship,
+                "at": stamp(definition.decided_at),
+                "note": made.note,
+            }
+        return {
+            "name": self.name,
+            "file": self.file,
+            "owner": definition.owner if definition else "",
+            "hypothesis": definition.hypothesis if definition else "",
+            "tags": list(definition.tags) if definition else [],
+            "decision": decision,
+            "error": self.error,
+            "is_outdated": self.is_outdated,
+            "moment": self.result and stamp(self.result.moment),
+            "record": self.result and self.result.record,
+        }
+
+    def record(self, *, charts: bool = False) -> Record:
+        """The result as `analyze` gives it, with the file, the owner and the decision."""
+        row = self.row()
+        record = row["record"] if charts else without_curves(row["record"])
+        return {**record, **{key: row[key] for key in ("file", "owner", "hypothesis", "tags", "decision")}}
 
 
 def from_files(folder: Path) -> list[Entry]:

@@ -31,12 +31,7 @@ class Output(Flags):
         # Found now, not after a long scan.
         if self.json + self.csv + self.markdown > 1:
             raise InputError("choose one of --json, --csv and --markdown.")
-        if self.html is None:
-            return
-        if self.html.suffix.lower() not in (".html", ".htm"):  # or a slip could overwrite the data
-            raise InputError(f'--html is "{self.html}". Name the report to write, such as report.html.')
-        if not self.html.parent.is_dir():
-            raise InputError(f'cannot write "{self.html}": there is no folder "{self.html.parent}".')
+        require_page(self.html)
 
     def show(self, result: Exports) -> None:
         """Print the result, and write its report if one is wanted."""
@@ -54,6 +49,15 @@ class Output(Flags):
             print_blocks(outline.brief(result.records()))
         if self.html is not None:
             print(f"Wrote {self.html}", file=sys.stderr)
+
+
+def require_page(html: Path | None) -> None:
+    if html is None:
+        return
+    if html.suffix.lower() not in (".html", ".htm"):  # or a slip could overwrite the data
+        raise InputError(f'--html is "{html}". Name the report to write, such as report.html.')
+    if not html.parent.is_dir():
+        raise InputError(f'cannot write "{html}": there is no folder "{html.parent}".')
 
 
 def print_blocks(blocks: Sequence[Block]) -> None:

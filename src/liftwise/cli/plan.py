@@ -1,5 +1,6 @@
 """`liftwise plan`, and the options that describe a test before it runs."""
 
+from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Group, Parameter
@@ -55,6 +56,8 @@ class MoneyOptions(Flags):
 
 
 def plan(
+    file: Path | None = None,
+    /,
     *,
     metric: BaselineOptions = BaselineOptions(),
     effect: EffectOptions = EffectOptions(),
@@ -74,13 +77,24 @@ def plan(
 
     What 14 days can detect: --baseline 0.04 --days 14 --daily-units 20000
 
+    From an experiment's own recent data: checkout.toml --lift 0.05
+
     The plan is for a test that you check every day. Add --final for one that is judged only at its end.
 
     Parameters
     ----------
+    file
+        An experiment file. Its data gives the baseline, the variance and the units a day.
     json
         Print JSON, unrounded.
     """
+    if file is not None:
+        from liftwise.cli.plan_file import plan_file
+
+        aims = {**effect.typed(), **goal.typed(), "design": Design(**design.typed())}
+        return show(
+            plan_file(file, metric.build() if metric.typed() else None, rule, stakes, aims), json=json
+        )
     answer = plan_test(
         metric.build(),
         **effect.typed(),
@@ -89,7 +103,7 @@ def plan(
         rule=Rule(**rule.typed()),
         stakes=stakes_of(stakes),
     )
-    show(answer, json=json)
+    return show(answer, json=json)
 
 
 def show(answer: Prospect, *, json: bool) -> None:

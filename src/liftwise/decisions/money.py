@@ -28,7 +28,7 @@ class Forecast:
 
     @property
     def gain(self) -> Floats:
-        return self._worth * self._shrunk.mean
+        return self.worth * self._shrunk.mean
 
     @lazy
     def interval(self) -> Floats:
@@ -36,13 +36,13 @@ class Forecast:
         ends = self._shrunk.quantiles(ndtri((1 + self.metric.comparison.level) / 2) * np.array([-1, 1]))
         if self.metric.measured.successes is not None:
             ends = np.maximum(ends, -1)
-        return np.sort(self._worth * ends, axis=0)
+        return np.sort(self.worth * ends, axis=0)
 
     @lazy
     def risks(self) -> Floats:
         """Of shipping and of holding back, along a new first axis. The second less the first is the gain."""
         below, above = self._shrunk.shortfall
-        return abs(self._worth) * np.where(self._worth > 0, [below, above], [above, below])
+        return abs(self.worth) * np.where(self.worth > 0, [below, above], [above, below])
 
     @lazy
     def traffic(self) -> Floats:
@@ -51,7 +51,7 @@ class Forecast:
         return np.fmax(metric.traffic, metric.pace) if metric.summed and metric.stakes else metric.traffic
 
     @lazy
-    def _worth(self) -> Floats:
+    def worth(self) -> Floats:
         """Money a year for all of the control's mean again, (..., 1)."""
         metric = self.metric
         value = metric.stakes and metric.stakes.value

@@ -12,7 +12,7 @@ from liftwise.decisions.rule import Rule, Stakes
 from liftwise.experiments.decision import Decision
 from liftwise.experiments.versions import EARLIEST, Stickiness, Version, settle, version_record
 from liftwise.metrics.metric import Metric
-from liftwise.scan.study import Study
+from liftwise.scan.study import Rows, Study
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class Definition:
     hypothesis: str = ""
     tags: Sequence[str] = ()
     decision: Decision | None = None
+    all_rows: Rows | None = None  # those of every test, where the study's are picked from among them
 
     def __post_init__(self) -> None:
         # A line break in the name would let two experiments share an assignment key.

@@ -94,8 +94,9 @@ def definition(values: dict[str, Any]) -> Definition:
         if len(tables) > 1:
             raise InputError("give one table of events.")
         logs["events"] = next(iter(tables.values()))
+    (table,) = rows.values()
     study = Study(
-        _of_test(rows.popitem()[1], values["name"]),
+        _of_test(table, values["name"]),
         values["metrics"],
         by=values.get("segments", ()),
         scope=scope,
@@ -103,7 +104,9 @@ def definition(values: dict[str, Any]) -> Definition:
         **take("memory_limit"),
     )
     own = (each.name for each in fields(Definition) if each.kw_only)
-    return Definition(values["name"], study, **take(*own))
+    return Definition(
+        values["name"], study, all_rows=replace(table, test=None) if table.test else None, **take(*own)
+    )
 
 
 def _of_test(rows: Rows, name: str) -> Rows:

@@ -18,7 +18,7 @@ from liftwise.experiments.definition import Definition
 from liftwise.experiments.keys import UnknownKeyError, required_keys, typed
 from liftwise.metrics import KINDS
 from liftwise.metrics.metric import Metric
-from liftwise.scan.study import Rows
+from liftwise.scan.study import Rows, Scope
 
 NAME = "liftwise.toml"
 _OWN = ("name", "versions", "decision", "hypothesis")  # what only an experiment can say
@@ -43,6 +43,11 @@ class Defaults:
         """The exposures of all the experiments."""
         rows: Rows | None = next(iter(self.read(_ROWS).values()), None)
         return rows
+
+    def scope(self) -> Scope:
+        """Only the time zone, which is that of dates given for the whole project."""
+        with under(NAME), under("time_zone"):
+            return Scope(**file.read({"time_zone": self.document.get("time_zone", "UTC")}, self.folder, None))
 
     def read(self, keys: Collection[str], **instead: Any) -> dict[str, Any]:
         """The values of some top-level keys, once others have been put `instead` of the project's."""

@@ -16,15 +16,12 @@ from liftwise.reporting.records import label
 def to_html(records: Sequence[Record], spelling: Spelling = str) -> str:
     """The whole report. It holds its own styles and charts, runs no script and makes no request."""
     name = records[0]["name"] if len(records) == 1 else None
-    return (
-        _templates()
-        .get_template("report.html")
-        .render(
-            name=None if name is None else label(name),
-            styles=Markup(stylesheet()),
-            body=body(records, spelling),
-        )
-    )
+    return whole_page(body(records, spelling), None if name is None else label(name), "Experiment report")
+
+
+def whole_page(content: Markup, name: str | None, kind: str) -> str:
+    template = _templates().get_template("report.html")
+    return template.render(name=name, kind=kind, styles=Markup(stylesheet()), body=content)
 
 
 def body(records: Sequence[Record], spelling: Spelling = str, *, charts: bool = True) -> Markup:

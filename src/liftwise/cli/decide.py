@@ -1,0 +1,31 @@
+"""`liftwise decide`."""
+
+from pathlib import Path
+
+from liftwise.api import project_decide
+from liftwise.cli.output import print_blocks, progress_bar
+from liftwise.core.errors import InputError
+from liftwise.reporting import programme
+
+
+def decide(file: Path, /, *, ship: str | None = None, keep_control: bool = False, note: str = "") -> None:
+    """Record in an experiment's file what was done, and freeze the result that it rested on.
+
+    Parameters
+    ----------
+    file
+        The experiment file.
+    ship
+        The arm that was shipped.
+    keep_control
+        No variant was shipped.
+    note
+        Why.
+    """
+    if bool(ship) == keep_control:
+        raise InputError("give either --ship ARM or --keep-control.")
+    with progress_bar("Scanning") as progress:
+        entry = project_decide.decide(
+            file, ship=ship, keep_control=keep_control, note=note, progress=progress
+        )
+    print_blocks(programme.decided(entry.row()))

@@ -79,7 +79,7 @@ class Found(NamedTuple):
 
 def refresh(folder: Path, as_of: datetime | date | None, progress: Progress | None) -> Refresh:
     now, defaults = datetime.now(UTC), project_file.Defaults.load(folder)
-    scope = replace(defaults.scope(), as_of=as_of)
+    scope = replace(defaults.scope(), end=as_of)
     entries = project_entries.from_files(folder)
     with store.opened(folder) as stored:  # a store that cannot be used is refused before any query
         entries = [project_entries.with_result(entry, stored, folder) for entry in entries]
@@ -115,16 +115,14 @@ def refresh(folder: Path, as_of: datetime | date | None, progress: Progress | No
         )
         changes.sort(key=lambda change: get_args(Kind).index(change.kind))
         unfiled = known if unfiled is None else unfiled
-        stored.add_visit(
-            Visit(at=now, as_of=scope.after(as_of), changes=changes, errors=errors, unfiled=unfiled)
-        )
+        stored.add_visit(Visit(at=now, as_of=scope.until, changes=changes, errors=errors, unfiled=unfiled))
     entries = [
         replace(entry, result=found[entry.file].result, is_outdated=False)
         if entry.file in found
         else replace(entry, error=errors.get(entry.file))
         for entry in entries
     ]
-    return Refresh(at=now, as_of=scope.after(as_of), entries=entries, changes=changes, errors=errors)
+    return Refresh(at=now, as_of=scope.until, entries=entries, changes=changes, errors=errors)
 
 
 def analysed(
@@ -141,7 +139,10 @@ def analysed(
     study = _as_of(study, as_of)
     (analysis,) = run(study, progress=progress, **experiment.terms()).values()
     (record,) = analysis.records(charts=True)
-    moment, is_valid = study.scope.after(study.scope.as_of), analysis.verdict.action != "invalid"
+    moment, is_valid = (
+        Scope(end=as_of, time_zone=study.scope.time_zone).until,
+        analysis.verdict.action != "invalid",
+    )
     standing = project_changes.standing(record, definition.study.scope, moment or now)
     result = Stored(
         record=record,
@@ -158,8 +159,8 @@ def _as_of(study: Study, as_of: datetime | date | None) -> Study:
     """The earlier of `as_of` and the file's own."""
     if as_of is None:
         return study
-    scope = replace(study.scope, as_of=as_of)
-    own, given = scope.after(study.scope.as_of), scope.after(as_of)
+    scope = replace(study.scope, end=as_of)
+    own, given = study.scope.until, scope.until
     return study if own and given and own < given else replace(study, scope=scope)
 
 

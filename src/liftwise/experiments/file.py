@@ -306,7 +306,15 @@ def read_metric(
 
     sides = dict.fromkeys(KINDS[name].metric.parts, side)
     return build(
-        KINDS[name].metric, table, key, like, kind=typed(str), prior=prior, covariate=_covariate, **sides
+        KINDS[name].metric,
+        table,
+        key,
+        like,
+        kind=typed(str),
+        table=typed(str),
+        prior=prior,
+        covariate=_covariate,
+        **sides,
     )
 
 

@@ -30,7 +30,7 @@ def last_seen_in(engine: Engine, rows: Rows, scope: Scope) -> dict[str | None, d
         kept = select(test.as_("test_name"), time.as_("seen_at")).from_(table.relation)
         kept = kept.where(table.filter(rows.where, scope.time_zone)) if rows.where else kept
         tests = select("test_name", "MAX(seen_at) AS seen_at").from_(kept.subquery("kept"))
-        if rows.time and (cutoff := scope.after(scope.as_of)):
+        if rows.time and (cutoff := scope.until):
             tests = tests.where(f"seen_at < {(cutoff - _EPOCH) // timedelta(microseconds=1)}")
         return tests.group_by("test_name").order_by("test_name").limit(MOST_TESTS)
 

@@ -335,6 +335,13 @@ class TestDuckDB:
             assert sum(read(lw.Database(place, table="users"), flag="won")) == 20
         assert path.read_bytes() == before
 
+    def test_an_experiment_file_finds_it_in_its_own_folder(self, path):
+        (path.parent / "test.toml").write_text(
+            "format = 1\nname = 't'\n[connection]\nurl = 'duckdb:///shop.duckdb'\n"
+            "[rows]\nsource = 'users'\narm = 'arm'\n[[metrics]]\nkind = 'binary'\ncolumn = 'won'\n"
+        )
+        assert lw.Experiment.load(path.parent / "test.toml").analyze().primary.units.tolist() == [30, 30]
+
     def test_the_sql_shown_runs_and_only_a_table_has_other_dialects(self, path, capsys):
         command = ["analyze", str(path), "--arm", "arm", "--binary", "won", "--show-sql"]
         assert main([*command, "--query", "FROM users"]) == 0

@@ -51,6 +51,7 @@ def test_a_broken_profile_fails(site, monkeypatch, damage, finding):
     assert finding in failures(site)
 
 
+@pytest.mark.warehouse
 def test_the_command_says_what_is_wrong(tmp_path, monkeypatch, capsys):
     duckdb.connect(path := str(tmp_path / "empty.duckdb")).close()
     assert main(["doctor", f"duckdb:///{path}"]) == 0

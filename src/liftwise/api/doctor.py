@@ -27,7 +27,7 @@ from liftwise.sources.backends.literals import Value, literal_rows
 from liftwise.sources.backends.profile import Profile
 from liftwise.sources.backends.registry import connect
 from liftwise.sources.descriptions import Database
-from liftwise.sources.failures import CellError
+from liftwise.sources.failures import QueryError
 from liftwise.sources.fragments import micros
 from liftwise.sources.table import SourceTable
 
@@ -134,7 +134,8 @@ class _Patient:
             try:
                 found: object = self._read(values, read)
             except InputError as error:
-                found = "a refusal" if isinstance(error, CellError) else error.message
+                is_named = str(values[-1]) in error.message and not isinstance(error, QueryError)
+                found = "a refusal" if is_named else error.message
             yield f"the cell {values[-1]!r}", found, "a refusal"
 
     def times(self) -> Iterator[Comparison]:

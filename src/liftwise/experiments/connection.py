@@ -2,9 +2,10 @@
 
 import os
 import re
-from dataclasses import dataclass, field
-from typing import Any
-from urllib.parse import unquote
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import quote, unquote
 
 from liftwise.core.errors import InputError
 
@@ -28,6 +29,14 @@ class Connection:
             raise InputError("give exactly one of url, url_env and spark.")
         if _SECRET.search(unquote(given[0])):
             raise InputError(NO_PASSWORDS)
+
+    def beside(self, folder: Path) -> Self:
+        """With a DuckDB file's relative path taken from the folder of the file that names it."""
+        found = re.fullmatch(r"duckdb:///([^/].*)|([^:]+\.(?:duckdb|ddb))", self.url or "")
+        path = found and folder / (found[1] or found[2])
+        return (
+            replace(self, url=f"duckdb:///{quote(str(path.absolute()))}") if path and path.exists() else self
+        )
 
     def open(self) -> Any:
         """A URL or a Spark session."""

@@ -166,9 +166,13 @@ def require_format(document: dict[str, Any]) -> None:
         raise InputError(f"format is {given}, but this liftwise reads format {FORMAT}. {cure}")
 
 
-def connection_of(document: dict[str, Any]) -> Connection | None:
+def connection_of(document: dict[str, Any], folder: Path) -> Connection | None:
     with explained():
-        return build(Connection, document["connection"], "connection") if "connection" in document else None
+        return (
+            build(Connection, document["connection"], "connection").beside(folder)
+            if "connection" in document
+            else None
+        )
 
 
 def read(
@@ -210,7 +214,7 @@ def _readers(folder: Path, connection: Connection | None) -> dict[str, Reader]:
         "segments": typed(list[str]),
         "level": typed(float),
         "memory_limit": typed(str),
-        "connection": partial(build, Connection),
+        "connection": lambda given, key: build(Connection, given, key).beside(folder),
         **{name: partial(table, kind) for name, kind in SOURCES.items()},
         "tables": by_name(partial(table, LOG)),
         "ids": partial(read_table, readers=dict.fromkeys(("user", "session", "page_view"), typed(str))),

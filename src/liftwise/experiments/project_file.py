@@ -53,7 +53,7 @@ class Defaults:
         """The values of some top-level keys, once others have been put `instead` of the project's."""
         document = {key: value for key, value in (self.document | instead).items() if key in keys}
         with under(NAME):
-            connection = file.connection_of(self.document | instead)
+            connection = file.connection_of(self.document | instead, self.folder)
             return file.read(document, self.folder, connection)
 
     def metric(self, name: str, key: str) -> Metric:
@@ -89,7 +89,9 @@ def parse(text: str, path: Path) -> Definition:
             f"metrics are given by name, but there is no {NAME} in this folder or above it to define them. "
             "Write one with `liftwise init`, or define each here under [[metrics]]."
         )
-    return file.definition(file.read(document, folder, file.connection_of(document), ("name", "metrics")))
+    return file.definition(
+        file.read(document, folder, file.connection_of(document, folder), ("name", "metrics"))
+    )
 
 
 @lru_cache(maxsize=4)
@@ -196,13 +198,15 @@ class _Heir:
         if given is None:
             return theirs()
         like = None if _is_whole(kind, given) else theirs()
-        connection = file.connection_of(self.own) or self.project.read(["connection"]).get("connection")
+        connection = file.connection_of(self.own, self.folder) or self.project.read(["connection"]).get(
+            "connection"
+        )
         with file.explained():
             return file.read_source(kind, given, key, folder=self.folder, connection=connection, like=like)
 
     def _their_source(self, key: str, **instead: Any) -> Any:
         if "connection" in self.own:  # which serves the project's tables too
-            file.connection_of(self.own)
+            file.connection_of(self.own, self.folder)
             instead["connection"] = self.own["connection"]
         return self.project.read([key], **instead).get(key)
 

@@ -27,11 +27,7 @@ class UntidyFileError(InputError):
         self.report = report  # all that the engine said, which names the file
 
 
-class CellError(InputError):
-    """A cell cannot be read."""
-
-
-class StrayCellError(CellError):
+class StrayCellError(InputError):
     """A cell cannot be read, though it is known how the rest of its column is written."""
 
     def __init__(self, message: str, column: str = "", role: Role = "number") -> None:

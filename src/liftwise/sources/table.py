@@ -12,7 +12,7 @@ from sqlglot import exp
 from liftwise.core.errors import InputError
 from liftwise.core.messages import Message, Option
 from liftwise.sources import ids, spellings, strict
-from liftwise.sources.failures import CellError, QueryError, Role, StrayCellError, UnreadableError
+from liftwise.sources.failures import QueryError, Role, StrayCellError, UnreadableError
 from liftwise.sources.filters import Formula, Use, operands
 from liftwise.sources.fragments import MICROS_A_DAY, Relation, matches, micros, replaced, sql
 from liftwise.sources.parts import Column, Part, Queries, fold, shown
@@ -202,7 +202,7 @@ class SourceTable:
             repeated_header = fold(error.value) == fold(column)
             if not (repeated_header and self.tidy()):
                 message = self._explain(column, role, error)
-                raise (StrayCellError(message, column, role) if is_settled else CellError(message)) from None
+                raise (StrayCellError(message, column, role) if is_settled else InputError(message)) from None
 
     def refused(self, column: str, role: Role) -> exp.Expr:
         """The text of a cell that cannot be read; NULL for any other."""

@@ -4,6 +4,7 @@ from scipy import special, stats
 from support.joint_reference import JointReference, grid
 
 import liftwise as lw
+from liftwise.inference import lattice
 from liftwise.inference.comparison import Comparison
 from liftwise.inference.joint_comparison import comparison_of
 
@@ -82,6 +83,12 @@ def check_against_reference(name, points, centres, within):
         assert found.lift_mean[arm] == pytest.approx(reference.lift_mean(arm), abs=10 * within)
 
 
+@pytest.fixture(params=["lattice", "panels"])
+def either_way(request, monkeypatch):
+    if request.param == "panels":
+        monkeypatch.setattr(lattice, "MAX_POINTS", 0)
+
+
 @pytest.mark.parametrize("name", ["ordinary", "centred", "no conversions", "billion", "numeric", "revenue"])
 def test_every_figure_is_near_a_coarse_reference(name):
     check_against_reference(name, points=601, centres=301, within=5e-5)
@@ -89,10 +96,37 @@ def test_every_figure_is_near_a_coarse_reference(name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.usefixtures("either_way")
 def test_every_figure_matches_the_reference(name):
     # With one conversion a difference reaches a rate of zero, a kink for the reference's grid.
     points, centres = (7201, 401) if name == "one conversion" else (2401, 1201)
     check_against_reference(name, points, centres, within=1e-6)
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(8), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(8, 150))]
+)
+def test_a_batch_on_the_lattice_agrees_with_its_tests_on_panels(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    arms, scale = rng.choice([2, 3, 6]), 10 ** rng.uniform(-1.7, 0)
+    units = np.rint(10 ** rng.uniform(3, 5, (2, 1))).astype(int) * rng.choice([1, 1, 9], arms)
+    mean = rng.choice([0.03, 0.3]) * np.exp(rng.normal(0, 0.1, units.shape))
+    buyers = rng.binomial(units, mean)
+    totals = [
+        lw.BinaryTotals(buyers, units),
+        lw.RevenueTotals(rng.gamma(buyers, 30), buyers, units, cv=1),
+        lw.NumericTotals(mean, mean.mean(), units),
+    ][seed % 3]
+    prior = lw.LiftPrior(scale, rng.choice([3, 4, 30]), centre=rng.choice([0, -scale]))
+    terms = {"prior": prior, "control": int(rng.integers(arms)), "lower_is_better": seed % 2 == 1}
+    found = comparison_of(totals, **terms)
+    assert found._blocks
+    monkeypatch.setattr(lattice, "MAX_POINTS", 0)
+    expected = comparison_of(totals, **terms)
+    for name in FIELDS:
+        size = expected.sd.max(axis=1, keepdims=True) / (expected.mean if "lift" in name else 1)
+        size = 1 if name in ("prob_best", "chance_to_beat") else 5 * size
+        np.testing.assert_allclose(getattr(found, name) / size, getattr(expected, name) / size, 0, 1e-6)
 
 
 @pytest.mark.parametrize("scale", [1e-5, 1e-3])

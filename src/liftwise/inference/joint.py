@@ -25,6 +25,19 @@ LEFT_OUT = 1e-8  # the share of a tail that is not integrated
 PANEL_SCORES = 3.4  # a panel spans this many standard errors of a likelihood
 
 
+def t_kernel(distance: Floats, scale: float, df: float) -> Floats:
+    """Student's t without its constant. Most of the time goes here, so `distance` is overwritten."""
+    base = np.square(distance, out=distance)
+    base += df * scale**2
+    if df != 4:
+        base /= df * scale**2
+        return np.power(base, -(df + 1) / 2, out=base)
+    root = np.sqrt(base)
+    base *= base
+    base *= root
+    return np.divide(scale**5, base, out=base)
+
+
 class Joint:
     """The arms of one test, all of them known."""
 
@@ -50,16 +63,7 @@ class Joint:
             return np.where(ratio > 0.5, np.log1p((mean - self.unit) / self.unit), np.log(ratio))
 
     def kernel(self, distance: Floats) -> Floats:
-        """Student's t without its constant. Most of the time goes here, so `distance` is overwritten."""
-        base = np.square(distance, out=distance)
-        base += self.df * self.scale**2
-        if self.df != 4:
-            base /= self.df * self.scale**2
-            return np.power(base, -(self.df + 1) / 2, out=base)
-        root = np.sqrt(base)
-        base *= base
-        base *= root
-        return np.divide(self.scale**5, base, out=base)
+        return t_kernel(distance, self.scale, self.df)
 
     def height(self, x: Floats, arms: Index) -> Floats:
         """L_i(x), for x that broadcasts against (arms, 1). It is zero beyond the arm's edges."""

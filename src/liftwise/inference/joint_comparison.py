@@ -1,6 +1,7 @@
 """A comparison under a prior on lift."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,10 +10,11 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
 from liftwise.core.lazy import lazy
-from liftwise.inference import joint_spread
+from liftwise.inference import joint_spread, lattice_spread
 from liftwise.inference.arrays import Bools, Floats, Index, Ints
 from liftwise.inference.comparison import Comparison
 from liftwise.inference.joint import Joint
+from liftwise.inference.lattice import Lattice, lattices
 from liftwise.inference.likelihoods import Likelihood
 from liftwise.inference.priors import LiftPrior, Prior
 from liftwise.inference.totals import Totals
@@ -46,7 +48,12 @@ class _Test:
     number: int
     arms: Ints
     control: int | None  # among `arms`
-    joint: Joint
+    likelihood: Likelihood  # of the whole batch
+    prior: LiftPrior
+
+    @lazy
+    def joint(self) -> Joint:
+        return Joint(self.likelihood[self.number, self.arms], self.prior, self.control)
 
     @lazy
     def marginals(self) -> list[joint_spread.Marginal]:
@@ -63,7 +70,10 @@ class _Test:
 
 
 class JointComparison(Comparison):
-    """Tests in which log lift has no meaning keep the default prior: see `applies`."""
+    """Most tests are worked in blocks on a lattice, and the hard ones one at a time.
+
+    Tests in which log lift has no meaning keep the default prior: see `applies`.
+    """
 
     prior: LiftPrior
 
@@ -74,11 +84,11 @@ class JointComparison(Comparison):
 
     @lazy
     def mean(self) -> Floats:
-        return self._gather(lambda test: test.joint.mean, lambda rest: rest.mean)
+        return self._gather(lambda block, _: block.mean, lambda test: test.joint.mean, lambda rest: rest.mean)
 
     @lazy
     def sd(self) -> Floats:
-        return self._gather(lambda test: test.joint.sd, lambda rest: rest.sd)
+        return self._gather(lambda block, _: block.sd, lambda test: test.joint.sd, lambda rest: rest.sd)
 
     @lazy
     def chance_to_beat(self) -> Floats:
@@ -92,6 +102,7 @@ class JointComparison(Comparison):
     @lazy
     def lift_mean(self) -> Floats:
         return self._gather(
+            lambda block, _: block.lift_mean,
             lambda test: test.against_control(lambda control, arms: test.joint.lift_mean(control)[arms]),
             lambda rest: rest.lift_mean,
         )
@@ -113,12 +124,16 @@ class JointComparison(Comparison):
                 ]
             )
 
-        return self._gather(below, lambda rest: rest.diff_below(limits[~self.applies.ravel()]))
+        return self._gather(
+            lambda block, at: lattice_spread.diff_below(block, limits[at]),
+            below,
+            lambda rest: rest.diff_below(limits[~self.applies.ravel()]),
+        )
 
     def draws(self, count: int, seed: int = 0) -> Floats:
         drawn = super().draws(count, seed).reshape(count, *self._flat.shape)
         rng = np.random.default_rng([seed, 1])
-        for test in self._tests:
+        for test in self._all_tests():
             drawn[:, test.number, test.arms] = joint_spread.draw(test.joint, rng, count)
         return drawn.reshape(count, *self.totals.shape)
 
@@ -133,7 +148,7 @@ class JointComparison(Comparison):
             return np.array([values, np.where(high - low > 1e-14 * high, np.transpose(height), np.nan)])
 
         traces = self._gather(
-            trace, lambda rest: np.moveaxis(np.array(rest.density(points)), -1, 1), (2, points)
+            None, trace, lambda rest: np.moveaxis(np.array(rest.density(points)), -1, 1), (2, points)
         )
         values, height = np.moveaxis(traces, 1, -1)
         return values, height
@@ -146,7 +161,10 @@ class JointComparison(Comparison):
     @lazy
     def _race(self) -> tuple[Floats, Floats]:
         prob_best, loss = self._gather(
-            lambda test: test.joint.race(self._direction), lambda rest: rest._race, (2,)
+            lambda block, _: block.race(self._direction),
+            lambda test: test.joint.race(self._direction),
+            lambda rest: rest._race,
+            (2,),
         )
         return prob_best, loss
 
@@ -154,6 +172,7 @@ class JointComparison(Comparison):
     def _mean_interval(self) -> Floats:
         scores = ndtri(self._tail) * np.array([1, -1])
         return self._gather(
+            lambda block, _: lattice_spread.quantiles(block, scores),
             lambda test: test.joint.unit * np.exp(test.quantiles(scores)),
             lambda rest: rest._mean_interval,
             (2,),
@@ -163,6 +182,7 @@ class JointComparison(Comparison):
     def _intervals(self) -> Floats:
         score = -float(ndtri(self._tail))
         return self._gather(
+            lambda block, _: lattice_spread.intervals(block, score),
             lambda test: test.against_control(
                 lambda control, arms: joint_spread.intervals(test.joint, control, arms, score)
             ),
@@ -180,14 +200,32 @@ class JointComparison(Comparison):
         return likelihood, likelihood.applies(self.known.reshape(self._flat.shape))
 
     @lazy
-    def _tests(self) -> list[_Test]:
-        likelihood, applies = self._likelihood
-        known, tests = self.known.reshape(self._flat.shape), []
-        for number in np.flatnonzero(applies).tolist():
-            arms = np.flatnonzero(known[number])
-            control = int(arms.searchsorted(self.control)) if known[number, self.control] else None
-            tests.append(_Test(number, arms, control, Joint(likelihood[number, arms], self.prior, control)))
-        return tests
+    def _blocks(self) -> list[tuple[Index, Lattice]]:
+        """Each with the place of its tests' known arms."""
+        (likelihood, applies), known = self._likelihood, self.known.reshape(self._flat.shape)
+        (numbers,) = np.nonzero(applies & known[:, self.control])
+        alike = defaultdict[bytes, list[int]](list)
+        for number in numbers.tolist():
+            alike[known[number].tobytes()].append(number)
+        blocks = []
+        for each in alike.values():
+            tests, arms = np.array(each)[:, None], np.flatnonzero(known[each[0]])
+            found = lattices(likelihood[tests, arms], self.prior, int(arms.searchsorted(self.control)))
+            blocks += [((tests[some], arms), block) for some, block in found]
+        return blocks
+
+    @lazy
+    def _hard(self) -> list[_Test]:
+        easy = {number for (tests, _), _ in self._blocks for number in tests.ravel().tolist()}
+        return [self._test(number) for number in np.flatnonzero(self.applies).tolist() if number not in easy]
+
+    def _all_tests(self) -> Iterator[_Test]:
+        return map(self._test, np.flatnonzero(self.applies).tolist())
+
+    def _test(self, number: int) -> _Test:
+        known = self.known.reshape(self._flat.shape)[number]
+        control = int(known[: self.control].sum()) if known[self.control] else None
+        return _Test(number, np.flatnonzero(known), control, self._likelihood[0], self.prior)
 
     @lazy
     def _rest(self) -> Comparison:
@@ -198,12 +236,16 @@ class JointComparison(Comparison):
 
     def _gather(
         self,
+        of_block: Callable[[Lattice, Index], ArrayLike] | None,
         of_test: Callable[[_Test], ArrayLike],
         of_rest: Callable[[Comparison], ArrayLike],
         rows: tuple[int, ...] = (),
     ) -> Floats:
         figures = np.full(rows + self._flat.shape, np.nan)
-        for test in self._tests:
+        if of_block:
+            for at, block in self._blocks:
+                figures[(..., *at)] = of_block(block, at)
+        for test in self._hard if of_block else self._all_tests():
             figures[..., test.number, test.arms] = of_test(test)
         if not self.applies.all():
             figures[..., ~self.applies.ravel(), :] = of_rest(self._rest)

@@ -285,7 +285,8 @@ def test_filters_compare_values_not_text(column, written, where, rows):
             "x > '2026-02-30'",
             "extract(week from x) = 1",
             "x > 1e999",
-            " or ".join(["x"] * 200),
+            " or ".join(["x"] * 600),
+            "round(" * 20 + "x" + ")" * 20 + " = 1",
         ),
     ],
 )
@@ -348,3 +349,28 @@ def test_a_column_wins_over_arithmetic_and_a_missing_operand_is_named():
         read(rows, number="order-value")
     with pytest.raises(lw.InputError, match=r"the formula .* has RANDOM"):
         read(rows, number="amount * random()")
+
+
+NUMBERS = st.recursive(
+    st.sampled_from(["a", "b", "0", "2", "0.5"]),
+    lambda inner: (
+        st.builds("({} {} {})".format, inner, st.sampled_from("+-*/"), inner)
+        | st.builds("abs({})".format, inner)
+    ),
+    max_leaves=6,
+)
+
+
+@given(NUMBERS, st.sampled_from(["<", ">=", "!="]), NUMBERS)
+def test_a_filter_on_text_keeps_the_rows_that_python_would(left, sign, right):
+    rows = [(a, b) for a in (-3.0, 0.0, 10.0) for b in (0.0, 0.25, 9.0)]
+
+    def is_kept(a, b):
+        try:
+            return eval(f"{left} {sign} {right}", {"a": a, "b": b})
+        except ZeroDivisionError:
+            return False
+
+    table = pa.table({"n": range(9), "a": [f"{a:g}" for a, _ in rows], "b": [b for _, b in rows]})
+    found = read(table, id="n", where=f"{left} {sign} {right} + 0")
+    assert found == [n for n, row in enumerate(rows) if is_kept(*row)]

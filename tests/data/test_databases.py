@@ -335,6 +335,13 @@ class TestDuckDB:
             assert sum(read(lw.Database(place, table="users"), flag="won")) == 20
         assert path.read_bytes() == before
 
+    def test_its_own_types(self):
+        row = "{'a': 2.5}::VARIANT AS doc, 'a'::VARIANT AS arm, 'infinity'::TIMESTAMP AS seen"
+        source = lw.Database(duckdb.connect(), query=f"SELECT {row}")
+        assert read(source, number="doc.a", label="arm", timestamp="seen") == [[2.5], ["a"], [None]]
+        with pytest.raises(lw.InputError, match="seen, as text"):
+            read(source, label="arm", where="seen like '2026%'")
+
     def test_an_experiment_file_finds_it_in_its_own_folder(self, path):
         (path.parent / "test.toml").write_text(
             "format = 1\nname = 't'\n[connection]\nurl = 'duckdb:///shop.duckdb'\n"

@@ -24,7 +24,8 @@ from liftwise.sources.strict import ISO_INSTANT, ISO_NAIVE, Stored
 
 Use = Literal["flag", "number", "exact", "label", "time"]  # an exact number may be too long for a float
 
-MAX_DEPTH = 100
+MAX_DEPTH, MAX_TERMS = 50, 500  # of nesting; of a chain of ANDs or ORs
+_MOST_COPIES = 2_000
 _EXAMPLE = "Write a SQL condition, such as country = 'UK' and amount > 5"
 _USES: dict[str, Use] = {"boolean": "flag", "naive": "time", "instant": "time"}
 _USES |= dict.fromkeys(("integer", "float", "decimal"), "number")
@@ -135,6 +136,9 @@ class Formula:
     def _built(self, node: exp.Expr, use: Use) -> exp.Expr:
         node = node.unnest()
         if isinstance(node, exp.Column):
+            stored = self.stored(_name(node))
+            if use == "label" and stored.kind in ("float", "naive", "instant") and stored.type != "date":
+                raise self._refusal(node, "as text, which each engine would write in its own way")
             return self.read(_name(node), use)
         if isinstance(node, exp.Null):
             return exp.null()
@@ -309,8 +313,8 @@ def _parsed(text: str, subject: str) -> exp.Expr:
         raise InputError(f"{subject} cannot be read. {_EXAMPLE}.") from None
     if more or not isinstance(tree, exp.Condition) or tree.find(exp.Query, exp.AggFunc, exp.Star):
         raise InputError(f"{subject} must be one condition on a row's own columns. {_EXAMPLE}.")
-    if any(node.depth > MAX_DEPTH for node in tree.walk() if node.is_leaf()):
-        raise InputError(f"{subject} has more than {MAX_DEPTH} steps. For many values, write x in (1, 2, 3).")
+    if _is_too_deep(tree):
+        raise InputError(f"{subject} is nested too deeply. For many values, write x in (1, 2, 3).")
     for key in reversed(
         list(tree.find_all(exp.JSONExtractScalar, exp.Bracket))
     ):  # a->>'b' and a['b'] are a.b
@@ -320,6 +324,29 @@ def _parsed(text: str, subject: str) -> exp.Expr:
         if isinstance(key.this, exp.Column) and names and key.parent:
             key.replace(exp.column(".".join([_name(key.this), *names])))
     return tree
+
+
+def _is_too_deep(tree: exp.Expr) -> bool:
+    """Some functions are built from several copies of their argument, and nesting multiplies those."""
+    todo = [(tree, 0.0, 1)]
+    while todo:
+        node, depth, copies = todo.pop()
+        if depth > MAX_DEPTH or copies > _MOST_COPIES:
+            return True
+        parts = list(node.iter_expressions())
+        if isinstance(node, exp.Date | exp.TimestampTrunc | exp.Extract) or _clock_part(node):
+            copies *= 20
+        elif isinstance(node, exp.Cast):
+            copies *= 20 if node.is_type("date") else 2
+        elif isinstance(node, exp.Greatest | exp.Least | exp.Mod | exp.Round | exp.Ln | exp.Sqrt):
+            copies *= len(parts) + 1
+        elif isinstance(node, exp.Predicate):  # which may be read as a number
+            copies *= 2
+        elif isinstance(node, exp.Case) and node.this:
+            copies *= len(parts)
+        step = MAX_DEPTH / MAX_TERMS if isinstance(node, exp.Connector) else 1
+        todo += [(part, depth + step, copies) for part in parts]
+    return False
 
 
 def _name(column: exp.Column) -> str:

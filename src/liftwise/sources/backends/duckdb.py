@@ -54,7 +54,7 @@ class DuckDB(Engine):
     profile = replace(
         _PROFILE,
         templates={**_PROFILE.templates, "as_stored": '(CAST($x AS TEXT) COLLATE "binary")'},
-        conversions={"variant": ("CAST(x AS JSON)", "json")},
+        conversions={"variant": ("CAST(x AS JSON) ->> '$'", "text")},
     )
 
     def _connect(self, address: Address) -> Any:

@@ -137,7 +137,7 @@ def test_one_broken_segment_is_flagged_with_its_own_lift_first():
     assert broken["pooled_lift"] == pytest.approx(-0.2, abs=0.03)
     text = " ".join(str(analysis).split())
     assert 'stand out by shop: "b" has -20' in text
-    assert text.index("Own lift") < text.index("Pooled lift")
+    assert analysis.to_markdown().index("Own lift") < analysis.to_markdown().index("Pooled lift")
 
 
 def test_segments_and_timeline_come_as_flat_records():

@@ -71,7 +71,7 @@ def test_the_more_tests_the_less_is_said_of_each(tests, detailed, charted):
     text = lw.compare(totals).to_html()
     assert text.split("</table>")[0].count('scope="row"') == tests
     assert headings(text).count("Metrics") == detailed
-    assert ("<svg" in text) == charted
+    assert ("<figure" in text) == charted
 
 
 def test_notebook_styles_reach_nothing_outside_the_result(winner):

@@ -24,7 +24,7 @@ def test_the_verdict_and_the_money_come_before_any_table(winner):
 
 def test_the_table_holds_the_reference_figures():
     totals = lw.BinaryTotals(conversions=[381, 328, 10], units=[4717, 4733, 90])
-    text = to_text(lw.compare(totals, arms=["control", "b", "c"], split="any").records())
+    text = to_text(lw.compare(totals, arms=["control", "b", "c"], split="any").records(), full=True)
     # Integrated apart from liftwise: P(best) 0.1181, 0.0015, 0.8804; loss 0.0401, 0.0515, 0.0015.
     for arm, best, loss in [
         ("control", "11.8%", "4.0 pp"),
@@ -46,14 +46,14 @@ def test_labels_follow_the_level():
 def test_a_withheld_lift_gives_way_to_the_difference():
     totals = lw.NumericTotals(mean=[0.26, 0.9], sd=[5.1, 5.0], units=[381, 390])
     text = to_text(lw.compare(totals, arms=["control", "b"]).records())
-    assert "Difference" in rows(text, "Arm")[0]
-    assert " +0.64 " in rows(text, "b ")[0]
+    assert "Difference" in rows(text, "Metric")[0]
+    assert " +0.64 " in rows(text, "mean ")[0]
 
 
 def test_an_arm_without_enough_data_shows_dashes():
     totals = lw.NumericTotals(mean=[2, 3, 4], sd=[1, 1, 0], units=[100, 100, 1])
     text = to_text(lw.compare(totals, arms=["control", "b", "thin"], split="any").records())
-    assert rows(text, "thin")[0] == "thin 1 – – – –"
+    assert rows(text, "thin")[0] == "thin 1 – – –"
 
 
 def test_a_failed_check_is_the_headline_and_the_figures_remain():
@@ -65,20 +65,21 @@ def test_a_failed_check_is_the_headline_and_the_figures_remain():
 
 
 @pytest.mark.parametrize("name", ["winner", "hostile", "analysis"])
-def test_everything_fits_80_columns(name, request):
-    text = to_text(request.getfixturevalue(name).records())
+@pytest.mark.parametrize("full", [False, True])
+def test_everything_fits_80_columns(name, full, request):
+    text = to_text(request.getfixturevalue(name).records(), full=full)
     assert max(map(cell_len, text.splitlines())) <= 80
     assert "\x1b" not in text
 
 
 def test_segments_timeline_adjustments_and_guardrails_are_shown(analysis):
-    text = to_text(analysis.records())
-    assert [row.split()[:2] for row in rows(text, "UK")] == [["UK", "1,000"]] * 3
+    text = to_text(analysis.records(), full=True)
+    assert [row.split()[:3] for row in rows(text, "UK")] == [["UK", "1,000", "1,000"]] * 3
     days = rows(text, "2026-03-")
     assert days[0].startswith("2026-03-01 300 ")
     assert days[-1].startswith("2026-03-10 3,000 ")
     assert len(rows(text, "before ")) == len(rows(text, "as reported")) == 1
-    assert rows(text, "load_ms (") == ["load_ms (guardrail, margin 25, lower is better)"]
+    assert "load_ms (guardrail, margin 25, lower is better)" in rows(text, "load_ms (")
     assert any(row.endswith(" safe") for row in rows(text, "b "))
 
 

@@ -1,75 +1,14 @@
-"""Chromium against the real server."""
+"""The calculator and the planner, in Chromium against the real server."""
 
 import json
-import shutil
 
 import pytest
 from support.pages import HOSTILE
-from support.web import experiment_toml, figures, percents, printed, server, users_csv
+from support.web import assert_shows, printed
 
 pytestmark = pytest.mark.browser
 
-
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("experiments")
-    (folder / "users.csv").write_text(users_csv())
-    (folder / "checkout.toml").write_text(experiment_toml("New checkout"))
-    (folder / "broken.toml").write_text("format = [")
-    return folder
-
-
-@pytest.fixture(scope="module")
-def scratch(tmp_path_factory):
-    return tmp_path_factory.mktemp("scratch")
-
-
-@pytest.fixture(scope="module")
-def address(folder, scratch):
-    with server(folder, scratch=scratch) as address:
-        yield address
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    from playwright.sync_api import sync_playwright
-
-    program = shutil.which("chromium")
-    assert program, "install Chromium: apt-get install chromium"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
-
-
-@pytest.fixture
-def visit(chromium, address):
-    """Opens a page. Afterwards: no script failed, no policy was broken, and no other host was asked."""
-    faults, pages = [], []
-
-    def visit(path, **options):
-        page = chromium.new_page(base_url=address, **options)
-        page.on("console", lambda message: faults.append(message.text))
-        page.on("pageerror", faults.append)
-        page.on("dialog", faults.append)
-        page.on("request", lambda request: request.url.startswith(address) or faults.append(request.url))
-        page.goto(path)
-        pages.append(page)
-        return page
-
-    yield visit
-    for page in pages:
-        page.close()
-    assert faults == []
-
-
-def assert_shows(page, *words):
-    verdict, by_arm = figures(*words)
-    page.get_by_text(verdict["reason"]).first.wait_for()
-    page.locator("[aria-busy]").wait_for(state="detached")
-    table = page.locator("table", has=page.get_by_role("columnheader", name="Chance to beat")).first
-    rows = table.locator("tbody tr").all_text_contents()
-    assert [row[: len(arm)] for row, arm in zip(rows, by_arm, strict=True)] == list(by_arm)
-    cells = [" ".join(row.locator("td").all_text_contents()) for row in table.locator("tbody tr").all()]
-    assert list(map(percents, cells)) == list(by_arm.values())
+PHONE = {"viewport": {"width": 360, "height": 640}, "has_touch": True}
 
 
 def fill_arm(page, number, *values):
@@ -140,7 +79,7 @@ def test_markup_in_arm_names_is_text(visit):
 def test_the_planner(visit):
     page = visit("/plan")
     page.get_by_label("Look only once").check()
-    page.get_by_role("heading", name="118,706 units an arm").wait_for()
+    page.get_by_text("118,706").first.wait_for()
     page.get_by_label("Conversion rate").fill("6%")
     page.get_by_text("on 6%").wait_for()
     page.get_by_role("link", name="What can my days detect?").click()
@@ -150,50 +89,99 @@ def test_the_planner(visit):
     assert page.locator("figure > svg").is_visible()
 
 
-@pytest.mark.public_data
-def test_an_upload_of_hillstrom(visit, public_data, scratch):
-    page, path = visit("/upload"), public_data / "hillstrom.csv"
-    page.locator("#source").set_input_files(path)
-    assert page.get_by_label("Arm", exact=True).input_value() == "segment"
-    page.get_by_label("Control").fill("No E-Mail")
-    page.get_by_role("button", name="Get the report").click()
-    words = ("--binary", "conversion", "--binary", "visit", "--revenue", "spend")
-    assert_shows(page, "analyze", path, "--arm", "segment", "--control", "No E-Mail", *words)
-    assert "21,306" in page.locator("#result").inner_text()
-    assert list(scratch.iterdir()) == []
+def values(page, *ids):
+    return [page.locator(f"#{each}").input_value() for each in ids]
 
 
-@pytest.mark.parametrize("script", [True, False])
-def test_an_upload_with_or_without_script(visit, folder, script):
-    page, path = visit("/upload", java_script_enabled=script), folder / "users.csv"
-    page.locator("#source").set_input_files(path)
-    if not script:
-        page.get_by_role("button", name="Read its columns").click()
-    page.get_by_role("group", name="Column revenue").get_by_label("Use as").select_option("")
-    if not script:
-        page.locator("#source").set_input_files(path)
-    page.get_by_role("button", name="Get the report").click()
-    assert_shows(page, "analyze", path, "--arm", "variant", "--binary", "purchased")
-    if script:
-        with page.expect_download() as saved:
-            page.get_by_role("button", name="Download the report").click()
-        assert "Ship b" in saved.value.path().read_text()
-        page.get_by_label("Unit id").select_option("")
-        assert page.locator(".lw-banner").count() == 0  # it was for other choices
+def test_the_planner_keeps_my_figures_from_question_to_question(visit):
+    page = visit("/plan")
+    for name, text in {"baseline": "7%", "lift": "12%", "daily_units": "3,100"}.items():
+        page.locator(f"#{name}").fill(text)
+    page.get_by_role("link", name="How long to limit the loss?").click()  # before the last answer is in
+    page.locator("#tolerance").wait_for()
+    assert values(page, "baseline", "daily_units", "tolerance") == ["7%", "3,100", ""]
+    for tab in ("How long to detect a lift?", "How long to detect a lift?", "Conversion"):
+        with page.expect_navigation():
+            page.get_by_role("link", name=tab).click()
+        assert values(page, "baseline", "lift", "daily_units") == ["7%", "12%", "3,100"]
+    page.get_by_role("link", name="Revenue").click()
+    page.get_by_text("The figures for the metric are an example").wait_for()
+    assert values(page, "lift", "daily_units") == ["12%", "3,100"]
 
 
-def test_the_experiment_list_leads_to_each_report(visit, folder):
-    page = visit("/experiments")
-    assert page.locator(".verdict").all_text_contents() == ["Cannot be analysed", "Ship b"]
-    page.get_by_role("link", name="New checkout").click()
-    assert_shows(page, "analyze", folder / "checkout.toml")
+def test_the_calculators_open_tab_keeps_my_figures(visit):
+    page = visit("/")
+    fill_arm(page, 1, "old", 77, 900)
+    page.get_by_role("rowheader", name="old").first.wait_for()
+    with page.expect_navigation():
+        page.get_by_role("link", name="Conversion").click()
+    assert values(page, "arm-1", "conversions-1", "units-1") == ["old", "77", "900"]
 
 
-def test_every_page_fits_a_phone_and_follows_its_colours(visit, folder):
+def test_a_one_look_plan_does_not_end_on_its_first_day(visit):
+    page = visit("/plan?baseline=4%25&lift=5%25&final=1")
+    page.get_by_role("link", name="Open the calculator").click()
+    assert not page.get_by_label("The test has ended").is_checked()
+    assert values(page, "horizon") == ["118706"]
+    fill_arm(page, 1, "control", 400, 10_000)
+    fill_arm(page, 2, "b", 455, 10_000)  # z = 1.9, which would win at the end
+    page.get_by_role("heading", name="Keep testing").wait_for()
+
+
+def test_a_revenue_plan_hands_on_its_spread(visit):
+    page = visit("/plan?kind=revenue&baseline=2.5&buy_rate=5%25&cv=3.5&lift=10%25")
+    page.get_by_role("link", name="Open the calculator").click()
+    assert values(page, "cv-1", "cv-2", "revenue-1") == ["3.5", "3.5", ""]
+    assert page.locator("[aria-invalid]").count() == 0
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_the_main_button_keeps_its_label_under_the_pointer(visit, scheme):
+    button = visit("/", color_scheme=scheme).locator("button.primary")
+    colours = "e => [getComputedStyle(e).color, getComputedStyle(e).backgroundColor]"
+    before = button.evaluate(colours)
+    button.hover()
+    assert button.evaluate(colours) == before
+    assert before[0] != before[1]
+
+
+@pytest.mark.parametrize(
+    ("field", "text"), [("denominator_sd-1", "-1"), ("numerator_sd-2", "-3"), ("correlation-1", "4")]
+)
+def test_a_mistake_on_a_phone_is_brought_into_view_beside_its_field(visit, field, text):
+    page = visit("/?kind=ratio", **PHONE)
+    page.locator(f"#{field}").fill(text)
+    page.locator("button.primary").tap()
+    page.locator(f"#{field}[aria-invalid]:focus").wait_for()
+    assert page.locator("[aria-invalid]").count() == 1
+    for part in (field, f"{field}-error"):
+        box = page.locator(f"#{part}").bounding_box()
+        assert 0 <= box["y"] < box["y"] + box["height"] <= 640
+
+
+def test_the_old_verdict_goes_while_a_request_stalls(visit):
+    page, held = visit("/"), []
+    page.route("**/?*", lambda route: held.append(route))
+    page.locator("#conversions-2").fill("900")
+    page.locator("#result", has_text="Working it out").wait_for()
+    assert page.locator(".lw-banner").count() == 0
+    held[-1].continue_()
+    page.get_by_role("heading", name="Keep control").wait_for()
+
+
+def test_the_download_is_named_after_its_arms(visit):
+    page = visit("/")
+    with page.expect_download() as saved:
+        page.get_by_role("button", name="Download the report").click()
+    assert saved.value.suggested_filename == "control-vs-b-report.html"
+    assert "typed into the calculator" in saved.value.path().read_text()
+
+
+def test_every_page_fits_a_phone_and_follows_its_colours(visit, served):
     page = visit("/upload", viewport={"width": 320, "height": 640}, color_scheme="dark")
-    page.locator("#source").set_input_files(folder / "users.csv")
+    page.locator("#source").set_input_files(served / "users.csv")
     page.locator(".pick").first.wait_for()
-    for path in ("/", "/?kind=ratio", "/plan", "/experiments", "/experiments/checkout", "/api", "/upload"):
+    for path in ("/", "/?kind=ratio", "/plan", "/experiments", "/experiments/arms", "/api", "/upload"):
         assert page.evaluate("document.documentElement.scrollWidth") <= 320, page.url
         page.goto(path)
     page.goto("/")

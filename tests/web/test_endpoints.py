@@ -128,7 +128,7 @@ def test_several_files_keep_their_own_arm_column(column):
         ({"totals": {"revenue": [1, 2], "units": [5, 5]}}, "totals.buyers", "missing"),
         ({"totals": BINARY | {"units": [5, "many"]}}, "totals.units.1", "number"),
         ({"totals": BINARY | {"conversions": ["x"] * 9}}, "totals.conversions.0", "number"),
-        ({"totals": BINARY | {"units": [8, 8]}}, None, "381 conversions but only 8 units"),
+        ({"totals": BINARY | {"units": [8, 8]}}, "conversions", "381 conversions but only 8 units"),
         ({"totals": BINARY, "rule": {"threshold": 95}}, "rule", "0.95 for 95%"),
         ({"totals": BINARY, "rule": {"treshold": 0.9}}, "rule.treshold", "unknown field"),
         ({"totals": BINARY, "prior": {"mean": 1, "sd": -1}}, "prior", "sd must be"),

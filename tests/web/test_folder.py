@@ -3,6 +3,7 @@ from support.pages import Page
 from support.web import client, experiment_toml, figures, users_csv
 
 from liftwise.api.experiment import Experiment
+from liftwise.web.experiments import live_row
 
 VERSION = "[[versions]]\nstart = 2026-03-0{}\nsplit = {{ control = 1, b = 1 }}\n"
 EVENTS = '[events]\nsource = "users.csv"\nunit = "user_id"\ntime = "day"\nname = "country"\n'
@@ -41,14 +42,14 @@ def test_the_list_gives_each_verdict_despite_broken_files(folder):
 def test_no_message_says_where_the_files_are(folder):
     site = client(folder)
     for key, says in {
-        "missing": "gone.csv",
-        "pattern": "*.csv",
+        "missing": "../private data/gone.csv",
+        "pattern": "&#39;gone/*.csv",
         "quiet": "users.csv has no",
         "broken": "",
     }.items():
         text = site.get(f"/experiments/{key}").text
         assert says in text
-        assert "private" not in text
+        assert "private-place" not in text
         assert "our tests" not in text
 
 
@@ -65,9 +66,9 @@ def test_only_listed_experiments_can_be_named(folder, key):
     assert client(folder).get(f"/experiments/{key}").status_code == 404
 
 
-def test_a_fault_of_our_own_does_not_break_the_list(folder, monkeypatch):
+def test_a_fault_of_our_own_is_a_row_like_any_other(folder, monkeypatch):
     monkeypatch.setattr(Experiment, "analyze", lambda *_, **__: 1 / 0)
-    assert client(folder).get("/experiments").text.count("Cannot be analysed") == 5
+    assert live_row(folder, "quiet.toml").verdict.title == "Cannot be analysed"
 
 
 def test_without_a_folder_the_page_says_how_to_give_one():

@@ -10,10 +10,11 @@ from hypothesis import strategies as st
 from support.pages import HOSTILE, Page
 from support.web import client, figures, messages, percents, printed
 
-from liftwise.web import options
+from liftwise.metrics import KINDS
 
 site = client()
 TWO = "/?arm=control&conversions=381&units=4717&arm=b&conversions=328&units=4733"
+TYPED_KINDS = [name for name, kind in KINDS.items() if kind.typed and kind.population]
 GOALS = ("power", "days", "tolerance", "profit")
 
 
@@ -49,7 +50,7 @@ def test_the_calculator_shows_the_command_lines_figures(address, words):
         assert " ".join(row) in " ".join(percents(shown))
 
 
-@pytest.mark.parametrize("kind", options.KINDS)
+@pytest.mark.parametrize("kind", TYPED_KINDS)
 def test_every_tab_opens_on_a_working_example_that_names_no_flag(kind):
     for address in (f"/?kind={kind}", *(f"/plan?kind={kind}&goal={goal}" for goal in GOALS)):
         response = site.get(address)
@@ -171,7 +172,7 @@ TYPED = st.sampled_from(
 @settings(max_examples=15)
 @given(st.data())
 def test_nothing_typed_breaks_a_page(data):
-    kind, goal = data.draw(st.sampled_from(list(options.KINDS))), data.draw(st.sampled_from(GOALS))
+    kind, goal = data.draw(st.sampled_from(list(TYPED_KINDS))), data.draw(st.sampled_from(GOALS))
     path = data.draw(st.sampled_from(["/", "/plan"]))
     blank = site.get(path, params={"kind": kind, "goal": goal}).text
     fields = re.findall(r'<input [^>]*?id="[^"]+" name="(\w+)"(?:[^>]*? value="([^"]*)")?', blank)

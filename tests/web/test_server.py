@@ -5,14 +5,14 @@ import re
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
 import httpx
 import pytest
-from starlette.requests import ClientDisconnect, Request
 from support.pages import Page
-from support.web import client, eventually, server, users_csv
+from support.web import eventually, server, users_csv
 
 from liftwise.cli import main
 from liftwise.web import limits
@@ -84,7 +84,7 @@ def test_past_the_limit_analyses_are_refused_and_abandoned_ones_leave_nothing(si
         return site.post("/api/analyze", files=FILES, data=FIELDS)
 
     with ExitStack() as uploads:
-        for _ in range(limits.MAX_ANALYSES):
+        for _ in range(limits.MAX_ANALYSES + limits.MAX_WAITING):
             connection = uploads.enter_context(begin_upload(site, 9_000_000))
             assert b"100 Continue" in connection.recv(100)
             connection.sendall(OPENING + b"1,2\n" * 500_000)
@@ -110,23 +110,13 @@ def test_a_stalled_upload_loses_its_place(monkeypatch):
     assert asyncio.run(post()).status_code == 408
 
 
-def test_an_analysis_that_nobody_waits_for_is_stopped(monkeypatch):
-    stopped = []
+@pytest.mark.slow
+def test_analyses_wait_their_turn(site):
+    def analyze(_):
+        return site.post("/api/analyze", files=FILES, data=FIELDS).status_code
 
-    async def gone(_):
-        return True
-
-    def long_scan(study, now, progress):
-        try:
-            progress(0.5)
-        except ClientDisconnect:
-            stopped.append(study.rows.source[0].path)
-            raise
-
-    monkeypatch.setattr(Request, "is_disconnected", gone)
-    monkeypatch.setattr("liftwise.api.analyze.fetch", long_scan)
-    client().post("/api/analyze", files=FILES, data=FIELDS)
-    assert [path.exists() for path in stopped] == [False]
+    with ThreadPoolExecutor(limits.MAX_ANALYSES + 1) as threads:
+        assert set(threads.map(analyze, range(limits.MAX_ANALYSES + 1))) == {200}
 
 
 def test_bad_arguments_are_explained(site, tmp_path, capsys):

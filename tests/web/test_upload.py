@@ -42,7 +42,12 @@ def test_the_report_has_the_command_lines_figures(tmp_path):
     (tmp_path / "users.csv").write_text(USERS)
     words = "--arm variant --ratio revenue/orders --binary purchased --lower-is-better --final"
     verdict, by_arm = figures("analyze", tmp_path / "users.csv", *words.split())
-    ratio = {"use-revenue": "ratio", "other-revenue": "orders", "lower-revenue": "1", "primary": "revenue"}
+    ratio = {
+        "use-revenue": "ratio",
+        "denominator-revenue": "orders",
+        "lower_is_better-revenue": "1",
+        "primary": "revenue",
+    }
     shown = Page(send(CHOSEN | ratio | {"final": "1", "use-country": "by"}).text).text
     assert verdict["reason"] in shown
     assert " ".join(by_arm["b"]) in " ".join(percents(shown))
@@ -61,14 +66,14 @@ def test_each_of_several_files_can_be_an_arm():
 def test_rows_of_totals_take_a_second_column():
     totals = "arm,users,sales,buyers\ncontrol,1000,500,20\nb,1000,900,31\n"
     fields = {"step": "report", "arm": "arm", "count": "users", "use-sales": "revenue"}
-    assert messages(send(fields, totals)) == {"other-sales": "Choose one."}
-    assert "lw-banner" in send(fields | {"other-sales": "buyers"}, totals).text
+    assert messages(send(fields, totals)) == {"buyers-sales": "Choose one."}
+    assert "lw-banner" in send(fields | {"buyers-sales": "buyers"}, totals).text
 
 
 @pytest.mark.parametrize(
     ("fields", "field", "says"),
     [
-        ({"arm": ""}, "arm", "Choose one"),
+        ({"arm": ""}, "arm", "Which column"),
         ({"unit": "gone"}, "unit", "not one of the choices"),
         ({"control": "z"}, "control", '"z"'),
         ({"margin-purchased": "x"}, "margin-purchased", "Give a number"),
@@ -86,7 +91,7 @@ def test_a_bad_field_gets_a_message_beside_it(fields, field, says):
 def test_faults_in_the_data_name_the_file_as_it_was_sent():
     assert messages(send({}, "")) == {"source": "users.csv is empty."}
     assert "users.csv, row " in send(CHOSEN | {"use-revenue": "binary"}).text
-    assert "at least one column" in send(CHOSEN | {"use-purchased": ""}).text
+    assert "at least one column" in send(CHOSEN | {"use-variant": "", "use-x": ""}, "variant,x\na,1").text
     assert "Choose a file" in messages(site.post("/upload", data=CHOSEN))["source"]
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from liftwise.core.errors import InputError, under
+from liftwise.core.places import named
 from liftwise.decisions.rule import Rule, Stakes
 from liftwise.experiments import editing, file, project_file, storage
 from liftwise.experiments.assignment import Assigner, Time
@@ -51,7 +52,7 @@ class Experiment(Assigner):
     def load(cls, path: str | PathLike[str]) -> Self:
         """Read an experiment file, and its project's. Its data is not touched until it is analysed."""
         text = storage.read(Path(path))
-        with under(path):
+        with under(named(path)):
             return cls.of(project_file.parse(text, Path(path)), Path(path))
 
     @classmethod

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import fields, replace
+from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter
@@ -13,6 +14,7 @@ from liftwise.cli.flags import Flags, flag, flags
 from liftwise.cli.options import ArmOptions, RuleOptions, StakesOptions, priors, stakes_of
 from liftwise.cli.output import Output, progress_bar
 from liftwise.core.errors import InputError
+from liftwise.core.wording import joined
 from liftwise.scan.study import Study
 
 _BESIDE_A_FILE = ("by", "primary")
@@ -80,7 +82,7 @@ def analyze(
     terms |= {name: value for name, value in typed.items() if value is not None}
     with progress_bar("Scanning") as progress:
         analyses = run(study, progress=progress, **terms)
-    return output.show(analyses)
+    return output.show(analyses, joined([Path(each).name for each in data if "://" not in each]))
 
 
 def _experiment(

@@ -18,6 +18,8 @@ WIDTH_WHEN_PIPED = 100
 
 @flags("Output", 4)
 class Output(Flags):
+    full: bool = False
+    "Print every table, explained, and every check, not only a screenful."
     json: bool = False
     "Print JSON, unrounded."
     csv: bool = False
@@ -33,12 +35,12 @@ class Output(Flags):
             raise InputError("choose one of --json, --csv and --markdown.")
         require_page(self.html)
 
-    def show(self, result: Exports) -> None:
-        """Print the result, and write its report if one is wanted."""
+    def show(self, result: Exports, source: str = "") -> None:
+        """Print the result, and write its report if one is wanted. `source` is what that says it is from."""
         if self.html is not None:
             from liftwise.reporting.html import to_html
 
-            save(to_html(result.report_records(), as_flag), self.html)
+            save(to_html(result.report_records(), as_flag, source=source), self.html)
         if self.json:
             print(result.to_json())
         elif self.csv:
@@ -46,7 +48,7 @@ class Output(Flags):
         elif self.markdown:
             print(markdown.render(respelled(outline.brief(result.records()), as_flag)), end="")
         else:
-            print_blocks(outline.brief(result.records()))
+            print_blocks(outline.brief(result.records(), full=self.full))
         if self.html is not None:
             print(f"Wrote {self.html}", file=sys.stderr)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from liftwise.core.errors import InputError
 from liftwise.core.files import is_stream, write_file
+from liftwise.core.places import named
 from liftwise.core.wording import listed
 from liftwise.experiments import storage
 from liftwise.inference.priors import LiftPrior
@@ -27,7 +28,9 @@ def save_prior(prior: LiftPrior, path: str | os.PathLike[str]) -> None:
             try:
                 _parse(old)
             except InputError as error:
-                raise InputError(f"{path} was left as it is, since {error} Choose another name.") from None
+                raise InputError(
+                    f"{named(path)} was left as it is, since {error} Choose another name."
+                ) from None
         return content
 
     if os.path.isfile(path) and not is_stream(path):  # noqa: PTH113 - Path raises where it may not look
@@ -42,9 +45,9 @@ def load_prior(path: str | os.PathLike[str]) -> LiftPrior:
         with Path(path).open("rb") as file:
             return _parse(file.read(MAX_BYTES))
     except OSError as error:
-        raise InputError(f"cannot read the prior {path}: {error.strerror}.") from None
+        raise InputError(f"cannot read the prior {named(path)}: {error.strerror}.") from None
     except InputError as error:
-        raise InputError(f"cannot read the prior {path}: {error}") from None
+        raise InputError(f"cannot read the prior {named(path)}: {error}") from None
 
 
 def _parse(content: str | bytes) -> LiftPrior:

@@ -8,6 +8,7 @@ from typing import BinaryIO
 
 from liftwise.core.errors import InputError
 from liftwise.core.files import write_file
+from liftwise.core.places import named
 
 MAX_BYTES = 5_000_000
 
@@ -31,7 +32,7 @@ def _locked(path: Path) -> Iterator[BinaryIO]:
     try:
         import fcntl
     except ImportError:
-        raise InputError(f"this system has no POSIX file locks, so edit {path} by hand.") from None
+        raise InputError(f"this system has no POSIX file locks, so edit {named(path)} by hand.") from None
     while True:
         with path.open("r+b") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
@@ -46,7 +47,7 @@ def _reported(path: Path, verb: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise InputError(f"cannot {verb} {path}: {error.strerror}.") from None
+        raise InputError(f"cannot {verb} {named(path)}: {error.strerror}.") from None
 
 
 def _text(file: BinaryIO, path: Path) -> str:
@@ -55,9 +56,9 @@ def _text(file: BinaryIO, path: Path) -> str:
     try:
         return content.decode()
     except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text, as TOML must be. Save it as UTF-8.") from None
+        raise InputError(f"{named(path)} is not UTF-8 text, as TOML must be. Save it as UTF-8.") from None
 
 
 def _require_small(content: bytes, path: Path) -> None:
     if len(content) > MAX_BYTES:
-        raise InputError(f"{path} is too large: an experiment file holds at most {MAX_BYTES:,} bytes.")
+        raise InputError(f"{named(path)} is too large: an experiment file holds at most {MAX_BYTES:,} bytes.")

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from liftwise.core.errors import InputError
+from liftwise.core.places import named
 
 NAME = "liftwise.sqlite"
 FORMAT = 1
@@ -112,7 +113,7 @@ def opened(folder: Path, *, write: bool = False) -> Iterator[Store]:
         cure = "What it held before is safe."
         if reason.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
             cure = "Restore it from a backup, or move it away and refresh to start a new one."
-        raise InputError(f"cannot {'write' if write else 'read'} {path}: {error}. {cure}") from None
+        raise InputError(f"cannot {'write' if write else 'read'} {named(path)}: {error}. {cure}") from None
 
 
 def _begin(path: Path, write: bool) -> sqlite3.Connection:
@@ -125,12 +126,13 @@ def _begin(path: Path, write: bool) -> sqlite3.Connection:
         (found,) = db.execute("PRAGMA user_version").fetchone()
         if found > FORMAT:
             raise InputError(
-                f"{path} has format {found}, but this liftwise reads format {FORMAT}. Upgrade liftwise."
+                f"{named(path)} has format {found}, but this liftwise reads format {FORMAT}. "
+                "Upgrade liftwise."
             )
         if not found:
             if db.execute("SELECT 1 FROM sqlite_master").fetchone():
                 raise InputError(
-                    f"{path} is another program's database. Move it out of the project's folder."
+                    f"{named(path)} is another program's database. Move it out of the project's folder."
                 )
             if not write:
                 db.close()

@@ -7,7 +7,7 @@ import re
 import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from rich.cells import cell_len, chop_cells
 
@@ -49,6 +49,22 @@ class Column:
     words: bool = False  # aligned left and free to wrap, as numbers are not
     interval: "Column | None" = None  # shown beside or under each cell
     minor: bool = False  # a narrow terminal leaves it out
+    tones: Sequence[Tone] = ()  # of its cells, where they are good or bad
+
+
+class Range(NamedTuple):
+    """An estimate and its interval, on a scale from -1 to 1."""
+
+    low: float
+    middle: float
+    high: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ranges(Column):
+    """A small plot in each row."""
+
+    ranges: Sequence[Range | None]
 
 
 @dataclass(frozen=True)
@@ -57,6 +73,16 @@ class Table:
 
     columns: Sequence[Column]
     title: str = ""
+    _: KW_ONLY
+    leads: bool = False  # it is read first, and set to be taken in at a glance
+
+    def bare(self) -> "Table":
+        """Without the meanings of its columns, where room is short."""
+
+        def plain(column: Column) -> Column:
+            return replace(column, meaning="", interval=column.interval and plain(column.interval))
+
+        return replace(self, columns=[*map(plain, self.columns)])
 
 
 @dataclass(frozen=True)

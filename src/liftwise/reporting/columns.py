@@ -1,7 +1,7 @@
 """Each figure of an arm as a column: its label, its digits and what it means."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 from liftwise.core import formats
@@ -50,6 +50,23 @@ class Columns:
 
     def names(self) -> Column:
         return Column("Arm", [arm["arm"] for arm in self.arms], words=True)
+
+    def choices(self, ruled_out: Collection[str]) -> Column:
+        """The names, for a table of what choosing each arm would bring."""
+        cells = [arm["arm"] + " (ruled out)" * (arm["arm"] in ruled_out) for arm in self.arms]
+        meaning = "one that is ruled out harms a guardrail, however it does here." if ruled_out else ""
+        return Column("Arm", cells, words=True, meaning=meaning)
+
+    def successes(self) -> list[Column]:
+        """A column, for the kinds of metric that count any."""
+        cells = [formats.count(arm.get("successes")) for arm in self.arms]
+        label = "Conversions" if kind_of(self.metric).is_rate else "Buyers"
+        return [Column(label, cells)] if any(arm.get("successes") is not None for arm in self.arms) else []
+
+    def observed(self) -> Column:
+        kind = kind_of(self.metric)
+        cells = [write(kind, "mean", arm.get("observed"), _spread(arm, "mean")) for arm in self.arms]
+        return Column("Observed", cells, meaning="the raw figure, before any prior or adjustment.")
 
     def units(self) -> Column:
         cells = [formats.count(arm["units"]) for arm in self.arms]

@@ -13,15 +13,23 @@ from liftwise.reporting.blocks import CHECK_WORDS, Record, respelled, unexplaine
 from liftwise.reporting.records import label
 
 
-def to_html(records: Sequence[Record], spelling: Spelling = str) -> str:
-    """The whole report. It holds its own styles and charts, runs no script and makes no request."""
+def to_html(
+    records: Sequence[Record], spelling: Spelling = str, *, source: str = "", notes: Sequence[str] = ()
+) -> str:
+    """The whole report. It holds its own styles and charts, runs no script and makes no request.
+
+    `source`, what it was made from, and any `notes` stand under its title.
+    """
     name = records[0]["name"] if len(records) == 1 else None
-    return whole_page(body(records, spelling), None if name is None else label(name), "Experiment report")
+    about = [*filter(None, [source and f"From {source}"]), *notes]
+    return whole_page(
+        body(records, spelling), None if name is None else label(name), "Experiment report", about
+    )
 
 
-def whole_page(content: Markup, name: str | None, kind: str) -> str:
+def whole_page(content: Markup, name: str | None, kind: str, about: Sequence[str] = ()) -> str:
     template = _templates().get_template("report.html")
-    return template.render(name=name, kind=kind, styles=Markup(stylesheet()), body=content)
+    return template.render(name=name, kind=kind, about=about, styles=Markup(stylesheet()), body=content)
 
 
 def body(records: Sequence[Record], spelling: Spelling = str, *, charts: bool = True) -> Markup:
@@ -30,8 +38,11 @@ def body(records: Sequence[Record], spelling: Spelling = str, *, charts: bool = 
 
 
 def fragment(records: Sequence[Record]) -> str:
-    """What `print` shows, for a notebook."""
-    return render(outline.brief(records))
+    """For a notebook: what `print` shows, with the rest folded beneath."""
+    if len(records) != 1:
+        return render(outline.brief(records))
+    *screenful, _ = outline.brief(records, full=False)
+    return render([*screenful, page.Folded("In full", [*outline.everything(records[0])])])
 
 
 def render(parts: Iterable[page.Part]) -> str:
@@ -50,6 +61,17 @@ def stylesheet() -> str:
     return (files("liftwise.reporting") / "templates" / "report.css").read_text(encoding="utf-8")
 
 
+def _unbroken(text: str) -> Markup:
+    """A browser would end a line between a sign and its currency, or anywhere in a long number."""
+    words = visible(text).split(" ")
+    held = Markup('<span class="lw-whole">{}</span>')
+    return Markup(" ").join(held.format(word) if _is_signed(word) else word for word in words)
+
+
+def _is_signed(word: str) -> bool:
+    return 1 < len(word) < 30 and word.lstrip("(")[:1] in "+-" and any(map(str.isdigit, word))
+
+
 @cache
 def _templates() -> Environment:
     environment = Environment(
@@ -62,5 +84,6 @@ def _templates() -> Environment:
             visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value
         ),
     )
+    environment.filters.update(unbroken=_unbroken, across=lambda place: f"{50 + 46 * place:.1f}%")
     environment.globals.update(check_words=CHECK_WORDS, unexplained=unexplained, new_set=set)
     return environment

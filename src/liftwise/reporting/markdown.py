@@ -11,6 +11,7 @@ from liftwise.reporting.blocks import (
     Checks,
     Column,
     Heading,
+    Ranges,
     Record,
     Table,
     Text,
@@ -49,7 +50,7 @@ def _paragraphs(block: Block, explained: set[str]) -> list[str]:
 
 
 def _table(columns: Sequence[Column]) -> str:
-    rows = zip(*map(_cells, columns), strict=True)
+    rows = zip(*(_cells(column) for column in columns if not isinstance(column, Ranges)), strict=True)
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 

@@ -4,11 +4,14 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from liftwise.core.messages import Message, Option
-from liftwise.core.wording import quoted
-from liftwise.reporting import tables
-from liftwise.reporting.blocks import Banner, Block, Checks, Heading, Record, Text, Tone
+from liftwise.core.wording import joined, quoted
+from liftwise.reporting import ledger, tables
+from liftwise.reporting.blocks import Banner, Block, Checks, Heading, Record, Table, Text, Tone
 from liftwise.reporting.columns import estimate
-from liftwise.reporting.records import kind_of, label, measured, name_of, segment_groups, view
+from liftwise.reporting.records import kind_of, label, measured, name_of, primary, segment_groups, view
+from liftwise.reporting.scorecard import scorecard
+
+FULL = Option("full", True)
 
 _MOST_NAMED = 5
 _HEADLINES: dict[str, tuple[str, Tone]] = {
@@ -19,13 +22,16 @@ _HEADLINES: dict[str, tuple[str, Tone]] = {
     "invalid": ("Invalid: do not act on these figures", "bad"),
 }
 _SCREENFUL = 30
+_SEGMENT_ROWS = 6
 _TIMELINE_ROWS = 7
 
 
-def brief(records: Sequence[Record]) -> list[Block]:
-    """One test in full or many at a line each, for the terminal or a ticket."""
+def brief(records: Sequence[Record], *, full: bool = True) -> list[Block]:
+    """For the terminal or a ticket: one test, in full or in a screenful, or many at a line each."""
     if len(records) == 1:
-        return list(_one(records[0]))
+        (record,) = records
+        name = [] if record["name"] is None else [Heading(name_of(record, 0))]
+        return [*name, verdict(record), *(everything if full else _screenful)(record)]
     if not records:
         return [Text("There are no tests.")]
     top = tally(records)
@@ -33,17 +39,50 @@ def brief(records: Sequence[Record]) -> list[Block]:
     return [top, tables.overview(records), *again, *concerns(records)]
 
 
-def _one(record: Record) -> Iterator[Block]:
-    if record["name"] is not None:
-        yield Heading(name_of(record, 0))
-    yield verdict(record)
-    for metric in measured(record):
+def _screenful(record: Record) -> Iterator[Block]:
+    """The answer, and all that should give its reader pause."""
+    blocks = [*scorecard(record)]
+    if metric := primary(record):
+        blocks.append(tables.arms(record, metric))
+        blocks += [tables.steps(metric)] if view(metric, "steps") else []
+        groups = segment_groups(metric)
+        if sum(map(len, groups.values())) * (len(metric["arms"]) - 1) <= _SEGMENT_ROWS:
+            blocks += (tables.segments(metric, by, group) for by, group in groups.items())
+    blocks += (text for each in measured(record) for text in standouts(each))
+    if found := record.get("waiting"):
+        blocks.append(Text(found["message"]))
+    if ledger.is_amiss(record):
+        blocks += ledger.blocks(record, ledger.TITLE)
+    yield from (block.bare() if isinstance(block, Table) else block for block in blocks)
+    if (amiss := checks(record, "fail", "warn")).checks:
+        yield amiss
+    yield Text(Message("For ", joined(_the_rest(record)), ": ", FULL, "."), quiet=True)
+
+
+def _the_rest(record: Record) -> list[str]:
+    metrics = measured(record)
+    parts = {
+        "every figure explained": metrics,
+        "segments": any(view(metric, "segments") for metric in metrics),
+        "days": any(view(metric, "timeline") for metric in metrics),
+        "where the rows went": record.get("ledger"),
+        "all checks": True,
+    }
+    return [part for part, is_there in parts.items() if is_there]
+
+
+def everything(record: Record) -> Iterator[Block]:
+    if len(metrics := measured(record)) > 1:  # or its own table says the same
+        yield from scorecard(record)
+    for metric in metrics:
         yield metric_heading(metric)
         yield tables.results(metric)
+        if view(metric, "steps"):
+            yield tables.steps(metric)
         if metric["role"] == "primary":
             if record.get("stakes"):
-                yield tables.money(metric, record["stakes"])
-            yield tables.risk(metric, record["rule"])
+                yield tables.money(record, metric)
+            yield tables.risk(record, metric)
         yield from adjustments(metric)
         yield from standouts(metric)
         for by, group in segment_groups(metric).items():
@@ -52,9 +91,22 @@ def _one(record: Record) -> Iterator[Block]:
             yield tables.timeline(record, metric, rows=_TIMELINE_ROWS)
     yield from waiting(record)
     yield from versions(record)
+    if record.get("ledger"):
+        yield Heading(ledger.TITLE)
+        yield from ledger.blocks(record)
     if record["checks"]:
         yield Heading("Checks and assumptions")
         yield checks(record, "fail", "warn", "pass")
+
+
+def counted(record: Record) -> Iterator[Block]:
+    """What was read, with nothing concluded from it: for checking the choice of columns."""
+    if metric := primary(record):
+        yield tables.counts(metric)
+    if ledger.left_out(record):
+        yield from ledger.blocks(record, ledger.TITLE)
+    if (failed := checks(record, "fail")).checks:
+        yield failed
 
 
 def verdict(record: Record) -> Banner:
@@ -82,6 +134,8 @@ def metric_heading(metric: Record) -> Heading:
         notes.append(f"margin {metric['relative_margin'] or kind_of(metric).amount(metric['margin'])}")
     if metric["lower_is_better"]:
         notes.append("lower is better")
+    if window := metric.get("window"):
+        notes.append(f"window {window}")
     return Heading(metric["name"], ", ".join(notes))
 
 
@@ -122,9 +176,10 @@ def waiting(record: Record) -> Iterator[Block]:
 
 
 def versions(record: Record) -> Iterator[Block]:
-    if len(record.get("versions") or ()) > 1:
-        yield Heading("Versions", "each is analysed on its own data")
-        yield tables.versions(record["versions"])
+    found = record.get("versions") or ()
+    if len(found) > 1 or any(each["phases"] or each["content"] for each in found):
+        yield Heading("Versions", "each is analysed on its own data; these times are in UTC")
+        yield tables.history(found, marked=True)
 
 
 def tally(records: Sequence[Record]) -> Banner:

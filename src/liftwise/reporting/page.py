@@ -3,10 +3,21 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from liftwise.reporting import method, outline, tables
+from liftwise.reporting import ledger, method, outline, tables
 from liftwise.reporting.blocks import Banner, Block, Column, Record, Table, Text
 from liftwise.reporting.columns import Columns
-from liftwise.reporting.records import focus, kind_of, measured, name_of, named, primary, segment_groups, view
+from liftwise.reporting.records import (
+    focus,
+    kind_of,
+    measured,
+    name_of,
+    named,
+    primary,
+    ruled_out,
+    segment_groups,
+    view,
+)
+from liftwise.reporting.scorecard import scorecard
 
 MOST_TESTS_CHARTED = 5
 _MOST_TESTS_DETAILED = 100
@@ -41,14 +52,7 @@ class Figures:
     figures: Sequence[tuple[str, str, str]]
 
 
-@dataclass(frozen=True)
-class Beside:
-    """Parts side by side, where there is room."""
-
-    parts: Sequence["Part"]
-
-
-Part = Block | Section | Folded | Beside | Tiles | Figures
+Part = Block | Section | Folded | Tiles | Figures
 
 
 def report(records: Sequence[Record], *, charts: bool) -> list[Part]:
@@ -72,21 +76,31 @@ class _Test:
 
     def parts(self) -> list[Part]:
         sections = {
-            "What is at stake": self._stakes(),
             "Before you rely on this": self._concerns(),
+            "What is at stake": self._stakes(),
             "Metrics": self._metrics(),
             "Segments": self._segments(),
             "Over time": self._timeline(),
+            ledger.TITLE: self._ledger(),
             "Method and assumptions": self._method(),
         }
         filled = [Section(title, list(parts)) for title, parts in sections.items()]
-        return [self._verdict(), *self._tiles(), *(part for part in filled if part.parts)]
+        return [
+            self._verdict(),
+            *scorecard(self.record),
+            *self._tiles(),
+            *(part for part in filled if part.parts),
+        ]
 
     def _verdict(self) -> Banner:
         banner = outline.verdict(self.record)
         if (metric := self._deciding()) and kind_of(metric).is_rate:
             return replace(banner, hints=["pp is percentage points: from 8% to 9% is 1 pp.", *banner.hints])
         return banner
+
+    @property
+    def _zone(self) -> str:
+        return f" ({self.record['time_zone']})" if self.record.get("time_zone") else ""
 
     def _deciding(self) -> Record | None:
         """The primary metric, unless its figures cannot be trusted with a headline."""
@@ -97,26 +111,25 @@ class _Test:
             return
         decided = self.record["verdict"]["arm"] is not None
         arm = named(self.record, metric["arms"]) if decided else focus(self.record, metric)
-        if arm is None or arm["prob_best"] is None:
+        if arm is None or arm["prob_best"] is None or arm["arm"] in ruled_out(self.record):
             return
         of, stakes = Columns(metric, [arm]), self.record.get("stakes")
         if arm["arm"] == metric["control"]:  # it has no lift over itself
             risk = of.expected_cost(stakes["currency"]) if stakes else of.expected_loss()
-            against, columns = "", [of.mean(), of.chance_best(), risk]
+            columns = [of.mean(), of.chance_best(), risk]
         else:
-            against, columns = f' against "{metric["control"]}"', [of.change(), of.chance_to_beat()]
-            if len(metric["arms"]) > 2:
-                columns.append(of.chance_best())
+            columns = [of.mean(), of.chance_best()]
             if stakes and arm["forecast"] is not None:
                 columns.append(of.forecast(stakes["currency"]))
         days = [day["day"] for day in view(metric, "timeline")]
-        period = f", from {days[0]} to {days[-1]}" if days else ""
-        yield Text(f'{metric["name"]}: "{arm["arm"]}"{against}{period}', quiet=True)
+        period = f", from {days[0]} to {days[-1]}{self._zone}" if days else ""
+        yield Text(f'{metric["name"]}: "{arm["arm"]}"{period}', quiet=True)
         yield Tiles(columns)
 
     def _stakes(self) -> Iterator[Part]:
         if (metric := self._deciding()) and self.record.get("stakes"):
-            yield Beside([tables.money(metric, self.record["stakes"]), *self._figures((metric, "cost"))])
+            yield tables.money(self.record, metric)
+            yield from self._figures((metric, "cost"))
         yield from outline.waiting(self.record)
 
     def _concerns(self) -> Iterator[Part]:
@@ -130,11 +143,14 @@ class _Test:
             status = [Columns(metric, metric["arms"]).status()] if decides else []
             yield Table([*tables.results(metric).columns, *status])
             yield from self._figures((metric, "lift"), (metric, "posterior"))
+            if view(metric, "steps"):
+                yield tables.steps(metric)
+                yield from self._figures((metric, "steps"))
             yield from outline.adjustments(metric)
             behind: list[Part] = [tables.statistics(metric)]
             if metric["role"] == "primary":
                 cost = () if self.record.get("stakes") else self._figures((metric, "cost"))
-                behind = [tables.risk(metric, self.record["rule"]), *cost, *behind]
+                behind = [tables.risk(self.record, metric), *cost, *behind]
             yield Folded("The statistics behind this", behind)
 
     def _segments(self) -> Iterator[Part]:
@@ -154,12 +170,20 @@ class _Test:
 
     def _timeline(self) -> Iterator[Part]:
         if metrics := [metric for metric in measured(self.record) if view(metric, "timeline")]:
-            yield Text("Each point uses all that was known at the end of that day, and nothing later.")
+            yield Text(
+                f"Each point uses all that was known at the end of that day{self._zone}, and nothing later."
+            )
             best = [(metric, "best_over_time") for metric in metrics if metric["role"] == "primary"]
             yield from self._figures(*best, *((metric, "lift_over_time") for metric in metrics))
             figures = [tables.timeline(self.record, metric, rows=_TIMELINE_ROWS) for metric in metrics]
             yield Folded("The figures by day", figures)
         yield from outline.versions(self.record)
+
+    def _ledger(self) -> Iterator[Part]:
+        if blocks := [*ledger.blocks(self.record)]:
+            yield from (
+                blocks if ledger.is_amiss(self.record) else [Folded(ledger.summary(self.record), blocks)]
+            )
 
     def _method(self) -> Iterator[Part]:
         yield from map(Text, method.paragraphs(self.record))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from liftwise.core.wording import listed
 from liftwise.metrics import KINDS
 from liftwise.metrics.kind import Kind
 from liftwise.reporting.blocks import Record
@@ -31,7 +32,33 @@ def named(record: Record, arms: Sequence[Record]) -> Record | None:
 def focus(record: Record, metric: Record) -> Record:
     """The challenger to follow where there is room for only one."""
     arms = challengers(metric, metric["arms"])
-    return named(record, arms) or max(arms, key=lambda arm: arm["prob_best"] or 0)
+    return next((arm for arm in arms if arm["arm"] in strongest(record, 1)), arms[0])
+
+
+def ruled_out(record: Record) -> set[str]:
+    """The arms that harm a guardrail."""
+    return {
+        arm["arm"] for each in record["metrics"] for arm in each["arms"] if arm.get("guardrail") == "harmful"
+    }
+
+
+def strongest(record: Record, count: int) -> list[str]:
+    """The challengers to show where not all fit, in the order given. They are the same for every metric."""
+    if not (metric := primary(record) or next(iter(measured(record)), None)):
+        return []
+    arms, harmful = challengers(metric, metric["arms"]), ruled_out(record)
+    chosen = named(record, arms)
+    ranked = sorted(
+        arms, key=lambda arm: (arm is not chosen, arm["arm"] in harmful, -(arm["prob_best"] or 0))
+    )
+    shown = {arm["arm"] for arm in ranked[:count]}
+    return [arm["arm"] for arm in arms if arm["arm"] in shown]
+
+
+def left_out(metric: Record, shown: Sequence[str]) -> str:
+    """A sentence, if any challenger is not among those shown."""
+    others = [arm["arm"] for arm in challengers(metric, metric["arms"]) if arm["arm"] not in shown]
+    return f"Left out for room, as least likely to be chosen: {listed(others)}." if others else ""
 
 
 def challengers(metric: Record, arms: Sequence[Record]) -> list[Record]:
@@ -49,7 +76,7 @@ def effect(metric: Record) -> Literal["lift", "diff"]:
     return "lift" if has_lift or all(arm["diff"] is None for arm in metric["arms"]) else "diff"
 
 
-def view(metric: Record, name: Literal["adjustments", "segments", "timeline"]) -> Sequence[Record]:
+def view(metric: Record, name: Literal["adjustments", "segments", "steps", "timeline"]) -> Sequence[Record]:
     """A further view of a metric. There is none to show of only one arm."""
     return metric.get(name, ()) if len(metric["arms"]) > 1 else ()
 

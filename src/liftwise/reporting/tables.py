@@ -1,13 +1,13 @@
 """Every table of a result, described once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import datetime
 
 from liftwise.core import formats
 from liftwise.reporting.blocks import Column, Record, Table
 from liftwise.reporting.columns import Columns, chance_best, estimate
-from liftwise.reporting.records import challengers, focus, kind_of, label, name_of, named, primary
+from liftwise.reporting.records import challengers, focus, kind_of, label, name_of, named, primary, ruled_out
 
 ACTIONS = {
     "ship": "ship",
@@ -21,19 +21,68 @@ ACTIONS = {
 def results(metric: Record) -> Table:
     of = Columns(metric, metric["arms"])
     last = of.guardrail() if metric["role"] == "guardrail" else of.chance_best()
-    return Table([of.names(), of.units(), of.mean(), of.change(), of.chance_to_beat(), last])
+    return Table([of.names(), of.units(), *of.successes(), of.mean(), of.change(), of.chance_to_beat(), last])
 
 
-def money(metric: Record, stakes: Record) -> Table:
-    of, currency = Columns(metric, metric["arms"]), stakes["currency"]
-    return Table([of.names(), of.forecast(currency), of.impact(currency), of.expected_cost(currency)])
+def counts(metric: Record) -> Table:
+    of = Columns(metric, metric["arms"])
+    return Table([of.names(), of.units(), *of.successes(), of.observed()], metric["name"]).bare()
 
 
-def risk(metric: Record, rule: Record) -> Table:
+def arms(record: Record, metric: Record) -> Table:
+    """What the scorecard does not say of each arm."""
+    of = Columns(metric, metric["arms"])
+    columns = [of.choices(ruled_out(record)), of.units(), *of.successes(), of.mean(), of.chance_best()]
+    return Table([*columns, of.expected_loss()], metric["name"])
+
+
+def steps(metric: Record) -> Table:
+    """A funnel: how many of each arm's units got how far."""
+    rows = [(step["name"], arm) for step in metric["steps"] for arm in step["arms"]]
+
+    def column(heading: str, key: str, write: Callable[[float | None], str], meaning: str = "") -> Column:
+        return Column(
+            heading, ["" if arm[key] is None else write(arm[key]) for _, arm in rows], meaning=meaning
+        )
+
+    onward = "of those at the step before. The arm may change who gets that far, so a gap here is no effect."
+    return Table(
+        [
+            Column("Step", [name for name, _ in rows], words=True),
+            Column("Arm", [arm["arm"] for _, arm in rows], words=True),
+            column("Reached it", "reached", formats.count),
+            column(
+                "Of all units", "rate", formats.percent, "a fair comparison, since those were randomised."
+            ),
+            column("Step to step (not causal)", "of_previous", formats.percent, onward),
+        ],
+        f"{metric['name']} step by step",
+    )
+
+
+def money(record: Record, metric: Record) -> Table:
+    of, currency = Columns(metric, metric["arms"]), record["stakes"]["currency"]
+    return Table(
+        [
+            of.choices(ruled_out(record)),
+            of.forecast(currency),
+            of.impact(currency),
+            of.expected_cost(currency),
+        ]
+    )
+
+
+def risk(record: Record, metric: Record) -> Table:
     """What each choice could cost. Before the end, the verdict rests on the last two columns."""
     of = Columns(metric, metric["arms"])
-    columns = [of.names(), of.status(), of.chance_wrong(), of.loss_if_wrong(), of.expected_loss()]
-    if rule["mode"] == "sequential":
+    columns = [
+        of.choices(ruled_out(record)),
+        of.status(),
+        of.chance_wrong(),
+        of.loss_if_wrong(),
+        of.expected_loss(),
+    ]
+    if record["rule"]["mode"] == "sequential":
         columns += [of.loss_bound(), of.safe_range()]
     return Table(columns, "The risk of choosing each arm")
 
@@ -42,7 +91,10 @@ def statistics(metric: Record) -> Table:
     of = Columns(metric, metric["arms"])
     cells = [_prior(arm.get("prior")) for arm in metric["arms"]]
     priors = Column("Prior", cells, words=True, meaning="what was believed before the test.")
-    return Table([of.names(), of.difference(), of.mean_lift(), of.expected_loss(), priors], "More figures")
+    return Table(
+        [of.names(), of.observed(), of.difference(), of.mean_lift(), of.expected_loss(), priors],
+        "More figures",
+    )
 
 
 def _prior(prior: Record | None) -> str:
@@ -65,12 +117,19 @@ def adjustments(metric: Record) -> Table:
 def segments(metric: Record, by: str, group: Sequence[Record]) -> Table:
     names, of = _stack(metric, by, [(label(segment["segment"]), segment["arms"]) for segment in group])
     own, title = of.change(), f"{metric['name']} by {by}"
+    sizes = [
+        formats.count(next(arm["units"] for arm in segment["arms"] if arm["arm"] == metric["control"]))
+        for segment in group
+        for _ in challengers(metric, segment["arms"])
+    ]
+    theirs = "Control's units" if metric["has_control"] else "Baseline's units"
+    names += [Column(theirs, sizes), replace(of.own_units(), meaning="")]
     if any(arm.get("pooled_lift") is not None for arm in of.arms):
         own = replace(own, label="Own lift", meaning="from that segment's data alone.")
         if any(arm["stands_out"] for arm in of.arms):
-            return Table([*names, of.own_units(), own, _minor(of.pooled_lift()), of.stands_out()], title)
-        return Table([*names, of.own_units(), of.pooled_lift(), _minor(own)], title)
-    return Table([*names, of.own_units(), own, of.chance_to_beat()], title)
+            return Table([*names, own, _minor(of.pooled_lift()), of.stands_out()], title)
+        return Table([*names, of.pooled_lift(), _minor(own)], title)
+    return Table([*names, own, of.chance_to_beat()], title)
 
 
 def _minor(column: Column) -> Column:
@@ -97,7 +156,8 @@ def timeline(record: Record, metric: Record, *, rows: int) -> Table:
     columns += [of.own_units(), of.change(), of.chance_best()]
     if any(day.get("action") for day in days):
         columns.append(Column("Verdict", [ACTIONS[day["action"]] for day in days], words=True))
-    return Table(columns, f'{metric["name"]} over time: "{name}" against "{metric["control"]}"')
+    zone = f", by days in {record['time_zone']}" if record.get("time_zone") else ""
+    return Table(columns, f'{metric["name"]} over time: "{name}" against "{metric["control"]}"{zone}')
 
 
 def waiting(options: Sequence[Record], currency: str | None) -> Table:
@@ -142,14 +202,16 @@ def versions(records: Sequence[Record]) -> Table:
     )
 
 
-def history(records: Sequence[Record]) -> Table:
-    """A row a version, each followed by its phases."""
+def history(records: Sequence[Record], *, marked: bool = False) -> Table:
+    """A row a version, each followed by its phases. `marked` says which version is shown."""
     rows = []
     for version in records:
         details = [version["note"], *(f"{arm}: {shown}" for arm, shown in version["content"].items())]
         if any(other["stickiness"] != "user" for other in records):
             details.append(f"sticky by {version['stickiness'].replace('_', ' ')}")
-        rows.append({**version, "current": False, "note": "; ".join(filter(None, details))})
+        rows.append(
+            {**version, "current": marked and version["current"], "note": "; ".join(filter(None, details))}
+        )
         for number, phase in enumerate(version["phases"], 2):
             rows.append({**phase, "number": f"{version['number']}, phase {number}", "end": None})
     return versions(rows)

@@ -3,9 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import zip_longest
+from math import copysign
 
 from rich.cells import cell_len
 
+from liftwise.core.messages import Option
 from liftwise.reporting import outline
 from liftwise.reporting.blocks import (
     CHECK_WORDS,
@@ -14,9 +16,12 @@ from liftwise.reporting.blocks import (
     Checks,
     Column,
     Heading,
+    Range,
+    Ranges,
     Record,
     Table,
     Text,
+    respelled,
     unexplained,
     visible,
     wrap,
@@ -25,14 +30,19 @@ from liftwise.reporting.blocks import (
 _CODES = {"bold": "1", "quiet": "2", "neutral": "1", "good": "1;32", "bad": "1;31", "caution": "1;33"}
 _CHECK_STYLES = {"fail": "bad", "warn": "caution", "pass": "quiet"}
 _GAP = 2
+_REACH = 5  # cells of a small plot on each side of zero
 _NARROWEST_WORDS = 14  # names wrap down to this width; past it, the table is split
 
 Paint = Callable[[str, str], str]
 
 
-def to_text(records: Sequence[Record], *, width: int = 80, colour: bool = False) -> str:
-    """One test in full, or many at a line each. There is no final newline."""
-    return render(outline.brief(records), width=width, colour=colour)
+def to_text(records: Sequence[Record], *, width: int = 80, colour: bool = False, full: bool = False) -> str:
+    """One test, or many at a line each. There is no final newline."""
+    return render(respelled(outline.brief(records, full=full), _in_python), width=width, colour=colour)
+
+
+def _in_python(option: Option) -> str:
+    return f"to_text({option})" if option == outline.FULL else str(option)
 
 
 def render(blocks: Iterable[Block], *, width: int = 80, colour: bool = False) -> str:
@@ -80,13 +90,18 @@ def _lines(block: Block, width: int, paint: Paint) -> Iterator[str]:
 def _table(described: Sequence[Column], width: int, paint: Paint) -> Iterator[str]:
     """Fit by leaving out minor columns, then wrapping names, then carrying on in a second table."""
     columns = [
-        replace(part, cells=[visible(cell) for cell in part.cells])
+        replace(
+            part,
+            cells=[*map(_plot, part.ranges)] if isinstance(part, Ranges) else [*map(visible, part.cells)],
+        )
         for column in described
         for part in (column, column.interval)
         if part and (part is column or any(part.cells))
     ]
     if _span([_natural(column) for column in columns]) > width:
-        columns = [column for column in columns if not column.minor]
+        narrowest = _span([_narrowest(column) for column in columns])
+        # A plot is worth wrapping names for.
+        columns = [each for each in columns if not each.minor or (each.tones and narrowest <= width)]
     while True:
         shown = len(columns)
         while shown > 2 and _span([_narrowest(column) for column in columns[:shown]]) > width:
@@ -106,18 +121,29 @@ def _grid(columns: Sequence[Column], width: int, paint: Paint) -> Iterator[str]:
     for _ in range(min(_span(widths) - width, sum(widths) - sum(floors))):
         widths[max(range(len(widths)), key=lambda at: widths[at] - floors[at])] -= 1
 
-    def line(cells: Iterable[str]) -> str:
-        padded = (
-            cell + " " * (size - cell_len(cell)) if column.words else " " * (size - cell_len(cell)) + cell
-            for cell, size, column in zip(cells, widths, columns, strict=True)
-        )
+    def line(cells: Iterable[str], row: int | None = None) -> str:
+        padded = []
+        for cell, size, column in zip(cells, widths, columns, strict=True):
+            room = " " * (size - cell_len(cell))
+            tone = column.tones[row] if cell and column.tones and row is not None else "neutral"
+            shown = cell if tone == "neutral" else paint(cell, tone)
+            padded.append(shown + room if column.words else room + shown)
         return (" " * _GAP).join(padded).rstrip()
 
     labels = [wrap(column.label, size)[::-1] for column, size in zip(columns, widths, strict=True)]
     yield from reversed([paint(line(cells), "bold") for cells in zip_longest(*labels, fillvalue="")])
     yield paint(line("-" * size for size in widths), "quiet")
-    for row in zip(*(column.cells for column in columns), strict=True):
-        yield from map(line, zip_longest(*map(wrap, row, widths), fillvalue=""))
+    for number, row in enumerate(zip(*(column.cells for column in columns), strict=True)):
+        yield from (line(cells, number) for cells in zip_longest(*map(wrap, row, widths), fillvalue=""))
+
+
+def _plot(ends: Range | None) -> str:
+    """As in "     | -o-". The bar at zero is a cross where the interval holds it."""
+    if ends is None:
+        return ""
+    low, middle, high = (int(copysign(max(round(abs(end) * _REACH), end != 0), end)) for end in ends)
+    marks = dict.fromkeys(range(low, high + 1), "-") | {0: "+" if low <= 0 <= high else "|", middle: "o"}
+    return "".join(marks.get(at, " ") for at in range(-_REACH, _REACH + 1))
 
 
 def _natural(column: Column) -> int:

@@ -51,6 +51,14 @@ class Exports(ABC):
 
         return save(to_csv(self.records(), FIELDS), path)
 
+    def to_text(self, path: Destination = None, *, full: bool = False) -> str:
+        """What `print` shows, which fits a screen. `full` gives every table, explained, and every check."""
+        from liftwise.reporting.terminal import to_text
+
+        return save(
+            to_text(self.records(), width=shutil.get_terminal_size((100, 24)).columns, full=full), path
+        )
+
     def to_markdown(self, path: Destination = None) -> str:
         from liftwise.reporting.markdown import to_markdown
 
@@ -91,9 +99,7 @@ class Exports(ABC):
         return plot(records[0], chart, metric=metric)
 
     def __repr__(self) -> str:
-        from liftwise.reporting.terminal import to_text
-
-        return to_text(self.records(), width=shutil.get_terminal_size((100, 24)).columns)
+        return self.to_text()
 
     def _repr_html_(self) -> str | None:
         from liftwise.reporting.html import fragment

@@ -44,6 +44,11 @@ def _priced(help: str, price: Callable[[MetricFindings], Floats]) -> Field[Float
     return Field(help, lambda of: price(of) if of.metric.stakes else np.full(of.names.shape, np.nan))
 
 
+def _successes(of: MetricFindings) -> Floats:
+    counted = of.metric.measured.successes
+    return np.full(of.names.shape, np.nan) if counted is None else counted
+
+
 class Figures:
     """Read-only arrays with one value an arm, NaN where it cannot be told. A batch has a row a test."""
 
@@ -101,6 +106,10 @@ class Figures:
         "The low end of the always-valid interval of diff.", lambda of: of.latest.safe_interval[0]
     )
     safe_high = Field[Floats]("The high end.", lambda of: of.latest.safe_interval[1])
+    observed = Field[Floats](
+        "The metric as measured, before any prior or adjustment.", lambda of: of.metric.measured.observed
+    )
+    successes = Field[Floats]("Its conversions or, for revenue, its buyers.", _successes)
 
 
 POSTERIOR_FIELDS = tuple(name for name, field in FIELDS.items() if field.compute is None)

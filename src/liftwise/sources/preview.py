@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
 from sqlglot import exp
@@ -28,6 +28,7 @@ class ColumnPreview:
     examples: tuple[str, ...]  # the first distinct values
     distinct: int  # among the rows looked at
     filled: int
+    values: tuple[str | None, ...] = field(default=(), repr=False, compare=False)  # in those rows
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,8 @@ def preview(source: Source, *, rows: int = 5_000, confined: bool = False) -> Pre
 def _column(name: str, values: list[str | None]) -> ColumnPreview:
     filled = [value for value in values if value is not None]
     distinct = list(dict.fromkeys(filled))
-    return ColumnPreview(name, _looks(distinct), tuple(distinct[:_EXAMPLES]), len(distinct), len(filled))
+    examples = tuple(distinct[:_EXAMPLES])
+    return ColumnPreview(name, _looks(distinct), examples, len(distinct), len(filled), tuple(values))
 
 
 def _looks(distinct: list[str]) -> Looks:

@@ -12,19 +12,19 @@ from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.middleware.trustedhost import TrustedHostMiddleware
-from starlette.requests import ClientDisconnect
 
 from liftwise.core.errors import InputError, LiftwiseError
 from liftwise.core.messages import Option
 from liftwise.reporting.html import stylesheet
-from liftwise.web import calculator, endpoints, folder, limits, planner, upload
+from liftwise.web import calculator, endpoints, folder, limits, planner, upload, work
 from liftwise.web.guard import Guard
-from liftwise.web.pages import BAD_INPUT, page, refusal
+from liftwise.web.pages import BAD_INPUT, UNEXPECTED, Site, refusal, site_of
 from liftwise.web.requests import EXAMPLES
 
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")
 
-_STATIC = {"app.css": "text/css", "app.js": "text/javascript", "icon.svg": "image/svg+xml"}
+_STATIC = {"app.css": "text/css", "icon.svg": "image/svg+xml"}
+_STATIC |= dict.fromkeys(("app.js", "list.js"), "text/javascript")
 _router = APIRouter()
 
 
@@ -38,10 +38,12 @@ def create_app(experiments: Path | None = None, *, hosts: Sequence[str] = LOOPBA
         redoc_url=None,
         separate_input_output_schemas=False,
         exception_handlers=dict.fromkeys(
-            (LiftwiseError, RequestValidationError, HTTPException, ClientDisconnect, Exception), _refuse
+            (LiftwiseError, RequestValidationError, HTTPException, Exception), _refuse
         ),
     )
-    app.state.folder = experiments and experiments.absolute()
+    app.state.site = Site(experiments and experiments.absolute())
+    app.state.analyses, app.state.sums = work.Pool(limits.MAX_ANALYSES), work.Pool(limits.MAX_SUMS)
+    app.state.lanes = folder.Lanes()
     app.include_router(endpoints.router)
     for pages in calculator.router, planner.router, upload.router, folder.router, _router:
         app.include_router(pages, include_in_schema=False)
@@ -53,7 +55,7 @@ def create_app(experiments: Path | None = None, *, hosts: Sequence[str] = LOOPBA
 
 @_router.get("/api")
 async def api_page(request: Request) -> Response:
-    return page(request, "api", examples=EXAMPLES, limits=limits, address=str(request.base_url))
+    return site_of(request).page("api", examples=EXAMPLES, limits=limits, address=str(request.base_url))
 
 
 @_router.get("/static/{name}")
@@ -73,11 +75,7 @@ async def _refuse(request: Request, error: Exception) -> Response:
             return refusal(request, HTTPException(BAD_INPUT, message), field)
         case LiftwiseError():
             return refusal(request, HTTPException(BAD_INPUT, str(error)), error.field)
-        case ClientDisconnect():
-            return Response(status_code=400)  # which nobody will read
-    return refusal(
-        request, HTTPException(500, "something unexpected went wrong. The server's log says what.")
-    )
+    return refusal(request, HTTPException(500, UNEXPECTED))
 
 
 def serve(experiments: Path | None, host: str, port: int, announce: Callable[[str, bool], None]) -> None:
@@ -92,6 +90,7 @@ def serve(experiments: Path | None, host: str, port: int, announce: Callable[[st
             ws="none",
             h11_max_incomplete_event_size=limits.MAX_URL_BYTES,
         )
+        work.warm_up(2)
         announce(f"http://{name}:{port}", private)
         uvicorn.Server(config).run([listener])
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from itertools import zip_longest
+from urllib.parse import urlencode
 
 from fastapi import APIRouter, Request, Response
+from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import QueryParams
 
 from liftwise.api.compare import compare, default_name
@@ -14,7 +16,7 @@ from liftwise.reporting import html
 from liftwise.reporting.blocks import Record
 from liftwise.web import limits, options
 from liftwise.web.forms import Field, Form, Group
-from liftwise.web.pages import download, page
+from liftwise.web.pages import Site, download, site_of
 from liftwise.web.wording import as_field
 
 router = APIRouter()
@@ -29,16 +31,25 @@ _ARMS = Group(
 )
 _GROUPS = (options.STAKES, options.RULE, _ARMS)
 _OPTIONS = [field for group in _GROUPS for field in group.fields]
+_IN_ITS_UNITS = ("tolerance", "value", "prior", "lower_is_better")  # so no use to another kind of metric
+_KINDS = {name: kind for name, kind in KINDS.items() if kind.typed}
 
 
 @router.get("/")
-def calculator(request: Request) -> Response:
+async def calculator(request: Request) -> Response:
     query = request.query_params
+    arms = max((len(query.getlist(name)) for name in query), default=0)
+    run = run_in_threadpool if arms <= limits.QUICK_ARMS else request.app.state.sums.run
+    return await run(_page, site_of(request), query)
+
+
+def _page(site: Site, query: QueryParams) -> Response:
     form = Form(query)
-    kind = KINDS[form.tab("kind", KINDS)]
+    kind = _KINDS[form.tab("kind", _KINDS)]
     numbers = [
         Field.of(each, hint="", placeholder="optional" * (each.default is None)) for each in kind.typed
     ]
+    needed = [field for field in numbers if field.required]
     example = not any(field.name in query for field in (_NAME, *numbers))
     typed = (
         QueryParams(
@@ -48,14 +59,14 @@ def calculator(request: Request) -> Response:
         else query
     )
     rows = _rows(form, typed, [_NAME, *numbers])
-    records = _compare(form, rows, kind, numbers) if any(row.uses(numbers) for row in rows) else None
+    records = _compare(form, rows, kind, numbers) if any(row.uses(needed) for row in rows) else None
     if records and "download" in query:
-        return download(html.to_html(records, as_field))
-    return page(
-        request,
+        about = " vs ".join(arm["arm"] for arm in records[0]["metrics"][0]["arms"])
+        return download(html.to_html(records, as_field, source="totals typed into the calculator"), about)
+    return site.page(
         "calculator",
         form=form,
-        kinds=options.TITLES,
+        tabs=_tabs(form, kind, query),
         kind=kind.name,
         about=kind.about,
         example=example,
@@ -64,8 +75,19 @@ def calculator(request: Request) -> Response:
         can_add=len(rows) < limits.MAX_ARMS,
         focus=len(rows) if "add" in query or "remove" in query else None,
         groups=_GROUPS,
+        faults=[*(fault for row in rows for fault in row.faults([_NAME, *numbers])), *form.faults(_OPTIONS)],
         report=records and html.body(records, as_field),
     )
+
+
+def _tabs(form: Form, shown: Kind, query: QueryParams) -> list[tuple[str, str, bool]]:
+    """The open tab leads to this very page. Another takes along the options that suit any metric."""
+    kept = form.filled([field for field in _OPTIONS if field.name not in _IN_ITS_UNITS])
+    here = [(name, value) for name, value in query.multi_items() if name not in ("add", "remove")]
+    return [
+        (kind.title, "/?" + urlencode(here if kind is shown else {"kind": name, **kept}), kind is shown)
+        for name, kind in _KINDS.items()
+    ]
 
 
 def _rows(form: Form, query: QueryParams, fields: Sequence[Field]) -> list[Form]:
@@ -88,7 +110,11 @@ def _compare(
     with form.blaming([], default=_PRIOR.name):
         keywords["prior"] = parse_priors([word for word in form.text(_PRIOR).split(";") if word.strip()])
     # A row that was added and has no numbers yet is not an arm.
-    arms = {position: row for position, row in enumerate(rows) if position < 2 or row.uses(numbers)}
+    arms = {
+        position: row
+        for position, row in enumerate(rows)
+        if position < 2 or row.uses([f for f in numbers if f.required])
+    }
     used = [field for field in numbers if field.required or any(row.uses([field]) for row in arms.values())]
     typed: dict[str, dict[str, str]] = {}
     for position, row in arms.items():

@@ -3,11 +3,12 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Form, Request, Response
 from fastapi.exceptions import RequestValidationError
+from starlette.concurrency import run_in_threadpool
 
 from liftwise.api import compare as comparing
 from liftwise.api import plan as planning
@@ -33,17 +34,18 @@ router = APIRouter(
 
 
 @router.post("/compare", response_model=responses.Results)
-def compare(sent: CompareRequest) -> Response:
+async def compare(request: Request, sent: CompareRequest) -> Response:
     """Compare arms from their totals."""
     options = vars(sent)
-    limits.require_few_arms(math.prod(options["totals"].shape))
-    return json_text(comparing.compare(**options).to_json())
+    limits.require_few_arms(arms := math.prod(options["totals"].shape))
+    run = run_in_threadpool if arms <= limits.QUICK_ARMS else request.app.state.sums.run
+    return json_text(await run(_as_json, comparing.compare, options))
 
 
 @router.post("/plan", response_model=responses.Plan)
-def plan(sent: PlanRequest) -> Response:
+async def plan(request: Request, sent: PlanRequest) -> Response:
     """Work out how large a test must be, or what it can detect."""
-    return json_text(planning.plan(**vars(sent)).to_json())
+    return json_text(await request.app.state.sums.run(_as_json, planning.plan, vars(sent)))
 
 
 @router.post(
@@ -52,13 +54,20 @@ def plan(sent: PlanRequest) -> Response:
     responses={429: {"model": responses.Refusal, "description": "Too many analyses are running."}},
     form_limits={"max_files": limits.MAX_FILES},
 )
-def analyze(
+async def analyze(
     request: Request, sent: Annotated[AnalyzeRequest, Form(media_type="multipart/form-data")]
 ) -> Response:
     """Analyse the rows of an uploaded file, which is deleted before the answer is sent."""
     options = dict(vars(sent))
-    with receive(options.pop("source"), **dict(options.pop("read") or {})) as received:
-        return json_text(received.analyze(request, **options).to_json())
+    reading = dict(options.pop("read") or {})
+    async with receive(options.pop("source")) as received:
+        return json_text(
+            await request.app.state.analyses.run(_as_json, received.read(reading).analyze, options)
+        )
+
+
+def _as_json(verb: Callable[..., Any], options: Mapping[str, Any]) -> str:
+    return str(verb(**options).to_json())
 
 
 def explain(error: RequestValidationError) -> tuple[str, str | None]:

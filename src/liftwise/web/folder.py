@@ -1,119 +1,119 @@
-"""A folder of experiment files: each one's verdict, and its report. Nothing is written, or remembered."""
+"""The served folder: a project, listed from its store, or experiment files, each analysed when asked for."""
 
-import glob
+import asyncio
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
-from tempfile import gettempdir
 from typing import Any
 
+import anyio
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import StreamingResponse
+from starlette.concurrency import run_in_threadpool
 
-from liftwise.api.experiment import Experiment
-from liftwise.core.errors import InputError, LiftwiseError
-from liftwise.reporting import html, outline, tables
-from liftwise.reporting.blocks import Banner, Record, Table, visible
-from liftwise.scan.study import Study
-from liftwise.sources import Progress
-from liftwise.sources.descriptions import File, leaves
-from liftwise.web.pages import BAD_INPUT, download, page, pieces
-from liftwise.web.received import while_wanted
-from liftwise.web.wording import without_folders
+from liftwise.api.project import Project
+from liftwise.core.errors import LiftwiseError
+from liftwise.sources.descriptions import Database
+from liftwise.web import experiments, limits
+from liftwise.web.experiments import NOW, Row, key_of
+from liftwise.web.pages import BAD_INPUT, UNEXPECTED, site_of
 
 router = APIRouter()
 
+_FILES = ""  # the lane of experiments that need no database
+_ROWS_GO_HERE = "<!-- rows -->"
 
-@dataclass(frozen=True)
-class _Entry:
-    key: str
-    name: str
-    verdict: Banner
-    figures: Table | None = None
+
+class Lanes(defaultdict[str, anyio.Semaphore]):
+    """Each database is asked one thing at a time, so that one that hangs cannot take every worker."""
+
+    def __init__(self) -> None:
+        super().__init__(lambda: anyio.Semaphore(1), {_FILES: anyio.Semaphore(limits.MAX_ANALYSES // 2)})
 
 
 @router.get("/experiments")
-def experiment_list(request: Request) -> Response:
-    files = _files(request)
-    # Streamed, so that each verdict shows as soon as it is known.
-    entries = (_entry(key, path) for key, path in files.items())
-    return StreamingResponse(
-        pieces(request, "experiments", count=len(files), entries=entries), media_type="text/html"
-    )
+async def experiment_list(request: Request) -> Response:
+    site, folder = site_of(request), _folder(request)
+    if Project.is_at(folder):
+        rows, refreshed = await request.app.state.sums.run(experiments.stored_rows, folder)
+        return site.page("experiments", rows=rows, awaited=[], is_project=True, refreshed=refreshed)
+    files = [*_files(folder).values()]
+    top, end = site.render("experiments", rows=[], awaited=files, is_project=False).split(_ROWS_GO_HERE)
+
+    async def pieces() -> AsyncIterator[str]:
+        yield top
+        async for row in _as_they_finish(request, folder, files):
+            yield site.render("row", row=row)
+        yield end
+
+    return StreamingResponse(pieces(), media_type="text/html")
 
 
-@router.get("/experiments/{key}")
-def experiment_report(request: Request, key: str, version: str = "") -> Response:
-    path = _files(request).get(key)  # looked up among the files, and never joined to a path
-    if path is None:
+@router.get("/experiments/{key:path}")
+async def experiment_report(request: Request, key: str, version: str = "") -> Response:
+    folder, entry, state = _folder(request), None, request.app.state
+    # Looked up among the files, and never joined to a path.
+    if Project.is_at(folder):
+        entry = await state.sums.run(experiments.stored_entry, folder, key)
+        file = entry and entry.file
+    else:
+        file = _files(folder).get(key)
+    if file is None:
         raise HTTPException(404, f'there is no experiment "{key[:60]}" in the folder.')
-    if version and not (version.isdecimal() and len(version) < 10):
+    if version not in ("", NOW) and not (version.isdecimal() and len(version) < 10):
         raise HTTPException(BAD_INPUT, "give the version as a number, such as 2.")
-    try:
-        experiment, records = _analyze(path, int(version) if version else None, while_wanted(request))
-    except LiftwiseError as error:
-        raise HTTPException(BAD_INPUT, str(error)) from None
-    if "download" in request.query_params:
-        return download(html.to_html(records))
-    return page(
-        request,
-        "experiment",
-        name=experiment.name,
-        versions=records[0].get("versions", []),
-        version=version,
-        report=html.body(records),
+    job = experiments.page, site_of(request), file, version, "download" in request.query_params, entry
+    page: Response = await (
+        state.sums.run(*job) if entry and not version else _in_its_lane(request, file, *job)
     )
+    return page
 
 
-def _files(request: Request) -> dict[str, Path]:
-    folder: Path | None = request.app.state.folder
-    if folder is None:
+def _folder(request: Request) -> Path:
+    if (folder := site_of(request).folder) is None:
         raise HTTPException(
             404, "to list experiments, start the server with their folder: liftwise serve FOLDER."
         )
-    paths = (path for path in sorted(folder.glob("[!.]*.toml")) if path.name != "pyproject.toml")
-    return {visible(path.stem): path for path in paths if path.is_file()}
+    return folder
 
 
-def _entry(key: str, path: Path) -> _Entry:
+def _files(folder: Path) -> dict[str, str]:
+    """By their keys. A link that leads nowhere is among them, so that it can be told."""
+    paths = (path for path in sorted(folder.iterdir()) if path.match("[!.]*.toml") and not path.is_dir())
+    return {key_of(path.name): path.name for path in paths if path.name != "pyproject.toml"}
+
+
+def _lane(folder: Path, file: str) -> str:
     try:
-        experiment, records = _analyze(path, None, None)
-        return _Entry(key, experiment.name, outline.verdict(records[0]), tables.overview(records))
-    except LiftwiseError as error:
-        why = str(error)
-    except Exception:  # whatever happens to one file, the others are still listed
-        logging.getLogger("uvicorn.error").exception("%s could not be analysed", path)
-        why = "Something unexpected went wrong. The server's log says what."
-    return _Entry(key, key, Banner("Cannot be analysed", [why], "bad"))
+        source = experiments.load(folder, file).definition.study.rows.source
+    except LiftwiseError:
+        return _FILES
+    return repr(vars(source.connection) | {"timeout": None}) if isinstance(source, Database) else _FILES
 
 
-def _analyze(
-    path: Path, version: int | None, progress: Progress | None
-) -> tuple[Experiment, Sequence[Record]]:
-    """With no folder of this machine in any message."""
-    folders = [path.parent, path.resolve().parent, Path.home(), Path(gettempdir())]
+async def _in_its_lane(request: Request, file: str, *job: Any) -> Any:
+    async with request.app.state.lanes[await run_in_threadpool(_lane, _folder(request), file)]:
+        return await request.app.state.analyses.run(*job)
 
-    def private(message: str) -> str:
-        return without_folders(message, *folders, *(glob.escape(str(folder)) for folder in folders))
 
+async def _as_they_finish(request: Request, folder: Path, files: Sequence[str]) -> AsyncIterator[Row]:
+    """A list asks for one row at a time in each lane, so that whoever opens a report meanwhile is next."""
+    turns = defaultdict[str, asyncio.Lock](asyncio.Lock)
+
+    async def row(file: str) -> Row:
+        try:
+            async with turns[await run_in_threadpool(_lane, folder, file)]:
+                found: Row = await _in_its_lane(request, file, experiments.live_row, folder, file)
+                return found
+        except Exception:  # such as a worker that ran out of memory
+            logging.getLogger("uvicorn.error").exception("%s could not be analysed", file)
+            return experiments.faulty_row(file, UNEXPECTED)
+
+    tasks = [asyncio.create_task(row(file)) for file in files]
     try:
-        experiment = Experiment.load(path)
-        folders += (named.parent for named in _paths(experiment.definition.study))
-        records = experiment.analyze(version, progress=progress).records(charts=True)
-    except LiftwiseError as error:
-        raise InputError(private(str(error))) from None
-    for record in records:
-        record["verdict"]["reason"] = private(record["verdict"]["reason"])
-        for check in record["checks"]:
-            check["message"] = private(check["message"])
-    return experiment, records
-
-
-def _paths(study: Study) -> list[Path]:
-    """Every file that a study names, wherever it is."""
-    named: list[Any] = [metric.prior for metric in study.metrics]
-    for table in study.rows, study.events, study.visitors:
-        if table:
-            named += (Path(leaf.path) for leaf, _ in leaves(table.source) if isinstance(leaf, File))
-    return [path for path in named if isinstance(path, Path)]
+        for finished in asyncio.as_completed(tasks):
+            yield await finished
+    finally:
+        for task in tasks:
+            task.cancel()

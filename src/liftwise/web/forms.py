@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 from liftwise.core import grammar
 from liftwise.core.errors import InputError
 from liftwise.core.formats import level
-from liftwise.core.messages import spelled
+from liftwise.core.messages import Spelling, spelled
 from liftwise.core.options import Declared, Read, declared
 from liftwise.web.wording import as_field
 
@@ -26,10 +26,11 @@ class Field:
     placeholder: str = ""
     choices: Sequence[tuple[str, str]] = ()  # a value and its label; for text, only suggestions
     required: bool = False
+    suffix: str = ""  # tells it from its namesakes, as where each column of a file has one
 
     @classmethod
     def of(cls, option: Declared, **changes: Any) -> "Field":
-        unset = option.default in (None, MISSING, "", 0)
+        unset = option.default in (None, MISSING, "", 0, ())
         field = cls(
             option.name,
             option.label,
@@ -44,6 +45,11 @@ class Field:
             required=option.default is MISSING,
         )
         return replace(field, **changes)
+
+    @property
+    def key(self) -> str:
+        """Its name in the form."""
+        return self.name + self.suffix
 
     def parse(self, text: str) -> Any:
         if self.kind == "flag":
@@ -70,19 +76,31 @@ class Group:
 
 
 class Form:
-    def __init__(self, typed: Mapping[str, str], *, row: int | None = None) -> None:
+    def __init__(
+        self, typed: Mapping[str, str], *, row: int | None = None, spelling: Spelling = as_field
+    ) -> None:
         self.typed = dict(typed)
         self.errors: dict[str, str] = {}  # by field; under "" for one that no field is to blame for
         self._row = row  # where the same fields come once an arm
+        self._spelling = spelling
 
     def id(self, field: Field) -> str:
-        return field.name if self._row is None else f"{field.name}-{self._row}"
+        return field.key if self._row is None else f"{field.key}-{self._row}"
 
     def text(self, field: Field) -> str:
-        return self.typed.get(field.name, "")
+        return self.typed.get(field.key, "")
 
     def uses(self, fields: Sequence[Field]) -> bool:
-        return any(self.text(field).strip() or field.name in self.errors for field in fields)
+        return any(self.text(field).strip() or field.key in self.errors for field in fields)
+
+    def filled(self, fields: Sequence[Field]) -> dict[str, str]:
+        """What was typed into these, for a link."""
+        return {field.key: self.text(field) for field in fields if self.text(field)}
+
+    def faults(self, fields: Sequence[Field]) -> list[tuple[str, str]]:
+        """The id and the label of each of these that has a message."""
+        arm = "" if self._row is None else f" of arm {self._row}"
+        return [(self.id(field), field.label + arm) for field in fields if field.key in self.errors]
 
     def tab(self, name: str, tabs: Collection[str]) -> str:
         """Which of a page's tabs is open: the first, unless the address names another."""
@@ -96,7 +114,7 @@ class Form:
         values = {}
         for field in fields:
             text = self.text(field) if field.kind == "choice" else self.text(field).strip()
-            with self.blaming([field], default=field.name):
+            with self.blaming([field], default=field.key):
                 if text:
                     values[field.name] = field.parse(text)
                 elif field.required:
@@ -109,5 +127,5 @@ class Form:
         try:
             yield
         except InputError as error:
-            name = next((field.name for field in fields if field.name == error.field), default)
-            self.errors.setdefault(name, spelled(error.message, as_field))
+            name = next((field.key for field in fields if field.name == error.field), default)
+            self.errors.setdefault(name, spelled(error.message, self._spelling))

@@ -2,6 +2,7 @@
 
 import asyncio
 
+import anyio
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -28,26 +29,41 @@ class Guard:
 
     def __init__(self, app: ASGIApp) -> None:
         self.app = app
-        self.analyses = 0  # only the event loop's thread touches this
+        self.analyses = 0  # running or waiting. Only the event loop's thread touches this
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
+        answered = False
 
         async def send_with_rules(message: Message) -> None:
+            nonlocal answered
             if message["type"] == "http.response.start":
                 message["headers"] = [*message["headers"], *_HEADERS]
+            else:
+                answered = not message.get("more_body")
             await send(message)
 
+        async def listen() -> None:
+            """Pass the body on, and stop the work if its client leaves."""
+            while (message := await receive())["type"] != "http.disconnect":
+                await arrived.put(message)
+            if not answered:
+                wanted.cancel()
+
         uploads = scope["method"] == "POST" and scope["path"] in UPLOADS
-        analyses = uploads or scope["path"].startswith("/experiments")
+        analyses = uploads or scope["path"].startswith("/experiments/")
         most_bytes = limits.MAX_UPLOAD_BYTES if uploads else limits.MAX_REQUEST_BYTES
         if error := self._objection(scope, most_bytes, analyses):
             return await refusal(Request(scope), error)(scope, receive, send_with_rules)
         self.analyses += analyses
+        arrived, wanted = asyncio.Queue[Message](1), anyio.CancelScope()
+        listening = asyncio.create_task(listen())
         try:
-            await self.app(scope, _limited(receive, most_bytes), send_with_rules)
+            with wanted:
+                await self.app(scope, _limited(arrived.get, most_bytes), send_with_rules)
         finally:
+            listening.cancel()
             self.analyses -= analyses
 
     def _objection(self, scope: Scope, most_bytes: int, analyses: bool) -> HTTPException | None:
@@ -56,8 +72,8 @@ class Guard:
             return HTTPException(403, "another site's page may not post to this server.")
         if int(headers.get("content-length", 0)) > most_bytes:
             return HTTPException(413, limits.too_large(most_bytes))
-        if analyses and self.analyses >= limits.MAX_ANALYSES:
-            busy = f"{limits.MAX_ANALYSES} analyses are running, which is the limit. Try again in a moment."
+        if analyses and self.analyses >= limits.MAX_ANALYSES + limits.MAX_WAITING:
+            busy = f"{self.analyses} analyses are running or waiting, which is the limit. Try again shortly."
             return HTTPException(429, busy, {"Retry-After": "5"})
         return None
 
@@ -68,7 +84,7 @@ def _limited(receive: Receive, most_bytes: int) -> Receive:
 
     async def limited() -> Message:
         nonlocal received, complete
-        if complete:  # all that is left to hear is a disconnection
+        if complete:
             return await receive()
         try:
             async with asyncio.timeout(limits.MAX_SILENCE):

@@ -4,11 +4,9 @@ from typing import Any
 
 from liftwise.api.compare import Terms
 from liftwise.decisions.rule import Rule, Stakes
-from liftwise.metrics import KINDS
 from liftwise.metrics.metric import Metric
 from liftwise.web.forms import Form, Group, fields_of
 
-TITLES = {name: kind.title for name, kind in KINDS.items()}
 TERMS = fields_of(Terms)
 OF_METRIC = fields_of(Metric)
 RULE = Group("When to decide", [*fields_of(Rule).values()])

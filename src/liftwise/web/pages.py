@@ -1,9 +1,13 @@
 """Responses: pages for people, JSON for programs, and a refusal in whichever was asked for."""
 
 import json
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.exceptions import HTTPException
@@ -14,9 +18,10 @@ from liftwise.reporting.blocks import visible
 from liftwise.reporting.export import dumps
 
 BAD_INPUT = 422
+UNEXPECTED = "something unexpected went wrong. The server's log says what."
 _TITLES = {404: "There is no such page", 413: "That is too large", 429: "The server is busy"}
 
-_templates = Environment(
+templates = Environment(
     loader=PackageLoader("liftwise.web"),
     autoescape=True,
     undefined=StrictUndefined,
@@ -24,21 +29,32 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.filters.update(visible=visible, json=partial(json.dumps, ensure_ascii=False))
+templates.filters.update(visible=visible, json=partial(json.dumps, ensure_ascii=False))
 
 
-def pieces(request: Request, template: str, **context: Any) -> Iterator[str]:
-    """A page bit by bit, so that its top can be sent while the rest is still being worked out."""
-    has_folder = request.app.state.folder is not None
-    return _templates.get_template(f"{template}.html").generate(has_folder=has_folder, **context)
+@dataclass(frozen=True)
+class Site:
+    """What a page needs to know of its server. Unlike a request, it can be sent to a worker."""
+
+    folder: Path | None
+
+    def page(self, template: str, status: int = 200, /, **context: Any) -> Response:
+        return HTMLResponse(self.render(template, **context), status)
+
+    def render(self, template: str, /, **context: Any) -> str:
+        return templates.get_template(f"{template}.html").render(has_folder=bool(self.folder), **context)
 
 
-def page(request: Request, template: str, status: int = 200, **context: Any) -> Response:
-    return HTMLResponse("".join(pieces(request, template, **context)), status)
+def site_of(request: Request) -> Site:
+    site: Site = request.app.state.site
+    return site
 
 
-def download(report: str) -> Response:
-    return HTMLResponse(report, headers={"Content-Disposition": 'attachment; filename="report.html"'})
+def download(report: str, about: str) -> Response:
+    """A report, under a name that says what it is about."""
+    name = "-".join([*re.findall(r"\w+", about[:80]), "report.html"])
+    header = f'filename="{name}"' if name.isascii() else f"filename*=utf-8''{quote(name)}"
+    return HTMLResponse(report, headers={"Content-Disposition": f"attachment; {header}"})
 
 
 def json_text(text: str, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
@@ -50,6 +66,6 @@ def refusal(request: Request, error: HTTPException, field: str | None = None) ->
     if request.scope["path"].startswith("/api/"):
         return json_text(dumps({"detail": error.detail, "field": field}), status, error.headers)
     title = _TITLES.get(status, "That did not work")
-    response = page(request, "refusal", status, title=title, message=error.detail)
+    response = site_of(request).page("refusal", status, title=title, message=error.detail)
     response.headers.update(error.headers or {})
     return response

@@ -7,9 +7,11 @@ from urllib.parse import urlencode
 
 from fastapi import APIRouter, Request, Response
 from markupsafe import Markup
+from starlette.datastructures import QueryParams
 
 from liftwise.api.compare import default_name
 from liftwise.api.plan import Plan, plan
+from liftwise.core.options import declared
 from liftwise.decisions.rule import Rule
 from liftwise.metrics import KINDS
 from liftwise.planning.scenario import Baseline, Design, Effect, Goal
@@ -17,10 +19,9 @@ from liftwise.reporting import html
 from liftwise.reporting.blocks import respelled
 from liftwise.reporting.charts import lines
 from liftwise.reporting.page import Figures
-from liftwise.web import options
 from liftwise.web.forms import Field, Form, Group, fields_of
-from liftwise.web.pages import page
-from liftwise.web.wording import LABELS, as_field
+from liftwise.web.pages import Site, site_of
+from liftwise.web.wording import PLAN_LABELS, as_plan_field
 
 router = APIRouter()
 
@@ -28,7 +29,7 @@ router = APIRouter()
 _FIELDS = fields_of(Rule) | fields_of(Effect) | fields_of(Goal) | fields_of(Design) | fields_of(Baseline)
 _FIELDS["final"] = replace(
     _FIELDS["final"],
-    label=LABELS["plan.final"],
+    label=PLAN_LABELS["plan.final"],
     hint="At the end. That needs fewer units, but allows no early stop.",
 )
 _MORE = Group(
@@ -62,38 +63,64 @@ _QUESTIONS = {
         "Which test earns the most?", ["population", "prior_sd"], ["daily_units"], {"population": "2,000,000"}
     ),
 }
+_KINDS = {name: kind for name, kind in KINDS.items() if kind.population}
+_ASKED = {name: _FIELDS[name] for each in _QUESTIONS.values() for name in (*each.needs, *each.takes)}
+_IN_ITS_UNITS = ("tolerance", "prior_sd", "lower_is_better")  # so no use to another kind of metric
 
 
 @router.get("/plan")
-def planner(request: Request) -> Response:
-    form = Form(request.query_params)
-    kind, goal = form.tab("kind", KINDS), form.tab("goal", _QUESTIONS)
-    population, question = KINDS[kind].population, _QUESTIONS[goal]
+async def planner(request: Request) -> Response:
+    page: Response = await request.app.state.sums.run(_page, site_of(request), request.query_params)
+    return page
+
+
+def _page(site: Site, query: QueryParams) -> Response:
+    form = Form(query, spelling=as_plan_field)
+    kind, goal = form.tab("kind", _KINDS), form.tab("goal", _QUESTIONS)
+    population: Any = _KINDS[kind].population
+    question = _QUESTIONS[goal]
     mean, *others = fields_of(population).values()
     metric = [replace(mean, name="baseline"), *others]
     asked = [
         replace(_FIELDS[name], required=name in question.needs) for name in (*question.needs, *question.takes)
     ]
-    example = not any(field.name in form.typed for field in asked)
-    if example:
-        form.typed = {**population.example, **question.example, **form.typed}
-    answer = _plan(form, [*metric, *asked, *_MORE.fields], metric)
-    return page(
-        request,
+    # Links take along only what the user typed, so that an example is never passed off as that.
+    of_test = form.filled([*_ASKED.values(), *_MORE.fields])
+    of_any_metric = {name: text for name, text in of_test.items() if name not in _IN_ITS_UNITS}
+    own = {"kind": kind, "goal": goal, **form.filled(metric), **of_test}
+    parts = {"the metric": metric, "the test": [*_ASKED.values()]}
+    examples = {part: fields for part, fields in parts.items() if not any(f.name in query for f in fields)}
+    example = {**population.example, **question.example}
+    form.typed |= {field.name: example.get(field.name, "") for part in examples.values() for field in part}
+    fields = [*metric, *asked, *_MORE.fields]
+    answer = _plan(form, fields, metric)
+    return site.page(
         "planner",
         form=form,
-        kinds=options.TITLES,
         kind=kind,
-        goals={name: each.title for name, each in _QUESTIONS.items()},
+        goal=goal,
+        kinds=[
+            (
+                each.title,
+                _link(own if name == kind else {"kind": name, "goal": goal, **of_any_metric}),
+                name == kind,
+            )
+            for name, each in _KINDS.items()
+        ],
+        goals=[(each.title, _link(own | {"goal": name}), name == goal) for name, each in _QUESTIONS.items()],
         metric_fields=metric,
         goal_fields=asked,
-        goal=goal,
-        metric={"kind": kind} | {field.name: form.text(field) for field in metric},
-        example=example,
+        unasked={name: text for name, text in of_test.items() if all(name != f.name for f in fields)},
+        example=" and ".join(examples),
         groups=[_MORE],
+        faults=form.faults(fields),
         report=answer and _report(answer),
         rule=answer and _rule_query(answer, kind),
     )
+
+
+def _link(typed: dict[str, str]) -> str:
+    return f"/plan?{urlencode(typed)}"
 
 
 def _plan(form: Form, fields: list[Field], metric: list[Field]) -> Plan | None:
@@ -116,17 +143,30 @@ def _plan(form: Form, fields: list[Field], metric: list[Field]) -> Plan | None:
 def _report(answer: Plan) -> Markup:
     banner, *notes = answer.blocks()
     chart = lines.plan(answer.to_dict()["curve"])
-    notes = respelled(notes, as_field)
+    notes = respelled(notes, as_plan_field)
     return html.markup([banner, Figures([(chart.title, chart.caption, chart.svg())]), *notes])
 
 
 def _rule_query(answer: Plan, kind: str) -> str:
     """For a link to the calculator, set up to judge the test as it was planned."""
     scenario = answer.scenario
+    # A plan's `final` is how the test will be judged. The calculator's says that it has ended already.
+    rule = replace(answer.rule, final=False, horizon=answer.units_per_arm)
     settings = {
-        **vars(answer.rule),
+        each.name: getattr(rule, each.name)
+        for each in declared(rule)
+        if getattr(rule, each.name) != each.default
+    }
+    settings |= {
         "lower_is_better": scenario.baseline.lower_is_better,
         "split": None if scenario.even else "/".join(f"{100 * x:.6g}" for x in scenario.design.shares),
     }
-    arms = [("arm", default_name(position)) for position in range(scenario.arms)]
+    # What the calculator would otherwise assume, such as the spread of spend, is as the plan had it.
+    assumed = {
+        each.name: getattr(scenario.baseline, each.name, None)
+        for each in KINDS[kind].typed
+        if each.default is None
+    }
+    arm = [(name, value) for name, value in assumed.items() if value is not None]
+    arms = [pair for position in range(scenario.arms) for pair in (("arm", default_name(position)), *arm)]
     return urlencode([("kind", kind), *arms, *((name, value) for name, value in settings.items() if value)])

@@ -1,33 +1,51 @@
-"""The library's messages, fit for a page: they point to fields and not to flags, and name no folder."""
+"""How each kind of page spells an option that a message names: as a field's label, or as a file's key."""
 
-import os
-import re
+import json
 
 from liftwise.api.compare import Terms
-from liftwise.core.messages import Option
+from liftwise.core.messages import Name, Option
 from liftwise.core.options import declared
 from liftwise.decisions.rule import Rule, Stakes
+from liftwise.metrics import KINDS
 from liftwise.planning.scenario import Baseline, Design, Effect, Goal
-from liftwise.scan.study import Rows
+from liftwise.scan.study import Rows, Scope
 from liftwise.sources import File
 
-_HOLDERS = Baseline, Effect, Goal, Design, File, Rows, Terms, Rule, Stakes
-LABELS = {each.name: each.label for holder in _HOLDERS for each in declared(holder)}
-LABELS |= {"baseline": LABELS["mean"], "plan.final": "Look only once"}
+
+def _labels(*holders: type) -> dict[str, str]:
+    return {each.name: each.label for holder in holders for each in declared(holder)}
 
 
-def as_field(option: Option) -> str:
-    if option.name not in LABELS:
-        return str(option)
-    label = f"“{LABELS[option.name]}”"
+_OF_METRIC = _labels(*(kind.metric for kind in KINDS.values()))
+LABELS = _OF_METRIC | _labels(Scope, File, Rows, Terms, Rule, Stakes)
+PLAN_LABELS = LABELS | _labels(Baseline, Effect, Goal, Design) | {"plan.final": "Look only once"}
+PLAN_LABELS["baseline"] = PLAN_LABELS["mean"]
+_WITHOUT_A_FIELD = {
+    "by": "“segments” under “Use as”",
+    "metric.value": f"“{_OF_METRIC['value']}”",
+    "memory_limit": "the server’s LIFTWISE_MEMORY_LIMIT",
+}
+
+
+def as_field(option: Option, labels: dict[str, str] = LABELS) -> str:
+    if option.name not in labels:
+        return _WITHOUT_A_FIELD.get(option.name, str(option))
+    label = f"“{labels[option.name]}”"
     if isinstance(option.value, bool):
         return f"{label} {'ticked' if option.value else 'off'}"
     return label if option.value is None else f"{option.typed} under {label}"
 
 
-def without_folders(message: str, *folders: object) -> str:
-    """With each path in or under one of `folders` cut down to its file's name."""
-    for folder in sorted(map(str, folders), key=len, reverse=True):
-        if os.sep in folder.rstrip(os.sep):  # the root would match every slash
-            message = re.sub(rf"{re.escape(folder)}(?:[/\\][^\s/\\]+)*[/\\]", "", message)
-    return message
+def as_plan_field(option: Option) -> str:
+    return as_field(option, PLAN_LABELS)
+
+
+def as_key(option: Option) -> str:
+    """For an experiment's pages, which have no fields: it is changed in its file."""
+    if isinstance(option, Name):
+        return str(option)
+    if option.name == "version":
+        return f"the link to version {option.value}"
+    key = option.name.rpartition(".")[2]
+    value = "" if option.value is None else f" = {json.dumps(option.value, ensure_ascii=False)}"
+    return f"“{key}{value}” in the experiment file"

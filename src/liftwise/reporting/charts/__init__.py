@@ -14,12 +14,13 @@ from liftwise.reporting.records import measured, primary
 __all__ = ["Chart", "charts_of", "plan_curve", "plot", "to_svg"]
 
 _DRAWINGS: dict[str, Callable[[Record, Record], list[Chart]]] = {
-    "lift": lambda _, metric: rows.lift(metric),
-    "posterior": lambda _, metric: rows.posterior(metric),
-    "cost": lambda record, metric: rows.cost(metric, record.get("stakes")),
-    "best_over_time": lambda _, metric: lines.best_over_time(metric),
-    "lift_over_time": lambda _, metric: lines.lift_over_time(metric),
-    "segments": lambda _, metric: rows.segments(metric),
+    "lift": rows.lift,
+    "posterior": rows.posterior,
+    "cost": rows.cost,
+    "steps": rows.steps,
+    "best_over_time": lines.best_over_time,
+    "lift_over_time": lines.lift_over_time,
+    "segments": rows.segments,
 }
 
 

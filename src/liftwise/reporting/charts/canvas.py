@@ -3,6 +3,7 @@
 Nothing here touches pyplot or rcParams. Sizes are in points, which a page shows as pixels.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -18,7 +19,7 @@ from liftwise.metrics.kind import Kind
 from liftwise.reporting import columns
 from liftwise.reporting.blocks import Record, visible, wrap
 from liftwise.reporting.charts.svg import CHARACTER, INK, to_svg
-from liftwise.reporting.records import challengers
+from liftwise.reporting.records import strongest
 
 NARROW = 330  # every chart fits a phone, and stretches from there
 SIZE = 12
@@ -48,15 +49,9 @@ STYLES = (
 GREY = Style("#858c96", "o", (0, (1, 1.2)))
 
 
-def strongest(metric: Record, count: int) -> list[str]:
-    """The challengers likeliest to be best, in the order given."""
-    arms = challengers(metric, metric["arms"])
-    best = {arm["arm"] for arm in sorted(arms, key=lambda arm: -(arm["prob_best"] or 0))[:count]}
-    return [arm["arm"] for arm in arms if arm["arm"] in best]
-
-
-def style_of(metric: Record, arm: str) -> Style:
-    return dict(zip(strongest(metric, len(STYLES)), STYLES, strict=False)).get(arm, GREY)
+def styles_of(record: Record) -> defaultdict[str, Style]:
+    """An arm has one style in every chart of its test."""
+    return defaultdict(lambda: GREY, zip(strongest(record, len(STYLES)), STYLES, strict=False))
 
 
 @dataclass(frozen=True, kw_only=True)

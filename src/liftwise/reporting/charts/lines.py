@@ -15,36 +15,35 @@ from liftwise.reporting.charts.canvas import (
     Chart,
     scale,
     set_ticks,
-    strongest,
-    style_of,
+    styles_of,
     tick_text,
 )
 from liftwise.reporting.charts.svg import INK
-from liftwise.reporting.records import baseline, effect, kind_of, view
+from liftwise.reporting.records import baseline, effect, kind_of, left_out, strongest, view
 
 _HEIGHT = 180
 _MARGINS = (50, 20)
 
 
-def best_over_time(metric: Record) -> list[Chart]:
+def best_over_time(record: Record, metric: Record) -> list[Chart]:
     if len(view(metric, "timeline")) < 2:
         return []
-    names = [metric["control"], *strongest(metric, len(STYLES))]
+    names = [metric["control"], *strongest(record, len(STYLES))]
 
     def draw(axes: Axes) -> None:
         for name in names:
-            _trace(axes, metric, name, "prob_best")
+            _trace(axes, record, metric, name, "prob_best")
         scale(axes, "y", [0, 1], lambda tick, _: formats.percent(tick))
         _calendar(axes, metric)
 
     caption = "Early swings are normal: one high day is not a win."
-    return [_chart(metric, "chance to be best", caption, names, draw)]
+    return [_chart(record, metric, "chance to be best", caption, names, draw)]
 
 
-def lift_over_time(metric: Record) -> list[Chart]:
+def lift_over_time(record: Record, metric: Record) -> list[Chart]:
     if len(view(metric, "timeline")) < 2:
         return []
-    field, names, days = effect(metric), strongest(metric, 3), _days(metric)
+    field, names, days = effect(metric), strongest(record, 3), _days(metric)
     ends = np.array([[_series(metric, name, field + end) for end in ("_low", "_high")] for name in names])
     # The first days' intervals are vast, and would flatten the rest.
     settled = ends[..., ends.shape[-1] // 4 :]
@@ -55,13 +54,13 @@ def lift_over_time(metric: Record) -> list[Chart]:
         axes.axhline(0, color=INK, alpha=0.55, lw=1)
         for name, (low, high) in zip(names, ends, strict=True):
             edge = np.array([days + days[::-1], [*low, *high[::-1]]])
-            axes.fill(*edge[:, np.isfinite(edge[1])], color=style_of(metric, name).colour, alpha=0.16, lw=0)
-            _trace(axes, metric, name, field)
+            axes.fill(*edge[:, np.isfinite(edge[1])], color=styles_of(record)[name].colour, alpha=0.16, lw=0)
+            _trace(axes, record, metric, name, field)
         scale(axes, "y", [0, np.nanmin(settled), np.nanmax(settled)], tick_text(kind_of(metric), field))
         _calendar(axes, metric)
 
     caption = f"Against {baseline(metric)}; the band is the {formats.level(metric['level'])} interval."
-    return [_chart(metric, "lift" if field == "lift" else "difference", caption, names, draw)]
+    return [_chart(record, metric, "lift" if field == "lift" else "difference", caption, names, draw)]
 
 
 def plan(curve: Record) -> Chart:
@@ -91,11 +90,15 @@ def plan(curve: Record) -> Chart:
 
 
 def _chart(
-    metric: Record, what: str, caption: str, names: Sequence[str], draw: Callable[[Axes], None]
+    record: Record,
+    metric: Record,
+    what: str,
+    caption: str,
+    names: Sequence[str],
+    draw: Callable[[Axes], None],
 ) -> Chart:
-    if len({*names, metric["control"]}) < len(metric["arms"]):
-        caption += " Only the arms likeliest to be best are shown."
-    key = [(name, style_of(metric, name)) for name in names]
+    caption = f"{caption} {left_out(metric, names)}".strip()
+    key = [(name, styles_of(record)[name]) for name in names]
     title = f"{metric['name']}: {what} over time"
     return Chart(title=title, caption=caption, height=_HEIGHT, margins=_MARGINS, key=key, draw=draw)
 
@@ -107,8 +110,8 @@ def _series(metric: Record, name: str, field: str) -> Floats:
     return np.array(list(by_day), float)
 
 
-def _trace(axes: Axes, metric: Record, name: str, field: str) -> None:
-    values, (colour, marker, dashes) = _series(metric, name, field), style_of(metric, name)
+def _trace(axes: Axes, record: Record, metric: Record, name: str, field: str) -> None:
+    values, (colour, marker, dashes) = _series(metric, name, field), styles_of(record)[name]
     axes.plot(_days(metric), values, c=colour, ls=dashes, lw=2, marker=marker, ms=6, markevery=[-1])
 
 

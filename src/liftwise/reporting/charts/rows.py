@@ -9,23 +9,34 @@ from matplotlib.transforms import blended_transform_factory, offset_copy
 from rich.cells import cell_len
 
 from liftwise.core import formats
+from liftwise.core.wording import listed
 from liftwise.reporting.blocks import Record, visible
 from liftwise.reporting.charts.canvas import (
     LINE,
     SIZE,
+    STYLES,
     Chart,
     Style,
     scale,
     set_ticks,
-    strongest,
-    style_of,
+    styles_of,
     tick_text,
     two_lines,
     write,
 )
 from liftwise.reporting.charts.svg import CHARACTER, INK
 from liftwise.reporting.columns import estimate, loss
-from liftwise.reporting.records import baseline, effect, kind_of, label, segment_groups
+from liftwise.reporting.records import (
+    baseline,
+    effect,
+    kind_of,
+    label,
+    left_out,
+    ruled_out,
+    segment_groups,
+    strongest,
+    view,
+)
 
 _MOST_ARMS = 20
 _MOST_SEGMENTS = 50
@@ -41,8 +52,8 @@ class Row:
     arm: Record
 
 
-def posterior(metric: Record) -> list[Chart]:
-    kind, (arms, note) = kind_of(metric), _shown(metric)
+def posterior(record: Record, metric: Record) -> list[Chart]:
+    kind, (arms, note) = kind_of(metric), _shown(record, metric)
     curves = [arm for arm in arms if arm.get("density") and arm["mean"] is not None]
     if not curves:
         return []
@@ -62,40 +73,45 @@ def posterior(metric: Record) -> list[Chart]:
         scale(axes, "x", span, tick_text(kind, "mean"))
 
     rows = [
-        Row(arm["arm"], estimate(kind, "mean", arm)[0], style_of(metric, arm["arm"]), arm) for arm in arms
+        Row(arm["arm"], estimate(kind, "mean", arm)[0], styles_of(record)[arm["arm"]], arm) for arm in arms
     ]
     title = f"Where each arm’s true {kind.mean_label.lower()} lies"
     caption = f"Higher parts of a curve are likelier; the bar is the {_level(metric)} interval.{note}"
     return [_chart(title, caption, rows, draw, pitch, zero=False)]
 
 
-def lift(metric: Record) -> list[Chart]:
-    field, (arms, note) = effect(metric), _shown(metric)
-    rows = [_effect_row(metric, arm["arm"], arm, field) for arm in arms if arm["arm"] != metric["control"]]
+def lift(record: Record, metric: Record) -> list[Chart]:
+    field, (arms, note) = effect(metric), _shown(record, metric)
+    rows = [
+        _effect_row(record, metric, arm["arm"], arm, field) for arm in arms if arm["arm"] != metric["control"]
+    ]
     title = f"{'Lift over' if field == 'lift' else 'Difference from'} {baseline(metric)}"
     caption = f"Bars are {_level(metric)} intervals. {_better(metric)}{note}"
     return _forest(metric, title, caption, rows, field, pitch=max(26, 96 / max(len(rows), 1)))
 
 
-def segments(metric: Record) -> list[Chart]:
-    charts, names = [], strongest(metric, 3)
+def segments(record: Record, metric: Record) -> list[Chart]:
+    charts, names = [], strongest(record, 3)
     for by, group in segment_groups(metric).items():
         sizes = [sum(arm["units"] for arm in segment["arms"]) for segment in group]
         kept = [group[at] for at in sorted(np.argsort(sizes, kind="stable")[::-1][:_MOST_SEGMENTS])]
         pooled = any(arm.get("pooled_lift") is not None for segment in kept for arm in segment["arms"])
         field = "pooled_lift" if pooled else effect(metric)
         rows = [
-            _effect_row(metric, "" if at else label(segment["segment"]), arm, field)
+            _effect_row(record, metric, "" if at else label(segment["segment"]), arm, field)
             for segment in kept
             for at, arm in enumerate(arm for arm in segment["arms"] if arm["arm"] in names)
         ]
         caption = f"Bars are {_level(metric)} intervals. {_better(metric)}"
         if pooled:
             caption += " Each lift is pulled towards the others; a ring, if in range, is the segment’s own."
+        if any(row.arm["stands_out"] for row in rows):
+            caption += " One marked * stands out from the rest, so its bar is its own lift, not pulled."
         if len(kept) < len(group):
             caption += f" The largest {len(kept)} of {len(group):,} segments are shown."
+        caption = f"{caption} {left_out(metric, names)}".strip()
         title = f"{metric['name']}: {'difference' if field == 'diff' else 'lift'} by {by}"
-        key = [(name, style_of(metric, name)._replace(dashes="-")) for name in names]
+        key = [(name, styles_of(record)[name]._replace(dashes="-")) for name in names]
         charts += [
             replace(chart, key=key)
             for chart in _forest(metric, title, caption, rows, field, pitch=24 if len(names) == 1 else 17)
@@ -103,30 +119,56 @@ def segments(metric: Record) -> list[Chart]:
     return charts
 
 
-def cost(metric: Record, stakes: Record | None) -> list[Chart]:
-    kind, (arms, note) = kind_of(metric), _shown(metric)
+def steps(record: Record, metric: Record) -> list[Chart]:
+    names, styles = [metric["control"], *strongest(record, len(STYLES))], styles_of(record)
+    rows = [
+        Row("" if at else step["name"], formats.percent(arm["rate"]), styles[arm["arm"]], arm)
+        for step in view(metric, "steps")
+        for at, arm in enumerate(arm for arm in step["arms"] if arm["arm"] in names)
+    ]
+    if not any(row.arm["rate"] for row in rows):
+        return []
+    caption = f"The share of all of each arm’s units that got that far. {left_out(metric, names)}".strip()
+    draw = _bars(rows, "rate", 13, lambda tick, digits: formats.percent(tick, digits=digits))
+    chart = _chart(f"{metric['name']}: step by step", caption, rows, draw, 17)
+    return [replace(chart, key=[(name, styles[name]._replace(dashes="-")) for name in names])]
+
+
+def cost(record: Record, metric: Record) -> list[Chart]:
+    kind, (arms, note), stakes = kind_of(metric), _shown(record, metric), record.get("stakes")
+    # Such an arm is no choice, however little it gives up on this metric.
+    if harmful := [arm["arm"] for arm in arms if arm["arm"] in ruled_out(record)]:
+        arms = [arm for arm in arms if arm["arm"] not in harmful]
+        note = f" Ruled out by a guardrail, and not drawn: {listed(harmful)}.{note}"
     currency = stakes["currency"] if stakes else ""
     in_money = any(arm["expected_cost"] is not None for arm in arms)
     field = "expected_cost" if in_money else "expected_loss"
-    if not any(arm[field] for arm in arms):
+    if len(arms) < 2 or not any(arm[field] for arm in arms):
         return []
 
     def row(arm: Record) -> Row:
         holds = arm["arm"] == metric["control"] and metric["has_control"]
         value = formats.money(arm[field], currency) if in_money else loss(kind, field, arm)
-        return Row("Hold back" if holds else f"Ship {arm['arm']}", value, style_of(metric, arm["arm"]), arm)
-
-    def draw(axes: Axes, places: Sequence[float]) -> None:
-        sizes = [row.arm[field] or 0 for row in rows]
-        axes.barh(places, sizes, height=16, color=[row.style.colour for row in rows], lw=0)
-        text = (lambda tick, _: formats.price(tick, currency)) if in_money else tick_text(kind, field)
-        scale(axes, "x", [0, *sizes], text)
+        return Row("Hold back" if holds else f"Ship {arm['arm']}", value, styles_of(record)[arm["arm"]], arm)
 
     rows = [row(arm) for arm in arms]
+    text = (lambda tick, _: formats.price(tick, currency)) if in_money else tick_text(kind, field)
+    draw = _bars(rows, field, 16, text)
     caption = f"What each choice is expected to give up against the best arm. Shorter is safer.{note}"
     return [
         _chart(f"What each choice risks{' a year, as measured' if in_money else ''}", caption, rows, draw, 28)
     ]
+
+
+def _bars(
+    rows: Sequence[Row], field: str, height: float, text: Callable[[float, int], str]
+) -> Callable[[Axes, Sequence[float]], None]:
+    def draw(axes: Axes, places: Sequence[float]) -> None:
+        sizes = [row.arm[field] or 0 for row in rows]
+        axes.barh(places, sizes, height=height, color=[row.style.colour for row in rows], lw=0)
+        scale(axes, "x", [0, *sizes], text)
+
+    return draw
 
 
 def _forest(
@@ -198,16 +240,19 @@ def _whisker(axes: Axes, row: Row, y: float, field: str) -> list[float]:
     return [low, high]
 
 
-def _effect_row(metric: Record, name: str, arm: Record, field: str) -> Row:
-    return Row(name, estimate(kind_of(metric), field, arm)[0], style_of(metric, arm["arm"]), arm)
+def _effect_row(record: Record, metric: Record, name: str, arm: Record, field: str) -> Row:
+    if apart := arm.get("stands_out", False):  # pooling would hide just what is to be seen
+        arm = {**arm, **{field + end: arm["lift" + end] for end in ("", "_low", "_high")}}
+    return Row(
+        name, estimate(kind_of(metric), field, arm)[0] + "*" * apart, styles_of(record)[arm["arm"]], arm
+    )
 
 
-def _shown(metric: Record) -> tuple[list[Record], str]:
+def _shown(record: Record, metric: Record) -> tuple[list[Record], str]:
     """The arms that fit, and a sentence if some do not."""
-    names = {metric["control"], *strongest(metric, _MOST_ARMS)}
+    names = {metric["control"], *strongest(record, _MOST_ARMS)}
     arms = [arm for arm in metric["arms"] if arm["arm"] in names]
-    left_out = len(metric["arms"]) - len(arms)
-    return arms, f" The {left_out} arms least likely to be best are left out." if left_out else ""
+    return arms, f" {left_out(metric, [*names])}".rstrip()
 
 
 def _level(metric: Record) -> str:

@@ -16,6 +16,7 @@ from sqlglot import exp
 
 from liftwise.core.errors import InputError
 from liftwise.core.messages import Option
+from liftwise.core.places import named
 from liftwise.sources.backends import refusals, relations
 from liftwise.sources.backends.address import Address
 from liftwise.sources.backends.profile import Profile
@@ -72,7 +73,9 @@ class Engine:
                 parts.append(part)
         files = Counter((part.file.path, *part.extras.items()) for part in parts if part.file)
         if twice := [path for (path, *_), times in files.items() if times > 1]:
-            raise InputError(f"{twice[0]} is given more than once, so its rows would count twice.")
+            raise InputError(
+                f"{named(str(twice[0]))} is given more than once, so its rows would count twice."
+            )
         self._tables.append(SourceTable(self, parts, f"source_{len(self._tables) + 1}", needs))
         self._check(parts, needs)
         return self._tables[-1]
@@ -89,8 +92,8 @@ class Engine:
                     settle()
                 return self.fetch(build())
             except UntidyFileError as error:
-                named = any(table.tidy(error.report) for table in self._tables)
-                if not (named or any(table.tidy() for table in self._tables)):
+                found = any(table.tidy(error.report) for table in self._tables)
+                if not (found or any(table.tidy() for table in self._tables)):
                     raise
                 settle = None
             except QueryError as error:

@@ -15,6 +15,7 @@ from typing import IO, NamedTuple
 from urllib.parse import unquote
 
 from liftwise.core.errors import InputError
+from liftwise.core.places import named
 from liftwise.sources.descriptions import File, Format
 from liftwise.sources.failures import QueryError
 from liftwise.sources.files.delimited import open_delimited, undecodable
@@ -26,6 +27,7 @@ MAX_UNPACKED_UPLOAD = 2 * 1024**3  # bytes
 
 _COMPRESSIONS = {rb"\x1f\x8b": "gzip", rb"BZh\d1AY": "bz2", rb"\xfd7zXZ": "lzma"}
 _TABLE_SIGNS = {"a Delta": "_delta_log", "an Iceberg": "metadata/[v0-9]*.metadata.json*", "a Hudi": ".hoodie"}
+_NOT_TABLES = {"a PDF": rb"%PDF-\d", "an image": rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP"}
 _ZIP, _OLD_EXCEL, _ZSTANDARD = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x28\xb5\x2f\xfd"
 
 
@@ -38,13 +40,19 @@ class _Found(NamedTuple):
 
 def open_files(file: File, needs: Sequence[str], workspace: Workspace, engine: Queries) -> list[Part]:
     found = []
-    with _explained(shown(os.fspath(file.path)), file):
+    with _explained(shown(named(file.path)), file):
         paths = _expand(os.fspath(file.path), workspace.confined)
         if not workspace.confined:
             _refuse_managed_tables(paths)
     for given in paths:
         # An upload's path on the server is nobody's business.
-        name = "standard input" if given == "-" else Path(given).name if workspace.confined else given
+        name = (
+            "standard input"
+            if given == "-"
+            else Path(named(given)).name
+            if workspace.confined
+            else named(given)
+        )
         with _explained(name, file):
             path = _plain_file(given, workspace)
             workspace.sizes.append(path.stat().st_size)
@@ -52,7 +60,7 @@ def open_files(file: File, needs: Sequence[str], workspace: Workspace, engine: Q
                 raise InputError(f"{name} is empty.")
             found.append(_Found(given, name, path, file.format or _format(path, name)))
     columnar = [each for each in found if each.format == "parquet"]
-    with _explained(columnar[0].name if len(columnar) == 1 else str(file.path), file, "Parquet"):
+    with _explained(columnar[0].name if len(columnar) == 1 else named(file.path), file, "Parquet"):
         parquet = open_parquet([each.path for each in columnar], engine) if columnar else {}
     parts = []
     for each in found:
@@ -68,7 +76,8 @@ def open_files(file: File, needs: Sequence[str], workspace: Workspace, engine: Q
             else:
                 opened = [open_delimited(each.path, each.name, file, needs, workspace)]
         origin = replace(file, path=os.path.realpath(each.given))
-        parts += [replace(part, extras=_named_by(each.given) | part.extras, file=origin) for part in opened]
+        extras = _named_by(each.name if workspace.confined else each.given)
+        parts += [replace(part, extras=extras | part.extras, file=origin) for part in opened]
     return parts
 
 
@@ -81,7 +90,8 @@ def _explained(name: str, file: File, form: str = "") -> Iterator[None]:
     except UnicodeError:
         raise undecodable(name, file) from None
     except QueryError as error:
-        detail = re.sub(r"""(["'])/[^"']*/""", r"\1", str(error).rpartition("Error: ")[2])  # without folders
+        detail = str(error).rpartition("Error: ")[2]  # the engine's words, less its folders
+        detail = re.sub(r"""(?<=["'])/[^"']*""", lambda path: Path(named(path[0])).name, detail)
         raise InputError(f"{name} cannot be read as {form}: {detail}") from None
 
 
@@ -111,9 +121,9 @@ def _expand(pattern: str, confined: bool) -> list[str]:
         if Path(name).is_file() and not any(step.startswith(("_", "~$")) for step in steps):
             names.append(name)
         if len(names) > MAX_FILES:
-            raise InputError(f"{pattern} matches more than {MAX_FILES:,} files, which is the limit.")
+            raise InputError(f"{named(pattern)} matches more than {MAX_FILES:,} files, which is the limit.")
     if not names:
-        raise InputError(f"there is no file {'in' if folder else 'named'} {pattern!r}.")
+        raise InputError(f"there is no file {'in' if folder else 'named'} {named(pattern)!r}.")
     return sorted(names)
 
 
@@ -125,7 +135,7 @@ def _refuse_managed_tables(names: Sequence[str]) -> None:
         for kind, sign in _TABLE_SIGNS.items():
             if glob.glob(f"{glob.escape(str(folder))}/{sign}"):  # noqa: PTH207
                 raise InputError(
-                    f"{folder} is {kind} table, whose files also hold deleted rows. "
+                    f"{named(folder)} is {kind} table, whose files also hold deleted rows. "
                     "Read it with Spark, or with its own library into a frame."
                 )
 
@@ -198,6 +208,9 @@ def _format(path: Path, name: str) -> Format:
     start = _start(path)
     if start.startswith((_ZIP, _OLD_EXCEL)):
         return "xlsx"
+    for what, magic in _NOT_TABLES.items():
+        if re.match(magic, start, re.DOTALL):
+            raise InputError(f"{name} is {what}, not a table. Export the rows as CSV, xlsx or Parquet.")
     if start.startswith(b"PAR1"):
         return "parquet"
     named_json = re.search(r"\.(json|jsonl|ndjson)(\.\w+)?$", name.lower())

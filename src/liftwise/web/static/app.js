@@ -2,40 +2,57 @@
 "use strict";
 
 const PAUSE = 150; // milliseconds without typing before asking
+const UPLOAD_PAUSE = 500;
+const PATIENCE = 700; // milliseconds that an old answer may stay while a new one is awaited
 const byId = (id) => document.getElementById(id);
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 const sight = new IntersectionObserver((seen) => byId("status").classList.toggle("away", !seen.at(-1).isIntersecting));
-let timer, asking;
+let timer, stall, asking;
 
-// The form as a link. An arm's blanks stay, to keep its numbers in their row.
+// The form as a link. Some blanks stay: an arm's keep its numbers in their row, and others keep an example out.
 function address(form) {
-  const inArms = new Set(all(".arm input", form).filter((input) => input.value).map((input) => input.name));
-  const filled = [...new FormData(form)].filter(([name, value]) => value || inArms.has(name) || name === "arm");
+  const inArms = all(".arm input", form).filter((input) => input.value || input.name === "arm");
+  const kept = new Set([...inArms, ...all("[aria-required]", form)].map((input) => input.name));
+  const filled = [...new FormData(form)].filter(([name, value]) => value || kept.has(name));
   return `${form.getAttribute("action")}?${new URLSearchParams(filled)}`;
 }
 
-async function ask(url, options) {
+// What is shown was for other input, and whatever was asked about that is of no more use.
+function outdate(place = byId("result")) {
   clearTimeout(timer);
   asking?.abort();
+  if (place.ariaBusy) return;
+  settle();
+  place.ariaBusy = "true";
+  stall = setTimeout(() => say(place, "Working it out…"), PATIENCE);
+}
+
+function settle() {
+  clearTimeout(stall);
+  for (const place of all("[aria-busy]")) place.ariaBusy = null;
+}
+
+async function ask(url, options, place = byId("result")) {
+  outdate(place);
   const { signal } = (asking = new AbortController());
-  byId("result").ariaBusy = "true";
   try {
     const response = await fetch(url, { ...options, signal });
     const answer = new DOMParser().parseFromString(await response.text(), "text/html");
     if (answer.getElementById("result")) return answer;
-    complain(answer.getElementById("refusal")?.textContent ?? `The server refused that (${response.status}).`);
+    say(place, answer.getElementById("refusal")?.textContent ?? `The server refused that (${response.status}).`, "problem");
   } catch {
-    if (!signal.aborted) complain("The server did not answer. If it is running, and you changed a file, choose the file again.");
+    const cure = byId("source") ? " If it is running, and you changed the file, choose the file again." : "";
+    if (!signal.aborted) say(place, `The server did not answer.${cure}`, "problem");
   } finally {
-    if (!signal.aborted) byId("result").ariaBusy = null;
+    if (!signal.aborted) settle();
   }
 }
 
-// In place of the result, so that an old one is never taken for the answer.
-function complain(message) {
-  const notice = Object.assign(document.createElement("p"), { className: "notice problem", role: "alert" });
-  notice.textContent = message;
-  byId("result").replaceChildren(notice);
+// In place of an answer, so that an old one is never taken for it.
+function say(place, message, tone = "") {
+  const notice = Object.assign(document.createElement("p"), { className: `notice ${tone}`, textContent: message });
+  if (tone) notice.role = "alert";
+  place.replaceChildren(notice);
   announce();
 }
 
@@ -49,17 +66,30 @@ function announce() {
 }
 
 function show(answer) {
-  const opened = new Set(all("details[open] > summary").map((summary) => summary.textContent));
+  const nameOf = (summary) => summary.id || summary.textContent;
+  const opened = new Set(all("details[open] > summary").map(nameOf));
+  const focused = document.activeElement.id;
   for (const part of all("[data-live]")) {
     const twin = part.isConnected && answer.getElementById(part.id);
-    if (twin) part.replaceChildren(...twin.cloneNode(true).childNodes);
+    if (!twin || (twin.dataset.live && twin.dataset.live === part.dataset.live)) continue;
+    part.dataset.live = twin.dataset.live;
+    if (part.innerHTML !== twin.innerHTML) part.replaceChildren(...twin.cloneNode(true).childNodes);
   }
-  for (const summary of all("summary")) summary.parentNode.open ||= opened.has(summary.textContent);
+  for (const summary of all("summary")) summary.parentNode.open ||= opened.has(nameOf(summary));
   for (const input of all("#form [id][name]")) {
     input.ariaInvalid = answer.getElementById(input.id)?.ariaInvalid;
     if (input.ariaInvalid) input.closest("details")?.setAttribute("open", "");
   }
+  byId(focused)?.focus({ preventScroll: true });
   announce();
+}
+
+// After a press of the main button: to the first mistake or, with none, to the answer.
+function goOn(answer) {
+  const mistake = document.querySelector("[aria-invalid]");
+  (mistake ?? answer)?.focus({ preventScroll: true });
+  if (mistake) byId(`${mistake.id}-error`).scrollIntoView({ block: "center" });
+  else answer?.scrollIntoView({ block: innerWidth > 900 && !byId("source") ? "nearest" : "start" });
 }
 
 async function update() {
@@ -82,58 +112,86 @@ async function changeArms(button) {
   byId(last?.id)?.focus();
 }
 
+// The choices stay with this entry of the history, for Back and for Reload. The file cannot.
+function remember() {
+  history.replaceState([...new FormData(byId("form"))].filter(([name]) => name !== "source"), "");
+}
+
+function recall(choices) {
+  for (const [name, value] of choices) {
+    const input = byId("form").elements[name] ?? byId("choices").appendChild(document.createElement("input"));
+    Object.assign(input, input.name ? { value } : { type: "hidden", name, value });
+  }
+  byId("reading").querySelector("details").open = all("#reading [id][name]").some((input) => input.value);
+  say(byId("result"), "Choose the file again. Your choices are kept.");
+}
+
+// The step is "columns", for the choices and what they count, or "report".
 async function upload(step) {
   const input = byId("source");
+  const place = (step === "columns" && byId("counts")) || byId("result");
   byId("result").replaceChildren();
   if ([...input.files].reduce((bytes, file) => bytes + file.size, 0) > Number(input.dataset.mostBytes)) {
-    return complain(input.dataset.tooLarge);
+    byId("counts")?.replaceChildren();
+    return say(byId("result"), input.dataset.tooLarge, "problem");
   }
   const body = new FormData(byId("form"));
   body.set("step", step);
-  const answer = await ask("/upload", { method: "POST", body });
-  if (!answer) return;
-  show(answer);
-  const next = document.querySelector("[aria-invalid]") ?? (step === "report" ? byId("result") : null);
-  next?.focus();
-  if (next?.id === "result") next.scrollIntoView();
+  const answer = await ask("/upload", { method: "POST", body }, place);
+  if (answer) show(answer);
+  remember();
+  return answer;
 }
 
 document.addEventListener("input", ({ target }) => {
   if (target.closest("[data-as-you-type]")) {
-    asking?.abort();
-    clearTimeout(timer);
-    byId("result").ariaBusy = "true";
+    outdate();
     timer = setTimeout(update, PAUSE);
-  } else if (target.id === "source") {
-    if (target.files.length) upload("columns");
   } else if (target.form) {
-    // The report was for other choices.
-    asking?.abort();
-    byId("result").ariaBusy = null;
-    byId("result").replaceChildren();
+    byId("result").replaceChildren(); // the report was for other choices
     announce();
+    remember();
+    if (!byId("source").files.length) return;
+    outdate(byId("counts") ?? undefined);
+    if (target.id === "source") upload("columns").then((answer) => answer && goOn());
+    else timer = setTimeout(upload, target.matches("select, [type]") ? 0 : UPLOAD_PAUSE, "columns");
   }
 });
 
-document.addEventListener("submit", (event) => {
+document.addEventListener("submit", async (event) => {
   const button = event.submitter;
   if (button?.name === "download" || button?.value === "download") return;
   event.preventDefault();
-  if (button?.name === "step") upload(button.value);
-  else if (button?.name) changeArms(button);
-  else update().then(() => button?.matches(".primary") && byId("result").focus());
+  if (button?.name === "step") {
+    if (await upload(button.value)) goOn(byId("result").firstElementChild ? byId("result") : byId("counts"));
+  } else if (button?.name) {
+    changeArms(button);
+  } else {
+    await update();
+    if (button?.matches(".primary") || document.querySelector("[aria-invalid]")) goOn(byId("result"));
+  }
 });
 
-document.addEventListener("click", async ({ target }) => {
-  if (!target.matches("[data-copy]")) return;
-  history.replaceState(null, "", address(byId("form")));
-  try {
-    await navigator.clipboard.writeText(location.href);
-    target.textContent = "Link copied";
-  } catch {
-    target.textContent = "Copy it from the address bar";
+document.addEventListener("click", async (event) => {
+  const { target } = event;
+  if (target.matches("#form .tabs a") && byId("result").ariaBusy) {
+    // Its link does not yet hold what was typed last.
+    event.preventDefault();
+    const tabs = target.parentNode;
+    const place = [...tabs.children].indexOf(target);
+    await update();
+    location.assign(tabs.children[place].href);
+  } else if (target.matches("[data-copy]")) {
+    history.replaceState(null, "", address(byId("form")));
+    try {
+      await navigator.clipboard.writeText(location.href);
+      target.textContent = "Link copied";
+    } catch {
+      target.textContent = "Copy it from the address bar";
+    }
   }
 });
 
 document.documentElement.classList.add("scripted");
 if (byId("result")) announce();
+if (byId("source") && history.state?.some(([name]) => name === "arm")) recall(history.state);

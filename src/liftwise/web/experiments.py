@@ -1,0 +1,202 @@
+"""What is shown of one experiment: its row in the list, and its page. Nothing is written, or remembered."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from starlette.responses import Response
+
+from liftwise.api.experiment import Experiment
+from liftwise.api.project import Project
+from liftwise.api.project_entries import Entry
+from liftwise.core.errors import InputError, LiftwiseError
+from liftwise.core.messages import spelled
+from liftwise.core.places import from_folder, named, naming
+from liftwise.core.wording import quoted
+from liftwise.reporting import html, outline, tables
+from liftwise.reporting.blocks import Banner, Column, Record, respelled, visible
+from liftwise.reporting.records import named as named_arm
+from liftwise.reporting.records import primary
+from liftwise.web.pages import BAD_INPUT, UNEXPECTED, Site, download
+from liftwise.web.wording import as_key
+
+NOW = "now"  # as a version: the one that is running, on the latest data
+_FAULTY = "Cannot be analysed"
+
+
+@dataclass(frozen=True)
+class Row:
+    file: str  # its path in the folder
+    name: str
+    verdict: Banner
+    status: str  # what the list is filtered by
+    notes: Sequence[str] = ()
+    earlier: Sequence[int] = ()  # versions to offer, where the latest has nothing to show
+    metric: str = ""
+    figures: Sequence[Column] = ()
+    order: dict[str, float | None] = field(default_factory=dict)  # what the list is sorted by
+
+    @property
+    def key(self) -> str:
+        return key_of(self.file)
+
+
+def key_of(file: str) -> str:
+    """What stands for an experiment file in its address."""
+    return visible(file.rpartition(".")[0])
+
+
+def load(folder: Path, file: str) -> Experiment:
+    path = folder / file
+    with naming(from_folder(folder)):
+        if path.is_symlink() and not path.exists():
+            raise InputError(f"{file} is a link to {named(path.readlink())}, which is not there.")
+        if not path.is_file():
+            raise InputError(f"{file} is not a file.")
+        return Experiment.load(path)
+
+
+def live_row(folder: Path, file: str) -> Row:
+    """On its latest data. Whatever happens to one file, the others are still listed."""
+    experiment = None
+    try:
+        experiment = load(folder, file)
+        return _row(file, experiment, _analyze(folder, experiment, None, charts=False))
+    except LiftwiseError as error:
+        return faulty_row(file, spelled(error.message, as_key), experiment)
+    except Exception:
+        logging.getLogger("uvicorn.error").exception("%s could not be analysed", file)
+        return faulty_row(file, UNEXPECTED, experiment)
+
+
+def faulty_row(file: str, why: str, experiment: Experiment | None = None) -> Row:
+    name = experiment.name if experiment else key_of(file)
+    earlier = range(1, _running(experiment) or 0) if experiment else ()
+    return Row(file, name, Banner(_FAULTY, [why], "bad"), _FAULTY.lower(), earlier=earlier)
+
+
+def stored_rows(folder: Path) -> tuple[list[Row], str | None]:
+    """A project's experiments as its store has them, and when it was last refreshed. No query is run."""
+    with naming(from_folder(folder)):
+        project = Project.load(folder)
+        entries, visit = project.entries(), project.last_refresh()
+    return [*map(_stored_row, entries)], _made(visit.at, visit.as_of) if visit else None
+
+
+def stored_entry(folder: Path, key: str) -> Entry | None:
+    with naming(from_folder(folder)):
+        return next((entry for entry in Project.load(folder).entries() if key_of(entry.file) == key), None)
+
+
+def _stored_row(entry: Entry) -> Row:
+    if entry.experiment and entry.result:
+        row = _row(entry.file, entry.experiment, entry.result.record)
+        if entry.error:
+            last = f"Its last result, of {_made(entry.result.at, entry.result.as_of)}: {row.verdict.title}."
+            return replace(faulty_row(entry.file, entry.error, entry.experiment), notes=[last])
+        return replace(
+            row, notes=[*_standing(entry), *row.notes], status="decided" if entry.decision else row.status
+        )
+    if entry.error:
+        return replace(faulty_row(entry.file, entry.error, entry.experiment), name=entry.name)
+    return Row(entry.file, entry.name, Banner("No result yet"), "no result yet", _standing(entry))
+
+
+def _standing(entry: Entry) -> list[str]:
+    """What the reader of a stored result should know of it."""
+    notes = []
+    if decision := entry.decision:
+        done = f"ship {quoted(decision.ship)}" if decision.ship else "keep the control"
+        notes.append(f"Decided on {decision.at:%Y-%m-%d}: {done}. {decision.note}".strip())
+    if entry.is_outdated:
+        notes.append("Its definition has changed since this result was worked out.")
+    return notes
+
+
+def _made(at: datetime, as_of: datetime | None) -> str:
+    def minute(moment: datetime) -> str:
+        return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+
+    return minute(at) + (f", as of {minute(as_of)}" if as_of else "")
+
+
+def _row(file: str, experiment: Experiment, record: Record) -> Row:
+    metric, verdict = primary(record), respelled(outline.verdict(record), as_key)
+    arms = metric["arms"] if metric else []
+    leader = named_arm(record, arms) or {}
+    shown = next((each["number"] for each in record.get("versions", ()) if each["current"]), 0)
+    return Row(
+        file,
+        experiment.name,
+        verdict,
+        tables.ACTIONS[record["verdict"]["action"]],
+        _planned(experiment),
+        () if metric else range(1, shown),
+        experiment.definition.study.metrics[0].name,
+        tables.overview([record]).columns[2:] if metric else (),
+        {
+            "units": sum(arm["units"] for arm in arms),
+            "lift": leader.get("lift"),
+            "best": leader.get("prob_best"),
+        },
+    )
+
+
+def page(site: Site, file: str, version: str, downloads: bool, entry: Entry | None) -> Response:
+    """A project's stored result, unless a version is asked for. Other versions stay in reach of a fault."""
+    assert site.folder
+    experiment, record, problem, notes = None, None, None, []
+    number = int(version) if version.isdecimal() else None
+    try:
+        if entry and not (version and entry.experiment):
+            experiment, problem, notes = entry.experiment, entry.error, _standing(entry)
+            if entry.result:
+                record = entry.result.record
+                notes.insert(0, f"Worked out on {_made(entry.result.at, entry.result.as_of)}.")
+            elif not problem:
+                notes.insert(0, "There is no result yet: the project has not been refreshed with it.")
+        else:
+            experiment = load(site.folder, file)
+            number = _running(experiment) if number is None else number
+            record = _analyze(site.folder, experiment, number, charts=True)
+    except LiftwiseError as error:
+        problem = spelled(error.message, as_key)
+    name = experiment.name if experiment else key_of(file)
+    if record:
+        number = next((each["number"] for each in record.get("versions", ()) if each["current"]), None)
+    if record and downloads:
+        whole = html.to_html([record], as_key, source=file, notes=notes)
+        return download(whole, f"{name} v{number}" if experiment and len(experiment.versions) > 1 else name)
+    return site.page(
+        "experiment",
+        BAD_INPUT if problem and not record else 200,
+        name=name,
+        file=file,
+        problem=problem,
+        notes=[*notes, *(_planned(experiment) if experiment else ())],
+        versions=len(experiment.versions) if experiment else 0,
+        shown=number,
+        version=version,
+        now=NOW if entry and experiment and not version else None,
+        report=record and html.body([record], as_key),
+    )
+
+
+def _analyze(folder: Path, experiment: Experiment, version: int | None, *, charts: bool) -> Record:
+    with naming(from_folder(folder)):
+        analysis = experiment.analyze(_running(experiment) if version is None else version)
+        return analysis.records(charts=charts)[0]
+
+
+def _running(experiment: Experiment) -> int | None:
+    """The latest version that has begun, or else the first. One that is only planned has no verdict."""
+    now, scope = datetime.now(UTC), experiment.definition.study.scope
+    begun = sum(each.start is None or scope.instant(each.start) <= now for each in experiment.versions)
+    return max(begun, 1) if experiment.versions else None
+
+
+def _planned(experiment: Experiment) -> list[str]:
+    later = experiment.history()[_running(experiment) :]
+    return [f"Version {each['number']} is planned from {tables.when(each['start'])}." for each in later]

@@ -152,6 +152,31 @@ def test_the_pace_counts_the_days_that_the_rows_stand_for(arrivals, days):
     assert yearly_pace(units) == pytest.approx([2 * sum(arrivals) * 365 / days])
 
 
+def daily(lifts, **options):
+    """100,000 units an arm a day, converting at 4% in the control."""
+    rows = [
+        (f"2026-03-{day:02}", arm, 100_000, round(4000 * (1 + lift * (arm == "b"))))
+        for day, lift in enumerate(lifts, 1)
+        for arm in ("control", "b")
+    ]
+    frame = pd.DataFrame(rows, columns=["day", "arm", "units", "bought"])
+    terms = {"arm": "arm", "count": "units", "time": "day", "stakes": lw.Stakes(value=1)}
+    return lw.analyze(frame, metrics=[lw.Binary("bought", **options)], **terms).primary
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_lift_that_fades_is_forecast_by_its_later_part_and_one_that_grows_is_not(sign):
+    lifts = sign * np.r_[[0.3] * 7, [0.05] * 21]
+    faded, grown = (daily(each, lower_is_better=sign < 0) for each in (lifts, lifts[::-1]))
+    assert faded.forecast_lift[1] == pytest.approx(sign * 0.05, abs=0.01)
+    assert "later part" in faded.verdict.money
+    assert grown.forecast_lift[1] == pytest.approx(lifts.mean(), abs=0.003)
+
+
+def test_a_test_of_a_few_days_is_given_no_yearly_figure_in_words():
+    assert daily([0.3] * 3).verdict.money == "It is too soon to say what this is worth a year."
+
+
 def test_stakes_need_a_traffic_where_there_are_no_times():
     stakes = lw.Stakes(value=2)
     for attempt in (

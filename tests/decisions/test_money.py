@@ -97,7 +97,27 @@ def test_waiting_on_a_clear_leader_costs_more_than_it_gains():
     result = normal_arms(100, 102.5)
     assert result.waiting.worth_it is False
     assert "not a proven win" in result.waiting.message
-    assert "unlikely to repay" in result.verdict.advice
+    assert "unlikely to repay" not in result.verdict.advice  # stopping would throw the lead away
+
+
+@pytest.mark.parametrize("means", [(102.5, 100), (1000, 1000.5)])
+def test_advice_to_stop_keeps_the_control(means):
+    result = normal_arms(*means)
+    assert result.verdict.advice.startswith('Keep "control" if you stop here')
+    assert not result.waiting.worth_it
+    assert '"b"' not in result.waiting.message
+    assert "final" not in result.waiting.message + result.verdict.advice
+
+
+def test_no_wait_goes_past_the_plan_and_a_test_that_is_over_says_so():
+    stakes = lw.Stakes(traffic=1e6, value=1, daily_units=200_000)
+    running, over = (
+        normal_arms(100, 101.5, stakes=stakes, rule=lw.Rule(horizon=horizon))
+        for horizon in (2 * UNITS, UNITS)
+    )
+    assert [wait.days for wait in running.waiting.options] == [1, 3, 7]
+    assert over.waiting is None
+    assert over.verdict.money.startswith("The test is over.")
 
 
 def test_too_little_at_stake_does_not_depend_on_a_lucky_lead():

@@ -64,7 +64,12 @@ def users_csv(units=3000):
     lines = ["user_id,variant,day,country,purchased,revenue,orders,spend_before"]
     for user in range(units):
         orders = rng.poisson(0.1 + 0.1 * (user % 2))
-        cells = [user, ("control", "b")[user % 2], f"2026-03-0{rng.integers(1, 10)}", rng.choice(["UK", "FR"])]
+        cells = [
+            user,
+            ("control", "b")[user % 2],
+            f"2026-03-0{rng.integers(1, 10)}",
+            rng.choice(["UK", "FR"]),
+        ]
         cells += [int(orders > 0), orders * rng.integers(10, 50), orders, rng.integers(100)]
         lines.append(",".join(map(str, cells)))
     return "\n".join(lines) + "\n"

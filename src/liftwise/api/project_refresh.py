@@ -149,7 +149,9 @@ def analysed(
         at=now,
         as_of=moment,
         definition=digest(definition, folder),
-        evidence=Evidence.of(analysis.case.metric, analysis.arms).to_dict() if is_valid else None,
+        evidence=Evidence.of(analysis.case.metric, analysis.arms, analysis.fading).to_dict()
+        if is_valid
+        else None,
         standing=list(standing),
     )
     return Found(result, standing)

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from liftwise.decisions.case import Measurement
-from liftwise.decisions.money import Forecast, per_unit
+from liftwise.decisions.fading import Fading
+from liftwise.decisions.money import Forecast
 from liftwise.inference.arrays import Floats
 from liftwise.inference.ideas import draw_together
 from liftwise.inference.learning import MIN_TESTS, draw_lifts, learn_lifts
 from liftwise.inference.priors import LiftPrior
-from liftwise.inference.shrinkage import Estimate, Shrunk, estimate
+from liftwise.inference.shrinkage import Estimate, Shrunk
 
 LEVEL = 0.9
 DRAWS = 10_000  # a sum of posteriors has no closed form. The seed is fixed, so it repeats
@@ -46,10 +47,10 @@ class Evidence:
     prior: LiftPrior | None = None  # the test's own
 
     @classmethod
-    def of(cls, metric: Measurement, arms: Sequence[str]) -> Self:
+    def of(cls, metric: Measurement, arms: Sequence[str], later: Fading | None = None) -> Self:
         """From a batch of one test."""
-        seen, prior = estimate(per_unit(metric), metric.comparison.control), metric.comparison.prior
-        worth = Forecast(metric).worth.item()
+        forecast = Forecast(metric, later)
+        seen, worth, prior = forecast.seen, forecast.worth.item(), metric.comparison.prior
         variants = map(Variant, *(each.ravel().tolist() for each in (seen.change, seen.error, seen.logged)))
         return cls(
             metric=metric.name,

@@ -7,10 +7,11 @@ from scipy.special import ndtri
 
 from liftwise.core.lazy import lazy
 from liftwise.decisions.case import Measurement
+from liftwise.decisions.fading import Fading
 from liftwise.inference.arrays import Floats
 from liftwise.inference.comparison import Comparison
 from liftwise.inference.priors import LiftPrior
-from liftwise.inference.shrinkage import Shrunk, estimate
+from liftwise.inference.shrinkage import Estimate, Shrunk, estimate
 from liftwise.inference.totals import Totals
 
 LEAST_CHANCE = 1e-6  # below this, the error of `prob_best` would swamp a ratio to it
@@ -21,14 +22,19 @@ class Forecast:
     """What shipping each arm should really bring, against the control. Money is NaN without stakes."""
 
     metric: Measurement
+    later: Fading | None = None
 
     @property
     def lift(self) -> Floats:
-        return np.asarray(self._shrunk.mean * np.sign(self._shrunk.seen.baseline))
+        return np.asarray(self._shrunk.mean * np.sign(self.seen.baseline))
 
-    @property
+    @lazy
     def gain(self) -> Floats:
         return self.worth * self._shrunk.mean
+
+    @lazy
+    def as_measured(self) -> Floats:
+        return impact(self.metric)
 
     @lazy
     def interval(self) -> Floats:
@@ -55,14 +61,33 @@ class Forecast:
         """Money a year for all of the control's mean again, (..., 1)."""
         metric = self.metric
         value = metric.stakes and metric.stakes.value
-        return metric.sign * self.traffic * (value or 1) * metric.coverage * self._shrunk.seen.baseline
+        return metric.sign * self.traffic * (value or 1) * metric.coverage * self.seen.baseline
+
+    @lazy
+    def seen(self) -> Estimate:
+        """Each arm's lift over the whole test or, where that has faded, over the later part."""
+        metric, later, control = self.metric, self.later, self.metric.comparison.control
+        whole = estimate(per_unit(metric), control)
+        if metric.comparison.uninformed.any():
+            whole = replace(whole, change=np.where(metric.comparison.uninformed, np.nan, whole.change))
+        if later is None or not later.faded.any():
+            return whole
+        # As a fall from the metric's own lift, so that it carries over to a ratio's numerator.
+        own = estimate(metric.totals, control)
+        fall = later.lift * np.sign(own.baseline) - own.lift
+        error = np.fmax(later.error, whole.error)
+        faded = Estimate.of(whole.lift + fall, error, whole.baseline)
+        gap = Shrunk(faded, self._prior).mean - Shrunk(whole, self._prior).mean
+        return faded.where(later.faded & (metric.sign * whole.baseline * gap < 0), whole)
+
+    @property
+    def _prior(self) -> LiftPrior | None:
+        prior = self.metric.comparison.prior
+        return prior if isinstance(prior, LiftPrior) else None
 
     @lazy
     def _shrunk(self) -> Shrunk:
-        comparison = self.metric.comparison
-        prior = comparison.prior if isinstance(comparison.prior, LiftPrior) else None
-        seen = estimate(per_unit(self.metric), comparison.control)
-        return Shrunk(replace(seen, change=np.where(comparison.uninformed, np.nan, seen.change)), prior)
+        return Shrunk(self.seen, self._prior)
 
 
 def per_unit(metric: Measurement) -> Totals:

@@ -61,20 +61,23 @@ class Outlook:
         if self.case.metric.stakes is None:
             return Waiting(when, None, days)
         value, cost = (np.moveaxis(figure, 0, -1)[at].tolist() for figure in self._value_and_cost)
-        options = tuple(Wait(wait, v, c, v - c) for wait, v, c in zip(WAITS, value, cost, strict=True))
+        waits = (Wait(wait, v, c, v - c) for wait, v, c in zip(WAITS, value, cost, strict=True))
+        options = tuple(wait for wait in waits if wait.days <= self._days_left[at])
         worth_it, message = self._weigh(
             at, max(options, key=lambda option: option.net), self.case.metric.stakes
         )
         return Waiting(f"{message} {when}", worth_it, days, options)
 
+    def pays(self, at: At) -> bool:
+        """Whether to test on, given that a test which is stopped without a verdict must keep the control."""
+        if self.case.metric.stakes is None or (waiting := self.tell(at)) is None or waiting.worth_it:
+            return True
+        return self._variant_leads(at) and self._at_stake(at) > self._trifle(at)
+
     def _weigh(self, at: At, best: Wait, stakes: Stakes) -> tuple[bool, str]:
-        case, leader = self.case, np.nanargmax(self._score[at])
-        name, yearly_value = quoted(case.names(at)[leader]), case.metric.yearly_value[at][0]
-        # The loss in a dead heat, sd·φ(0), so that a lucky lead cannot make the stakes look small.
-        sd = np.where(np.isnan(self._score[at]), 0, case.comparison.sd[at])
-        at_stake = yearly_value * np.hypot(sd[leader], np.delete(sd, leader).max()) / np.sqrt(2 * np.pi)
-        if at_stake <= yearly_value * self._trifle[at][0] + stakes.weekly_cost:
-            risk = f"Even in a dead heat, choosing {name} would risk only {money(at_stake, stakes.currency)}"
+        """No sentence may offer an arm that has no verdict: whoever took it would ship by chance."""
+        if (at_stake := self._at_stake(at)) <= self._trifle(at):
+            risk = f"In a dead heat, keeping what you have would risk only {money(at_stake, stakes.currency)}"
             return False, f"Stop: too little is at stake. {risk} a year."
         length, unit = (best.days, "day") if best.days < 7 else (best.days // 7, "week")
         span = f"one more {unit}" if length == 1 else f"{length} more {unit}s"
@@ -82,8 +85,31 @@ class Outlook:
         sums = f"{span} should gain {gain} and cost {cost}"
         if best.net > 0:
             return True, f"Waiting is worth it: {sums}."
-        bet = f"But early leads often shrink, so choosing {name} now is a bet, not a proven win."
-        return False, f"On these figures, waiting costs more than it gains: {sums}. {bet}"
+        message = f"On these figures, waiting costs more than it gains: {sums}."
+        if self._variant_leads(at):
+            name = quoted(self.case.names(at)[np.nanargmax(self._score[at])])
+            message += (
+                f" But early leads often shrink, and {name} is not a proven win: ship only on a verdict."
+            )
+        return False, message
+
+    def _variant_leads(self, at: At) -> bool:
+        return not self.case.has_control or np.nanargmax(self._score[at]) != self.case.comparison.control
+
+    def _at_stake(self, at: At) -> float:
+        """The yearly loss in a dead heat, sd·φ(0), so that a lucky lead cannot make the stakes look small."""
+        sd, leader = (
+            np.where(np.isnan(self._score[at]), 0, self.case.comparison.sd[at]),
+            np.nanargmax(self._score[at]),
+        )
+        spread = np.hypot(sd[leader], np.delete(sd, leader).max())
+        return float(self.case.metric.yearly_value[at][0] * spread / np.sqrt(2 * np.pi))
+
+    def _trifle(self, at: At) -> float:
+        """An expected loss too small to test on for, in money a year."""
+        case, cost = self.case, self.case.metric.stakes.weekly_cost if self.case.metric.stakes else 0
+        loss = self._usual_trifle[at][0] * (cost == 0) if case.tolerance is None else case.tolerance[at][0]
+        return float(case.metric.yearly_value[at][0] * loss + cost)
 
     @lazy
     def _open(self) -> Bools:
@@ -110,12 +136,8 @@ class Outlook:
         return np.where(running, self.case.metric.sign * self.case.comparison.mean, np.nan)
 
     @lazy
-    def _trifle(self) -> Floats:
-        """An expected loss too small to test on for, in the metric's units."""
-        if self.case.tolerance is not None:
-            return self.case.tolerance
-        has_cost = self.case.metric.stakes is not None and self.case.metric.stakes.weekly_cost > 0
-        return abs(self.case.totals.pooled) * (0 if has_cost else TRIFLE)
+    def _usual_trifle(self) -> Floats:
+        return abs(self.case.totals.pooled) * TRIFLE
 
     @lazy
     def _value_and_cost(self) -> tuple[Floats, Floats]:
@@ -150,14 +172,21 @@ class Outlook:
     @lazy
     def _days(self) -> Floats:
         """Days until the rule decides or the horizon comes, if means and variances stay as they are."""
-        case, totals, daily = self.case, self.case.totals, self._daily_units
+        totals, daily = self.case.totals, self._daily_units
         assert daily is not None
         days = DAYS_TRIED.reshape(-1, *(1 for _ in totals.shape))
         later = Means(totals.observed, np.sqrt(totals.unit_variance), totals.units + days * daily)
         first = np.where(would_end(self.decision, later, days[..., 0]), days[..., 0], np.inf).min(axis=0)
-        to_horizon = np.ceil(
-            divide((case.rule.horizon or 0) - totals.units.mean(axis=-1), daily.mean(axis=-1))
+        return np.asarray(np.minimum(first, self._days_left))
+
+    @lazy
+    def _days_left(self) -> Floats:
+        """Until a planned test ends, and infinite without a plan."""
+        case, daily = self.case, self._daily_units
+        assert daily is not None
+        left = np.ceil(
+            divide((case.rule.horizon or 0) - case.totals.units.mean(axis=-1), daily.mean(axis=-1))
         )
         if case.days is not None and case.rule.planned:
-            to_horizon = np.maximum(to_horizon, (case.rule.days or case.rule.min_days) - case.days)
-        return np.asarray(np.where(to_horizon > 0, np.minimum(first, to_horizon), first))
+            left = np.maximum(left, (case.rule.days or case.rule.min_days) - case.days)
+        return np.where(left > 0, left, np.inf)

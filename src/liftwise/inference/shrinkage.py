@@ -34,10 +34,28 @@ class Estimate:
     logged: Bools
     baseline: Floats  # the control's mean, (..., 1)
 
+    @classmethod
+    @np.errstate(all="ignore")
+    def of(cls, lift: Floats, error: Floats, baseline: Floats) -> "Estimate":
+        """From arm/control − 1. The error is scaled to keep its z, which is what a verdict goes by."""
+        logged = lift > LEAST_RATIO - 1
+        change = np.where(logged, np.log1p(lift), lift)
+        return cls(
+            change, np.maximum(error * np.where(lift == 0, 1, change / lift), LEAST_ERROR), logged, baseline
+        )
+
+    @property
+    def lift(self) -> Floats:
+        """arm/control − 1."""
+        return np.where(self.logged, np.expm1(self.change), self.change)
+
+    def where(self, arms: Bools, others: "Estimate") -> "Estimate":
+        change, error = np.where(arms, [self.change, self.error], [others.change, others.error])
+        return Estimate(change, error, np.where(arms, self.logged, others.logged), self.baseline)
+
 
 @np.errstate(all="ignore")  # for arms without data, which come out as NaN
 def estimate(totals: Totals, control: int) -> Estimate:
-    """The error is such that change/error is the z of the difference, as a verdict sees it."""
     observed, weight = totals.observed, divide(1.0, totals.units)
     spread = totals.unit_variance / np.maximum(1 - 2 / totals.freedom(totals.units), 0)  # as Student's t has
     baseline, own_spread, own_weight = (each[..., control, None] for each in (observed, spread, weight))
@@ -48,10 +66,7 @@ def estimate(totals: Totals, control: int) -> Estimate:
     told = (baseline**2 > LIFT_DISTANCE**2 * own_spread * own_weight) & np.isfinite(variance)
     told[..., control] = False
     lift = np.where(told, (observed - baseline) / baseline, np.nan)
-    logged = lift > LEAST_RATIO - 1
-    change = np.where(logged, np.log1p(lift), lift)
-    error = np.sqrt(variance) / abs(baseline) * np.where(lift == 0, 1, change / lift)
-    return Estimate(change, np.maximum(error, LEAST_ERROR), logged, baseline)
+    return Estimate.of(lift, np.sqrt(variance) / abs(baseline), baseline)
 
 
 def shrink(log_lift: ArrayLike, error: ArrayLike, prior: LiftPrior | None = None) -> Mixture:

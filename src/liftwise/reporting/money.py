@@ -7,7 +7,7 @@ import numpy as np
 from liftwise.core.formats import count, money, rounded
 from liftwise.core.wording import At
 from liftwise.decisions.case import Case
-from liftwise.decisions.money import Forecast, impact
+from liftwise.decisions.money import Forecast
 from liftwise.decisions.verdict import Decision
 
 NEGLIGIBLE = 0.01  # one risk as a share of the other
@@ -17,8 +17,10 @@ def money_sentence(case: Case, decision: Decision, forecast: Forecast, at: At) -
     """What one variant should bring against the control, and the risks of shipping and of holding back."""
     if case.metric.stakes is None or decision.leader[at] < 0:
         return None
+    if decision.choice[at] < 0 and np.broadcast_to(decision.stage.too_soon, case.shape)[at]:
+        return "It is too soon to say what this is worth a year."
     control, currency = case.comparison.control, case.metric.stakes.currency
-    gain, measured, arm = forecast.gain[at], impact(case.metric)[at], decision.leader[at]
+    gain, measured, arm = forecast.gain[at], forecast.as_measured[at], decision.leader[at]
     if arm == control:  # the variant that came nearest
         arm = np.argmax(np.where(decision.enough[at], np.fmax(measured, -np.inf), -np.inf))
     if not np.isfinite(measured[arm]):
@@ -36,28 +38,37 @@ def money_sentence(case: Case, decision: Decision, forecast: Forecast, at: At) -
     if not case.denominator_moved[at][arm]:  # which `impact` takes to be fixed
         effect += f" ({as_measured})"
     if decision.harmful[at][arm]:
-        effect += f", {'but' if gain[arm] >= 0 else 'and'} harms a guardrail"
+        effect += f", {'but' if gain[arm] >= 0 else 'and'} harms another metric"
     if decision.case is not case and (decision.choice[at] == arm) != (measured[arm] >= 0):
         opening = f"With the data since the verdict, {name} {effect}."
     elif decision.choice[at] == arm:
         opening = f"Ship {name}: it {effect}." if gain[arm] >= 0 else f"But {name} {effect}."
     else:
-        lead_in = f"{keep} {baseline}:" if decision.choice[at] == control else "On the data so far,"
+        undecided = (
+            "On the data so far," if decision.action[at] == "continue" else "The test is over. On its data,"
+        )
+        lead_in = f"{keep} {baseline}:" if decision.choice[at] == control else undecided
         opening = f"{lead_in} {name} {effect}."
-    risks = np.array([risk[at][arm] for risk in forecast.risks])
+    risks = _risks(case, forecast, at, arm, currency)
+    return " ".join([opening, risks, *_terms(case, forecast, at, arm)])
+
+
+def _risks(case: Case, forecast: Forecast, at: At, arm: int, currency: str) -> str:
+    risks = [risk[at][arm] for risk in forecast.risks]
     shipping, holding = (
-        "next to nothing" if risk <= NEGLIGIBLE * risks.max() else money(risk, currency) for risk in risks
+        "next to nothing" if risk <= NEGLIGIBLE * max(risks) else money(risk, currency) for risk in risks
     )
     if case.has_control:
-        choices = f"Shipping risks {shipping}; holding back risks {holding}."
-    else:
-        choices = f"Shipping {name} risks {shipping}; shipping {baseline} risks {holding}."
-    return " ".join([opening, choices, *_terms(case, forecast, at)])
+        return f"Shipping risks {shipping}; holding back risks {holding}."
+    name, baseline = case.names(at)[arm], case.names(at)[case.comparison.control]
+    return f"Shipping {name} risks {shipping}; shipping {baseline} risks {holding}."
 
 
-def _terms(case: Case, forecast: Forecast, at: At) -> Iterator[str]:
+def _terms(case: Case, forecast: Forecast, at: At, arm: int) -> Iterator[str]:
     """What the forecast rests on, where that is not what the user gave."""
     metric, traffic = case.metric, forecast.traffic[at][0]
+    if forecast.later and forecast.later.faded[at][arm]:
+        yield "The lift has faded, so the forecast goes by the later part of the test."
     if metric.measured.numerator is not None:
         yield "The forecast is of the numerator per unit, since a ratio can rise while the total falls."
     pace = f"the test's own pace of {count(rounded(traffic, 3))} units a year"

@@ -6,6 +6,7 @@ from typing import Any
 from liftwise.core.checks import Check
 from liftwise.core.wording import listed
 from liftwise.decisions.case import Case
+from liftwise.decisions.fading import Fading
 from liftwise.reporting.blocks import Record
 from liftwise.results.batch import Batch
 from liftwise.results.exports import Exports
@@ -32,6 +33,11 @@ class Analysis(Exports, Mapping[str, Result]):
     def case(self) -> Case:
         """Of the batch that this test was judged in."""
         return self._batch.found.case
+
+    @property
+    def fading(self) -> Fading:
+        """Of that batch too: the deciding metric's later lift, where it differs from the earlier."""
+        return self._batch.found.decision.fading
 
     @property
     def primary(self) -> Result:

@@ -94,7 +94,7 @@ class MetricFindings:
 
     @lazy
     def forecast(self) -> Forecast:
-        return Forecast(self.metric)
+        return Forecast(self.metric, self.decision.fading if self.decides and self.metric.timeline else None)
 
     @lazy
     def latest(self) -> Decision:

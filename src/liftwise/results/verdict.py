@@ -20,8 +20,7 @@ def _acceptable(found: Findings, at: At) -> list[str]:
 
 
 def _advice(found: Findings, at: At) -> str | None:
-    waiting = found.outlook.tell(at) if found.case.metric.stakes else None
-    return reasons.advice(found.decision, at, waiting_pays=waiting is None or bool(waiting.worth_it))
+    return reasons.advice(found.decision, at, waiting_pays=found.outlook.pays(at))
 
 
 _WORDS: dict[str, Callable[[Findings, At], Any]] = {

@@ -5,7 +5,7 @@ LIFTWISE_DATA=folder/with/asos.parquet python evidence/asos.py
 
 import numpy as np
 import pandas as pd
-from common import first_verdict, print_table, public_data
+from common import first_verdict, gbstats_stops, print_table, public_data
 
 import liftwise as lw
 
@@ -13,7 +13,7 @@ BINARY_METRIC = 1
 
 
 def load(folder):
-    """Totals of shape (looks, arms) by experiment and metric, the control first.
+    """Totals of shape (looks, arms), the control first, and each look's day, by experiment and metric.
 
     An experiment's variants share one control. A metric with a variance missing is left out.
     """
@@ -25,50 +25,87 @@ def load(folder):
             for name in ("count", "mean", "variance")
         )
         if key[1] == BINARY_METRIC:
-            tests[key] = lw.BinaryTotals(mean * units, units)
+            tests[key] = lw.BinaryTotals(mean * units, units), looks.index.to_numpy()
         elif not np.isnan(variance).any():
-            tests[key] = lw.NumericTotals(mean, np.sqrt(variance), units)
+            tests[key] = lw.NumericTotals(mean, np.sqrt(variance), units), looks.index.to_numpy()
     return tests
 
 
-def replay(totals):
-    """For each way of deciding: the arm it chose or None, and the share of the units it had used."""
-    units = totals.units.mean(axis=-1)
-    arms = ["control", *map(str, range(1, totals.shape[-1]))]
+def replay(totals, days):
+    """For each way of deciding: the look at which it stops, and the arm it chose there or -1."""
+    units, final = totals.units.mean(axis=-1), lw.Rule(final=True)
 
-    def run(rule, looks=slice(None)):
-        # The data set does not say what split was planned.
-        verdict = lw.compare(totals[looks], arms, split="any", rule=rule).verdict
-        action, look = first_verdict(verdict.action)
-        return verdict.arm[look] if action in ("ship", "keep_control") else None, units[looks][look] / units[
-            -1
-        ]
+    def run(rule, first=0, last=None):
+        verdict = _compare(totals[first:last], rule).verdict
+        _, look = first_verdict(verdict.action, early_stops=rule.planned)
+        return first + look, int(verdict.arm[look] or -1)
 
-    final = lw.Rule(final=True)
-    last = lw.compare(totals[-1], arms, split="any", rule=final)
-    calls = {
+    half, week = np.searchsorted(units, units[-1] / 2), min(np.searchsorted(days, 7), len(days) - 1)
+    return {
         "naive peeking": run(final),
-        "default rule": run(lw.Rule()),
-        "fixed horizon, at half the units": run(final, [np.searchsorted(units, units[-1] / 2)]),
-        "fixed horizon, at the last look": run(final, [-1]),
+        "no plan": run(lw.Rule(), week),
+        "planned": run(lw.Rule(horizon=units[-1]), week),
+        "one look, at half the units": run(final, half, half + 1),
+        "one look, at the end": run(final, len(days) - 1),
     }
-    return calls, calls["fixed horizon, at the last look"][0], arms[last.mean.argmax()]
 
 
-def summarise(tests):
-    replays = [replay(totals) for totals in tests]
-    for rule in replays[0][0]:
-        stops = [(*calls[rule], last, leader) for calls, last, leader in replays if calls[rule][0]]
+def _compare(totals, rule):
+    # The data set does not say what split was planned.
+    return lw.compare(totals, map(str, range(totals.shape[-1])), control=0, split="any", rule=rule)
+
+
+def _sums(totals):
+    sums = [totals.units, totals.units * np.nan_to_num(totals.observed)]
+    if not totals.is_rate:
+        sums.append((totals.units - 1) * totals.sd**2 + totals.units * totals.mean**2)
+    return np.stack(sums, axis=-1)
+
+
+def stops_by_rule(tests, *, peer=True):
+    replays = [replay(*test) for test in tests]
+    stops = {rule: np.array([each[rule] for each in replays]).T for rule in replays[0]}
+    if peer:
+        stops["gbstats, default tuning"] = gbstats_stops([_sums(totals) for totals, _ in tests])
+    return stops
+
+
+def verdicts(tests, stops):
+    _, last = stops["one look, at the end"]
+    leaders = np.array([totals.observed[-1].argmax() for totals, _ in tests])
+    for rule, (looks, arms) in stops.items():
+        stopped = list(zip(tests, looks, strict=True))
+        used = [totals.units[look].sum() / totals.units[-1].sum() for (totals, _), look in stopped]
         yield {
             "rule": rule,
-            "chooses an arm": f"{len(stops)} of {len(replays)}",
-            "median share of units used": float(np.median([used for _, used, _, _ in stops])),
-            "last look does not confirm": sum(arm != last for arm, _, last, _ in stops),
-            "another arm ends ahead": sum(arm != leader for arm, _, _, leader in stops),
+            "ships": int((arms > 0).sum()),
+            "keeps the control": int((arms == 0).sum()),
+            "mean share of units used": float(np.mean(used)),
+            "mean days": f"{np.mean([days[look] for (_, days), look in stopped]):.0f}",
+            "last look does not confirm": int(((arms >= 0) & (arms != last)).sum()),
+            "another arm ends ahead": int(((arms >= 0) & (arms != leaders)).sum()),
         }
 
 
+def forecasts(tests, stops):
+    """Mean lifts of the arms that were shipped with at least a fifth of the metric's total still to come."""
+    for rule in "no plan", "planned":
+        lifts = []
+        for (totals, _), look, arm in zip(tests, *stops[rule], strict=True):
+            share = _sums(totals)[look, :, 1].sum() / _sums(totals)[-1, :, 1].sum()
+            if arm > 0 and share <= 0.8:
+                then, whole = totals.observed[[look, -1], arm] / totals.observed[[look, -1], 0] - 1
+                forecast = _compare(totals[look], lw.Rule()).forecast_lift[arm]
+                lifts.append((then, forecast, (whole - share * then) / (1 - share)))
+        names = "lift as measured", "`forecast_lift`", "lift in the later data"
+        means = (f"{mean:+.2%}" for mean in np.mean(lifts, axis=0))
+        yield {"rule": rule, "ships": len(lifts), **dict(zip(names, means, strict=True))}
+
+
 if __name__ == "__main__":
-    tests = load(public_data())
+    everything = load(public_data()).values()
     for kind in "binary", "numeric":
-        print_table(f"ASOS, {kind}", summarise([each for each in tests.values() if each.kind == kind]))
+        tests = [test for test in everything if test[0].kind == kind]
+        stops = stops_by_rule(tests)
+        print_table(f"ASOS, {len(tests)} {kind} metrics", verdicts(tests, stops))
+        print_table("Their forecasts", forecasts(tests, stops))

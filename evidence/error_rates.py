@@ -1,12 +1,12 @@
 """How often the rules err, and whether plans keep their promise, over simulated tests of 100 looks.
 
-python evidence/error_rates.py [default | horizon | final | sparse]
+python evidence/error_rates.py [default | horizon | final | sparse | small]
 """
 
 import sys
 
 import numpy as np
-from common import first_verdict, numeric_totals, print_table, ratio_totals, revenue_totals, sums_by_cell
+from common import first_verdict, print_table, shop
 
 import liftwise as lw
 
@@ -52,14 +52,12 @@ def default_rule(metric, arms):
 def with_horizon(metric, arms):
     (baseline, lift), design = METRICS[metric], DESIGNS[arms]
     plan = lw.plan(baseline, lift=lift, design=design)
-    simulation = lw.simulate(baseline, lift=lift, design=design, rule=plan.rule, runs=RUNS)
+    simulation = lw.simulate(baseline, lift=lift, design=design, rule=plan.rule, runs=lw.Runs(looks=28))
     return {
         "metric": metric,
         "arms": arms,
         "horizon": f"{plan.units_per_arm:,}",
-        "power before it (planned 80%)": simulation.early_power,
-        "power in all, planned": plan.power_at_horizon,
-        "power in all": simulation.power,
+        "power (planned 80%)": simulation.power,
         "average length, planned": plan.average_units_per_arm / plan.units_per_arm,
         "average length": simulation.average_units / plan.units_per_arm,
         "false winners": simulation.false_winners,
@@ -94,20 +92,8 @@ def sparse_orders(rate, split):
 
 
 def _shop(rate, split, lift, units=20_000, runs=2_000, looks=100):
-    rng, shape = np.random.default_rng(0), (looks, runs, 2)
-    arrivals = np.broadcast_to(np.array(split) * 2 * units // (100 * looks), shape)
-    buyers = rng.binomial(arrivals, rate)
-    orders = 1 + rng.poisson(0.3, buyers.sum())
-    spend = orders / 1.3 * rng.lognormal(-(1.5**2) / 2, 1.5, orders.size)
-    spend *= np.repeat(np.broadcast_to([1, 1 + lift], shape), buyers.ravel())
-    sums = sums_by_cell(buyers, spend, spend**2, orders, orders**2, spend * orders)
-    units, buyers, spend, spend2, orders, orders2, products = np.cumsum([arrivals, buyers, *sums], axis=1)
-    per_unit = numeric_totals(units, spend, spend2)
-    return {
-        "revenue": revenue_totals(units, buyers, spend, spend2),
-        "numeric": per_unit,
-        "ratio": ratio_totals(per_unit, numeric_totals(units, orders, orders2), products),
-    }
+    arrivals = np.broadcast_to(np.array(split) * 2 * units // (100 * looks), (looks, runs, 2))
+    return shop(arrivals, rate, lift, np.random.default_rng(0))
 
 
 def _share(totals, rule, *actions):
@@ -115,11 +101,20 @@ def _share(totals, rule, *actions):
     return float(np.isin(action, actions).mean())
 
 
+def small_arm(split):
+    """The same orders at one look, where a small arm looks low and certain until it meets a big spender."""
+    row = {"split": "/".join(map(str, split))}
+    for metric, totals in _shop(0.04, split, 0.0, units=10_000, runs=20_000, looks=1).items():
+        row[f"{metric}: false ships"] = _share(totals, lw.Rule(final=True), "ship")
+    return row
+
+
 TABLES = {
     "default": ("The default rule", default_rule, SCENARIOS),
-    "horizon": ("With the planned horizon", with_horizon, SCENARIOS),
+    "horizon": ("Planned power", with_horizon, SCENARIOS),
     "final": ("One look, at the planned end", final_only, SCENARIOS),
     "sparse": ("Sparse, skewed orders under the default rule", sparse_orders, SPARSE),
+    "small": ("A small arm at one look", small_arm, [[(50, 50)], [(90, 10)], [(10, 90)]]),
 }
 
 if __name__ == "__main__":

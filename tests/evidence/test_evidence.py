@@ -4,6 +4,7 @@ import asos
 import calibration
 import error_rates
 import numpy as np
+import planned
 import pytest
 from scipy import stats
 
@@ -27,11 +28,45 @@ def test_so_it_does_on_sparse_skewed_orders(rate, split):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("metric", "arms"), error_rates.SCENARIOS)
-def test_planned_power_is_met_within_3_points(metric, arms):
+def test_planned_power_is_met_within_2_points(metric, arms):
     sequential, final = error_rates.with_horizon(metric, arms), error_rates.final_only(metric, arms)
-    assert sequential["power before it (planned 80%)"] == pytest.approx(0.8, abs=0.03)
-    assert sequential["power in all"] == pytest.approx(sequential["power in all, planned"], abs=0.03)
-    assert final["power (planned 80%)"] == pytest.approx(0.8, abs=0.03)
+    assert sequential["power (planned 80%)"] == pytest.approx(0.8, abs=0.02)
+    assert final["power (planned 80%)"] == pytest.approx(0.8, abs=0.02)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("arms", "slack"), [(2, 0), (3, 0.05), (5, 0.05)])
+def test_a_planned_test_is_on_average_shorter_than_one_look(arms, slack):
+    (row,) = planned.length(arms, peer_runs=0)
+    assert float(row["largest size"]) <= 1.33 + slack
+    assert float(row["average, equal arms"]) <= 0.75 + slack
+    assert float(row["average, planned lift"]) <= 0.90 + slack
+    assert row["power"] == pytest.approx(0.8, abs=0.02)
+
+
+def at_most(limit, runs):
+    """With two standard errors of room, since fewer tests are run here than for the page."""
+    return limit + 2 * np.sqrt(limit * (1 - limit) / runs)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("design", planned.SPLITS)
+def test_a_planned_test_ships_an_equal_arm_in_at_most_5_percent(design):
+    _, *shares = planned.false_ships(design, runs=1_500).values()
+    assert max(shares) <= at_most(0.05, 1_500)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("arrivals", planned.ARRIVALS)
+def test_so_does_a_plan_in_days(arrivals):
+    assert planned.by_days(arrivals, runs=1_000)["false ships"] <= at_most(0.05, 1_000)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("split", [(90, 10), (10, 90)])
+def test_so_does_one_look_at_a_small_arm(split):
+    _, *shares = error_rates.small_arm(split).values()
+    assert max(shares) <= 0.05
 
 
 @pytest.mark.slow
@@ -51,7 +86,7 @@ def test_posterior_figures_are_calibrated(model):
 def test_every_asos_look_goes_through_compare(public_data):
     tests = asos.load(public_data)
     assert len({experiment for experiment, _ in tests}) == 78
-    for totals in tests.values():
+    for totals, _ in tests.values():
         result, running = lw.compare(totals, split="any"), totals.units.all(axis=-1)
         assert np.isnan(result.prob_best[~running]).all()
         assert set(result.verdict.action[~running]) <= {"continue"}
@@ -65,6 +100,8 @@ def test_every_asos_look_goes_through_compare(public_data):
 
 @pytest.mark.public_data
 def test_on_asos_the_default_rule_is_overturned_less_often_than_peeking(public_data):
-    binary = [totals for totals in asos.load(public_data).values() if totals.kind == "binary"]
-    naive, default, *_ = asos.summarise(binary)
-    assert default["last look does not confirm"] <= 0.05 * 78 < naive["last look does not confirm"]
+    binary = [test for test in asos.load(public_data).values() if test[0].kind == "binary"]
+    naive, unplanned, with_plan, *_ = asos.verdicts(binary, asos.stops_by_rule(binary, peer=False))
+    for rule in unplanned, with_plan:
+        assert rule["last look does not confirm"] <= 0.05 * 78 < naive["last look does not confirm"]
+    assert with_plan["mean share of units used"] < 0.7 < unplanned["mean share of units used"]

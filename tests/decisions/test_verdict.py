@@ -250,3 +250,18 @@ def test_a_guardrail_too_rare_to_measure_can_still_be_cleared(crashes, margin, a
     comparison = Comparison(lw.BinaryTotals([0, crashes], 10_000), lower_is_better=True)
     guardrail = Measurement(comparison, name="crashed", margin=margin)
     assert with_context(lw.BinaryTotals([400, 560], 10_000), guardrails=(guardrail,)).verdict.action == action
+
+
+@pytest.mark.parametrize(("horizon", "action"), [(None, "continue"), (12_500, "ship"), (20_000, "continue")])
+def test_a_plan_clears_a_guardrail_by_its_own_boundary(horizon, action):
+    # The harm is 2.5 standard errors inside the margin, and the boundary is 2.03 / √t.
+    guardrails = (load_time([900, 902.5]),)
+    result = with_context(lw.BinaryTotals([400, 560], 10_000), lw.Rule(horizon=horizon), guardrails)
+    assert result.verdict.action == action
+
+
+@pytest.mark.parametrize(("slower_by", "action"), [(4.9, "ship"), (5.1, "keep_control")])
+def test_a_plan_ends_without_a_ship_if_the_estimated_harm_is_beyond_the_margin(slower_by, action):
+    guardrails = (load_time([900, 900 + slower_by]),)
+    result = with_context(lw.BinaryTotals([400, 560], 10_000), lw.Rule(horizon=10_000), guardrails)
+    assert result.verdict.action == action

@@ -18,7 +18,7 @@ from liftwise.decisions.split import SplitTest
 from liftwise.inference.arrays import Bools, Floats, divide, over_arms
 from liftwise.inference.comparison import Comparison
 from liftwise.inference.joint_comparison import recompare
-from liftwise.inference.totals import Means, Totals
+from liftwise.inference.totals import Totals
 from liftwise.metrics import KINDS
 from liftwise.metrics.kind import Kind
 
@@ -120,12 +120,12 @@ class Measurement:
         So it borrows variance from the largest arm, until their difference has the pooled variance.
         """
         totals = self.cautious
-        if totals.successes is None:
+        if not totals.is_rate:
             own, largest = totals.unit_variance, totals.units.argmax(axis=-1, keepdims=True)
             theirs, most = (np.take_along_axis(each, largest, axis=-1) for each in (own, totals.units))
             floor = own + (theirs - own) * (1 - divide(totals.units, most))
             if (low := floor > SLIGHT * own).any():
-                totals = Means(totals.observed, np.sqrt(np.where(low, floor, own)), totals.units)
+                totals = totals.with_variance(np.where(low, floor, own))
         return self.comparison if totals is self.totals else self.on(totals).comparison
 
     def has_enough(self, at_end: Bools | bool) -> Bools:

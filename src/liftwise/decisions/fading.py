@@ -8,11 +8,11 @@ from scipy.special import ndtri
 from liftwise.core.formats import percent
 from liftwise.core.wording import At
 from liftwise.decisions.case import Measurement
-from liftwise.inference.arrays import Bools, Floats, Ints, divide, over_arms
+from liftwise.inference.arrays import Bools, Floats, Ints, divide
 
 CUTS = (1 / 8, 1 / 4, 1 / 2, 3 / 4)  # of the days so far: novelty may last days or weeks
 BY_CHANCE = 2.5e-4  # for one cut on one day, shared among the variants
-LEAST_PART = 0.05  # of the metric's total, on either side of a cut
+LEAST_PART = 0.05  # of the control's total, on either side of a cut
 CLEAR_OF_ZERO = 5  # standard errors of the control's mean, without which a relative lift means little
 
 
@@ -39,20 +39,21 @@ class Fading:
 def fading(metric: Measurement, days: Ints) -> Fading:
     """As it stood on `days` of the timeline, which end in the shape of the batch.
 
-    If the earlier part holds a share w of the metric's total, the lift so far is w·earlier + (1 − w)·later.
+    If the earlier part holds a share w of the control's total, the lift so far is w·earlier + (1 − w)·later.
     That needs no count of new units, so it also holds where units go on adding to their values.
     """
-    timeline, control = metric.timeline, np.s_[..., metric.comparison.control, None]
-    assert timeline is not None
-    level, pooled = timeline.observed, timeline.pooled
-    # Each arm has at least the variance of the control, and the control that of the arm.
-    noise = divide(np.maximum(timeline.unit_variance, timeline.unit_variance[control]), level[control] ** 2)
+    assert metric.timeline is not None
+    daily = metric.on(metric.timeline)
+    timeline, control = daily.cautious, np.s_[..., metric.comparison.control, None]
+    level, units, variance = timeline.observed, timeline.units, timeline.unit_variance
     lifts = divide(level - level[control], abs(level[control]))
-    variances = noise * (divide(1.0, timeline.units) + divide((1 + lifts) ** 2, timeline.units[control]))
-    enough = metric.on(timeline).has_enough(False)
-    clear = noise < timeline.units[control] / CLEAR_OF_ZERO**2
+    own, base = (divide(each, level[control] ** 2) for each in (variance, variance[control]))
+    theirs, weight = base * divide(level, level[control]) ** 2, divide(1.0, units)
+    # By the delta method, unpooled or pooled, whichever is larger: a small arm can look too certain.
+    variances = np.maximum(own * weight + theirs * weight[control], theirs * weight + own * weight[control])
+    enough, clear = daily.has_enough(False), base < units[control] / CLEAR_OF_ZERO**2
     variances = np.where(enough & enough[control] & clear, variances, np.nan)
-    totals, tests = pooled * over_arms(timeline.units), np.indices(timeline.shape[1:-1], sparse=True)
+    totals, tests = (level * units)[control], np.indices(timeline.shape[1:-1], sparse=True)
 
     cuts = np.maximum(np.multiply.outer(CUTS, days + 1).astype(np.intp) - 1, 0)
     now, then = (days, *tests), (cuts, *tests)

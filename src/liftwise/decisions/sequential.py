@@ -16,8 +16,9 @@ PAIRS_AT_ONCE = 2**15  # keeps memory linear in the arms, and the arrays in cach
 class Bounds:
     """The always-valid bounds of a batch of tests."""
 
-    def __init__(self, totals: Totals, rule: Rule) -> None:
-        self.totals, self.rule = totals, rule
+    def __init__(self, totals: Totals, rule: Rule, control: int = 0) -> None:
+        self.totals, self.rule, self._control = totals, rule, control
+        self._from_control: Floats | None = None  # the variances, if `loss` has come by them
         self.observed = totals.observed
         self._unit_variance = totals.unit_variance
         self.varied = self._unit_variance > 0
@@ -25,6 +26,8 @@ class Bounds:
 
     def variance(self, other: int) -> Floats:
         """The variance of each arm's difference from arm `other`."""
+        if other == self._control and self._from_control is not None:
+            return self._from_control
         return self._variances(slice(other, other + 1))[..., 0, :]
 
     def radius(self, other: int) -> Floats:
@@ -44,7 +47,10 @@ class Bounds:
             some = slice(first, first + step)
             behind = rival_score[..., some, None] - score[..., None, :]
             behind[..., arms[some] - first, arms[some]] = -np.inf
-            radius = (self.width if width is None else width)[..., None] * np.sqrt(self._variances(some))
+            variances = self._variances(some)
+            if first <= self._control < first + step:
+                self._from_control = variances[..., self._control - first, :]
+            radius = (self.width if width is None else width)[..., None] * np.sqrt(variances)
             least = np.fmax(least, np.fmax.reduce(behind - radius, axis=-2))
             most = np.fmax(most, np.fmax.reduce(behind + radius, axis=-2))
         return least, most

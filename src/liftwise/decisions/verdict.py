@@ -58,6 +58,16 @@ class Decision:
         return np.where(self.failed, -1, self.standings.leader)
 
     @lazy
+    def challenger(self) -> Ints:
+        """The leader or, if that is the control, the arm that comes nearest."""
+        control = self.case.comparison.control
+        if not (self.leader == control).any():
+            return self.leader
+        score = np.where(self.enough & ~self.harmful, self.case.metric.sign * self._bounds.observed, -np.inf)
+        score[..., control] = -np.inf
+        return np.where(self.leader == control, score.argmax(axis=-1), self.leader)
+
+    @lazy
     def ready(self) -> Bools:
         """Acceptable arms, less those that must wait for the least days or a guardrail, or have faded."""
         stage, ready = self.stage, self.standings.acceptable
@@ -94,7 +104,13 @@ class Decision:
 
     @lazy
     def needed(self) -> Floats:
-        """The lead over the control that would ship each arm now, in the metric's units."""
+        """The relative lift that would ship each arm now. NaN unless the control is above zero."""
+        base = self._bounds.observed[..., self.case.comparison.control, None]
+        return self.case.metric.sign * self._bar / np.where(base > 0, base, np.nan)
+
+    @lazy
+    def _bar(self) -> Floats:
+        """The same as a lead, in the metric's units."""
         rule = self.case.rule
         width = rule.boundary.width(self._level, self._share) if rule.planned else self._bounds.width
         return width * self._lead[1]
@@ -222,24 +238,27 @@ class Decision:
         winner = most < 0
         if case.rule.planned:  # the confidence sequence may keep the control, but adds no chance to ship
             winner = (winner & ~self._variants) | self._planned_winner
-        acceptable = winner
+        running, observed = ~np.isnan(most), self._bounds.observed
+        if case.rule.planned:
+            running |= winner | (self._judged & self.stage.over[..., None])
         if case.tolerance is not None:
             acceptable = winner | (most < case.tolerance)
-        elif case.width > 2 and case.has_control and (better := self._better).any():
-            # The best-looking arm ships once it has beaten the control, and others may have done so too.
-            best = self._best(np.where(self._judged, self._bounds.observed, np.nan))
-            better = better & (better & is_arm(best, better) & ~winner).any(axis=-1, keepdims=True)
-            acceptable = winner | (better & (self._loss[0] <= 0))
-        running = ~np.isnan(most)
-        if case.rule.planned:
-            running |= self._judged & self.stage.over[..., None]
-        eligible = np.where(acceptable.any(axis=-1, keepdims=True), acceptable, running)
-        return Standings(self._best(np.where(eligible, self._bounds.observed, np.nan)), winner, acceptable)
+            eligible = np.where(acceptable.any(axis=-1, keepdims=True), acceptable, running)
+            return Standings(self._best(np.where(eligible, observed, np.nan)), winner, acceptable)
+        leader = self._best(np.where(running, observed, np.nan))
+        if case.width == 2 or not case.has_control:
+            return Standings(leader, winner, winner)
+        # The best-looking arm ships once it has beaten the control, and others may have done so too.
+        if not (case.rule.planned or (self._loss[0][..., case.comparison.control] > 0).any()):
+            return Standings(leader, winner, winner)
+        better = self._better & running & (self._loss[0] <= 0)
+        leads = np.take_along_axis(better & ~winner, leader[..., None], axis=-1)
+        return Standings(leader, winner, winner | (better & leads))
 
     @lazy
     def _better(self) -> Bools:
         """Arms shown to beat the control."""
-        return self._judged & (self._lead[0] > self.needed)
+        return self._judged & (self._lead[0] > self._bar)
 
     @lazy
     def _planned_winner(self) -> Bools:
@@ -302,7 +321,7 @@ class Decision:
 
     @lazy
     def _bounds(self) -> Bounds:
-        return Bounds(self.case.metric.cautious, self.case.rule)
+        return Bounds(self.case.metric.cautious, self.case.rule, self.case.comparison.control)
 
     @lazy
     def _lead(self) -> tuple[Floats, Floats]:

@@ -108,6 +108,10 @@ class Totals(ABC):
         means = pooled + (self.observed - pooled) / (1 + share)
         return kind(means, np.sqrt(self.unit_variance), (1 + share) * self.units)
 
+    def with_variance(self, unit_variance: Floats) -> "Totals":
+        """The same means and units, less surely known."""
+        return Means(self.observed, np.sqrt(unit_variance), self.units)
+
     def freedom(self, units: Floats) -> Floats:
         """The degrees of freedom of an estimate from `units`."""
         return np.full(units.shape, np.inf)

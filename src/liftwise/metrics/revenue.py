@@ -167,6 +167,11 @@ class RevenueTotals(CountedTotals):
         revenue, buyers = self._padded(self.revenue, share), self._padded(self.buyers, share)
         return RevenueTotals(revenue, buyers, (1 + share) * self.units, self.cv)
 
+    def with_variance(self, unit_variance: Floats) -> Totals:
+        more = divide((unit_variance - self.unit_variance) * self.units * self.buyers, self.revenue**2)
+        cv = np.sqrt(self.spend_cv**2 + np.nan_to_num(more))
+        return RevenueTotals(self.revenue, self.buyers, self.units, cv)
+
     def _requirements(self) -> Iterator[Requirement]:
         yield counts("units", self.units)
         yield counts("buyers", self.buyers)

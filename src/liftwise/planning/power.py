@@ -110,6 +110,10 @@ class Ending:
         self.unit_sd = float(scenario.population.unit_sd(self.means.mean()))
         self.expected = scenario.population.totals(self.means, MANY_UNITS)
         self.sds = 1 / np.sqrt(scenario.weights)
+        whole = scenario.population.totals(scenario.means(lift), MANY_UNITS * scenario.weights)
+        floored, pair = scenario.case(whole).metric.final.totals, [0, scenario.variant]
+        raised, own = ((each.unit_variance / each.units)[pair].sum() for each in (floored, whole))
+        self.flooring = math.sqrt(raised / own)  # what the floor on a small arm's variance adds to the bar
         noise = self.sds[:, None, None] * paths(scenario.arms)[:, -1:]
         noise, self.lead_sd = without_lead(noise, self.sds, scenario.variant)
         self.rivals = np.delete(noise[:, 0], scenario.variant, axis=0)
@@ -142,7 +146,7 @@ class Ending:
     def _lead_needed(self, units: float) -> Floats:
         scenario, rule, own_sd = self.scenario, self.scenario.rule, self.sds[self.scenario.variant]
         t = stdtrit(np.maximum(self.expected.freedom(units * scenario.weights), 1), rule.threshold)
-        widening = np.average(t, weights=self.sds**2) / ndtri(rule.threshold)
+        widening = self.flooring * np.average(t, weights=self.sds**2) / ndtri(rule.threshold)
         rival, variance = self.best_rival
         spread = widening * np.sqrt(own_sd**2 + variance)
         if scenario.tolerance is None:

@@ -1,5 +1,6 @@
 """One test's verdict in plain words."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -20,18 +21,20 @@ def reason(case: Case, decision: Decision, at: At) -> str:
     """One sentence: why this action. `case` has all the data, which an earlier decision does not."""
     if decision.failed[at]:
         return _failure(case, at)
-    if (~decision.harmful[at]).sum() == 1:
-        return sentence("; ".join(_ruled_out(decision, at))) + "."
-    clauses = [
+    ruled_out = list(_ruled_out(decision, at)) if len(case.metrics) > 1 else []
+    if ruled_out and (~decision.harmful[at]).sum() == 1:
+        return sentence("; ".join(ruled_out)) + "."
+    first, *rest = clauses = [
         _finding(decision, at),
         *_others(decision, at),
-        *_ruled_out(decision, at),
+        *ruled_out,
         *_held_back(decision, at),
         *_conditions(case, decision, at),
         *_progress(decision, at),
     ]
-    text = sentence(Message(*[part for clause in clauses for part in ("; ", clause)][1:], "."))
-    return text if any(isinstance(clause, Message) for clause in clauses) else str(text)
+    if any(isinstance(clause, Message) for clause in rest):
+        return Message(sentence(first), *(Message("; ", clause) for clause in rest), ".")
+    return sentence("; ".join(clauses)) + "."
 
 
 def _failure(case: Case, at: At) -> str:
@@ -66,7 +69,7 @@ def _finding(decision: Decision, at: At) -> str:
 
 def _shown(decision: Decision, at: At) -> str:
     """What makes the leader acceptable before the end."""
-    case, leader, arm = decision.case, decision.leader[at], _variant(decision, at)
+    case, leader, arm = decision.case, decision.leader[at], int(decision.challenger[at])
     names, control = case.names(at), case.comparison.control
     name, on = quoted(names[leader]), f"on {_metric(case.metric)}"
     change = _change(case.metric, (*at, arm))
@@ -86,7 +89,7 @@ def _shown(decision: Decision, at: At) -> str:
 
 
 def _undecided(decision: Decision, at: At) -> str:
-    case, arm, over = decision.case, _variant(decision, at), decision.stage.over[at]
+    case, arm, over = decision.case, int(decision.challenger[at]), decision.stage.over[at]
     effect, control = _effect(case, at, arm), quoted(case.names(at)[case.comparison.control])
     if decision.futile[at]:
         return f"the test can stop early, since a win by its planned end is now unlikely: {effect}"
@@ -109,15 +112,15 @@ def _undecided(decision: Decision, at: At) -> str:
 def _bar(decision: Decision, at: At, arm: int) -> str:
     """The lift that would ship the arm, where that can be put plainly."""
     case = decision.case
-    base, needed = case.totals.observed[at][case.comparison.control], decision.needed[at][arm]
-    if not (case.has_control and needed < 10 * base and np.isfinite(case.comparison.lift[at][arm])):
+    needed = decision.needed[at][arm]
+    if not (case.has_control and abs(needed) < 10 and math.isfinite(case.comparison.lift[at][arm])):
         return ""
-    return f"shipping at this size takes {percent(case.metric.sign * needed / base, signed=True)}"
+    return f"shipping at this size takes {percent(needed, signed=True)}"
 
 
 def _at_end(decision: Decision, at: At) -> str:
     case, contest, standings = decision.case, decision.contest, decision.standings
-    leader, arm = decision.leader[at], _variant(decision, at)
+    leader, arm = decision.leader[at], int(decision.challenger[at])
     name, threshold = quoted(case.names(at)[leader]), level(case.rule.threshold)
     effect = _effect(case, at, arm)
     both = f"{effect}, and" if arm == leader else f"{effect}, and {name}"
@@ -147,9 +150,11 @@ def _others(decision: Decision, at: At) -> Iterator[str]:
     arms, leader = decision.case.names(at), decision.leader[at]
     if leader < 0:
         return
-    if also := named(arms, decision.standings.acceptable[at] & (np.arange(len(arms)) != leader)):
-        yield f"{also} would be acceptable too"
-    if thin := named(arms, ~decision.enough[at] & ~decision.harmful[at]):
+    acceptable, enough = decision.standings.acceptable[at].tolist(), decision.enough[at].tolist()
+    acceptable[leader] = False
+    if any(acceptable):
+        yield f"{named(arms, acceptable)} would be acceptable too"
+    if not all(enough) and (thin := named(arms, ~decision.enough[at] & ~decision.harmful[at])):
         yield f"that leaves out {thin}, with too little data to judge"
 
 
@@ -225,23 +230,13 @@ def _progress(decision: Decision, at: At) -> Iterator[str]:
         yield f"this is day {stage.day[at] + 1} of {rule.days}"
 
 
-def _variant(decision: Decision, at: At) -> int:
-    """The arm to speak of: the leader or, if that is the control, the one that comes nearest."""
-    case, leader = decision.case, int(decision.leader[at])
-    if leader != case.comparison.control:
-        return leader
-    score = np.where(decision.enough[at] & ~decision.harmful[at], case.totals.observed[at], np.nan)
-    score[leader] = np.nan
-    return int(np.argmax(np.fmax(case.metric.sign * score, -np.inf)))
-
-
 def _metric(metric: Measurement) -> str:
     return quoted(metric.name) if metric.name else f"the {metric.kind.default_name}"
 
 
 def _change(metric: Measurement, arm: At) -> str:
     """The relative lift; or the difference, where the control is too near zero for one."""
-    if np.isfinite(lift := metric.comparison.lift[arm]):
+    if math.isfinite(lift := metric.comparison.lift[arm]):
         return f"a lift of {percent(lift, signed=True, digits=3 if abs(lift) > 0.01 else 2)}"
     return f"a difference of {metric.kind.amount(metric.comparison.diff[arm], signed=True)}"
 

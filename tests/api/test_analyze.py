@@ -267,4 +267,4 @@ def test_a_ratio_whose_denominator_moves_is_noted(buyers, noted):
     frame["money"] = frame.bought * frame.index
     analysis = analyze(frame, [lw.Ratio("money", "bought")], stakes=lw.Stakes(traffic=1e6))
     assert any(check.name == "denominator" for check in analysis.checks) == noted
-    assert ("as measured" in analysis.verdict.money) != noted
+    assert "numerator per unit" in analysis.verdict.money

@@ -1,5 +1,7 @@
 """The forecast: a posterior of lift with luck taken out, and its price."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -187,3 +189,19 @@ def test_stakes_need_a_traffic_where_there_are_no_times():
         with pytest.raises(lw.InputError, match="units a year") as refused:
             attempt()
         assert refused.value.field == "traffic"
+
+
+def test_a_test_with_no_times_among_many_stops_no_other():
+    frame = regulars(7).assign(test="timed")
+    frame = pd.concat([frame, frame.head(5).assign(test="untimed", at=pd.NaT)])
+    terms = {"test": "test", "arm": "arm", "unit": "user", "time": "at", "stakes": lw.Stakes(value=1)}
+    tests = lw.analyze_many(frame, metrics=[lw.Numeric("spend")], **terms)
+    assert tests["timed"].primary.forecast[1] == pytest.approx(730_000, rel=0.04)
+    assert tests["untimed"].verdict.money is None
+    assert json.loads(tests.to_json())["tests"][1]["stakes"]["traffic"] is None
+
+
+def test_a_plan_takes_its_traffic_from_its_units_a_day():
+    terms = {"lift": 0.05, "design": lw.Design(daily_units=1000), "rule": lw.Rule(money_tolerance=2000)}
+    given, paced = (lw.plan(0.04, stakes=lw.Stakes(traffic, 28), **terms) for traffic in (365_000, None))
+    assert paced.units_per_arm == given.units_per_arm

@@ -90,6 +90,8 @@ def run(study: Study, *, name: str | None = None, progress: Progress | None = No
     if rule.planned or rule.min_days or judging.stakes:  # verdicts and money read the days, shown or not
         study = replace(study, timeline=True)
     judging = replace(judging, ended=until is not None and until <= now)
+    if judging.stakes and study.rows.time is None:
+        judging.stakes.require_traffic()
     scan = Scan(fetch(study, now, progress))
     scan.names = scan.names if name is None else [name]
     return Analyses(scan.names, batches(scan, study, judging, timeline_shown=shown))

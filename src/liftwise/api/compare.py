@@ -95,6 +95,8 @@ def compare(
             f"the metric is money already, but the stakes give a value of {stakes.value:g}. Leave out "
         )
         raise InputError(complaint, Option("value"), ", or give a profit margin below 1.", field="value")
+    if stakes:
+        stakes.require_traffic()
     metrics = (Measurement(comparison, stakes),)
     return Result(
         Findings(Case(metrics, [names], rule or _DEFAULT_RULE, shares, assumed_control=found is None))

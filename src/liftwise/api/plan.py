@@ -12,6 +12,7 @@ from liftwise.api.compare import check_terms, find_control
 from liftwise.core.errors import InputError
 from liftwise.core.messages import Option
 from liftwise.core.validation import expect, require_probability
+from liftwise.decisions.pace import YEAR
 from liftwise.decisions.rule import Rule, Stakes
 from liftwise.planning import sizing
 from liftwise.planning.scenario import Baseline, Design, Scenario
@@ -153,11 +154,14 @@ def scenario_of(
 ) -> Scenario:
     expect("design", design, Design | None, "a Design, such as Design(arms=3)")
     check_terms(rule, stakes)
-    if stakes and stakes.traffic is None:
-        raise InputError(
-            "to put a plan in money, give the units a year with ", Option("traffic"), ".", field="traffic"
-        )
     design = design or Design()
+    if stakes and stakes.traffic is None:
+        if not (daily := design.daily_units or stakes.daily_units):
+            either = Option("traffic"), ", or the units a day with ", Option("daily_units")
+            raise InputError(
+                "to put a plan in money, give the units a year with ", *either, ".", field="traffic"
+            )
+        stakes = replace(stakes, traffic=daily * YEAR)
     if isinstance(design.split, Mapping):
         shares = list(design.split.values())
         control = shares.pop(find_control(list(map(str, design.split))) or 0)

@@ -43,10 +43,6 @@ class Measurement:
     summed: bool = False  # each unit's value grows for as long as the test runs
 
     def __post_init__(self) -> None:
-        if self.stakes is not None and self.stakes.traffic is None and self.timeline_units is None:
-            complaint = "to put the result in money, give the units a year that it will apply to with "
-            why = ". Only rows with times can do without, since they show the test's own pace."
-            raise InputError(complaint, Option("traffic"), why, field="traffic")
         if self.stakes is not None and self.stakes.value is None and self.kind.is_rate:
             complaint = "to put money on a conversion rate, give the value of one conversion too."
             raise InputError(complaint, field="value")

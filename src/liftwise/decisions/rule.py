@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from liftwise.core import grammar
 from liftwise.core.errors import InputError
+from liftwise.core.messages import Option
 from liftwise.core.options import option
 from liftwise.core.validation import (
     MAX_MAGNITUDE,
@@ -143,3 +144,10 @@ class Stakes:
             )
         if self.weekly_cost != 0 or self.weekly_cost is False:
             require("weekly_cost", self.weekly_cost, 0, 1e18, "Give what a week of testing costs, 0 or more.")
+
+    def require_traffic(self) -> None:
+        """For data that show no pace."""
+        if self.traffic is None:
+            complaint = "to put the result in money, give the units a year that it will apply to with "
+            why = ". Only rows with times can do without, since they show the test's own pace."
+            raise InputError(complaint, Option("traffic"), why, field="traffic")

@@ -35,7 +35,7 @@ def money_sentence(case: Case, decision: Decision, forecast: Forecast, at: At) -
     against, keep = ("", "Keep") if case.has_control else (f" against {baseline}", "Ship")
     verb = "is worth" if gain[arm] >= 0 else "would lose"
     effect = f"{verb} about {money(abs(gain[arm]), currency)} a year{against}"
-    if not case.denominator_moved[at][arm]:  # which `impact` takes to be fixed
+    if case.metric.measured.numerator is None and not _outpaced(case, forecast, at):  # so like is beside like
         effect += f" ({as_measured})"
     if decision.harmful[at][arm]:
         effect += f", {'but' if gain[arm] >= 0 else 'and'} harms another metric"
@@ -74,5 +74,9 @@ def _terms(case: Case, forecast: Forecast, at: At, arm: int) -> Iterator[str]:
     pace = f"the test's own pace of {count(rounded(traffic, 3))} units a year"
     if metric.stakes and metric.stakes.traffic is None:
         yield f"That is at {pace}."
-    elif traffic > 1.005 * metric.traffic[at][0]:
+    elif _outpaced(case, forecast, at):
         yield f"The forecast uses {pace}, not the traffic given, since this metric adds up over time."
+
+
+def _outpaced(case: Case, forecast: Forecast, at: At) -> bool:
+    return bool(forecast.traffic[at][0] > 1.005 * case.metric.traffic[at][0])

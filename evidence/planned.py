@@ -124,7 +124,7 @@ EFFECTS = {
 }
 
 
-def changing(effect, runs=2_000):
+def changing(effect, runs=1_000):
     """Each day's analysis, of 2,000 units per arm and day with no plan."""
     rows, called = _dated(np.full(DAYS, 2_000), EFFECTS[effect], runs), []
     for day in rows.day.unique()[1:]:

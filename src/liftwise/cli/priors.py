@@ -12,6 +12,7 @@ from liftwise.cli.data_options import ColumnOptions, EventOptions, MetricOptions
 from liftwise.cli.output import print_blocks, progress_bar
 from liftwise.core import grammar
 from liftwise.core.errors import InputError
+from liftwise.decisions.rule import Rule
 from liftwise.experiments.prior_file import save_prior
 from liftwise.reporting.blocks import Text
 from liftwise.reporting.export import dumps
@@ -49,7 +50,8 @@ def priors(
         raise InputError("a prior is learned for one metric over all units. Name one, and leave out --by.")
     with progress_bar("Scanning") as progress:
         shares = None if split is None else grammar.split(split)
-        learned = learn_prior(run(replace(study, timeline=False), split=shares, progress=progress))
+        study, no_days = replace(study, timeline=False), Rule(min_days=0)
+        learned = learn_prior(run(study, split=shares, rule=no_days, progress=progress))
     if out is not None:
         save_prior(learned.prior, out)
     if json:

@@ -99,11 +99,11 @@ def _stages(case: Case) -> Stage:
     # The first day that may be judged with the whole plan is its end, however far it overshot.
     reached = np.logical_or.accumulate((shares[case.metric.name] >= 1) & ~too_soon)
     past = reached.cumsum(axis=0) > 1
-    share = np.where(past, np.inf, np.where(reached, 1, np.minimum(shares[case.metric.name], 1 - 1e-9)))
+    share = np.where(past, np.inf, np.where(reached, 1, np.minimum(shares[case.metric.name], 1)))
     stage = Stage.of_plan(rule, shares | {case.metric.name: share}, share)
     information = over_arms(np.nan_to_num(timeline.units * timeline.unit_variance))[..., 0] * ~too_soon
     haste = rule.boundary.haste(share, information)
-    return replace(stage, over=stage.over | closed, too_soon=too_soon, haste=haste, day=day)
+    return Stage(stage.at_end & reached, reached | closed, too_soon, stage.shares, haste, day)
 
 
 def _share(case: Case, metric: Measurement, days: Ints) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 
 from liftwise.core.formats import count, level, money, number, percent, probability
 from liftwise.core.messages import Message, Option, sentence
-from liftwise.core.wording import At, joined, listed, named, quoted
+from liftwise.core.wording import At, counted, joined, listed, named, quoted
 from liftwise.decisions.boundary import OVERRUN
 from liftwise.decisions.case import Case, Measurement
 from liftwise.decisions.verdict import Decision
@@ -92,7 +92,8 @@ def _undecided(decision: Decision, at: At) -> str:
     case, arm, over = decision.case, int(decision.challenger[at]), decision.stage.over[at]
     effect, control = _effect(case, at, arm), quoted(case.names(at)[case.comparison.control])
     if decision.futile[at]:
-        return f"the test can stop early, since a win by its planned end is now unlikely: {effect}"
+        win = "a win" if case.has_control else "a win over every other arm"
+        return f"the test can stop early, since {win} by its planned end is now unlikely: {effect}"
     better = f"to beat {control}" if case.has_control else "to be the best"
     opening = f"the test is over, and no arm was shown {better}" if over else f"no arm is shown {better} yet"
     if case.tolerance is not None:
@@ -105,7 +106,8 @@ def _undecided(decision: Decision, at: At) -> str:
     chance = (case.comparison.chance_to_beat if case.has_control else case.comparison.prob_best)[at][arm]
     if chance >= CONVINCING:
         doubt = "luck alone often gets that far in a test that is checked repeatedly"
-        return f"{finding} and a {probability(chance)} chance to be better, but {doubt}{bar and ', so '}{bar}"
+        odds = f"a {probability(chance)} chance to be {'better' if case.has_control else 'the best'}"
+        return f"{finding} and {odds}, but {doubt}{bar and ', so '}{bar}"
     return f"{finding}{bar and ', and '}{bar}"
 
 
@@ -184,7 +186,8 @@ def _held_back(decision: Decision, at: At) -> Iterator[str]:
     if stage.too_soon[at] and decision.choice[at] < 0:
         least = decision.case.rule.least_days
         yield Message(
-            f"but this is day {stage.day[at] + 1}, and days differ, so the verdict waits until day {least} (",
+            f"but days differ, so with {counted(stage.day[at] + 1, 'day')} of data "
+            f"the verdict waits until day {least} (",
             Option("min_days"),
             ")",
         )
@@ -222,7 +225,8 @@ def _progress(decision: Decision, at: At) -> Iterator[str]:
             " applies",
         )
     elif share >= 1:
-        return
+        if stage.day is not None and stage.too_soon[at]:
+            yield f"the test has its planned units, and is judged on day {rule.least_days}"
     elif rule.horizon:
         units = f"{count(share * rule.horizon)} of its {count(rule.horizon)} units per arm"
         yield f"the test has {units} ({int(100 * share)}%)"

@@ -11,7 +11,7 @@ from liftwise.inference.comparison import Comparison
 from liftwise.results.findings import Findings
 
 
-def analyze(lifts, units=5_000, **options):
+def analyze(lifts, units=5_000, testers=False, **options):
     """Daily totals at a rate of 4%, with these lifts and no noise."""
     days = pd.date_range("2025-03-01", periods=len(lifts))
     rows = [
@@ -19,6 +19,7 @@ def analyze(lifts, units=5_000, **options):
         for day, lift in zip(days, lifts, strict=True)
         for arm, change in (("control", 0), ("b", lift))
     ]
+    rows += [(days[0] - pd.Timedelta(days=40), arm, 3, 1) for arm in ("control", "b") if testers]
     frame = pd.DataFrame(rows, columns=["day", "arm", "units", "bought"])
     return lw.analyze(frame, arm="arm", count="units", time="day", metrics=[lw.Binary("bought")], **options)
 
@@ -61,6 +62,12 @@ def test_a_plan_in_days_stops_early_and_stays_over():
     assert "day 12 of 20" in analysis.verdict.reason
     # z is 1.9 on day 10, and 2.3 on day 14.
     assert actions(analyze([0.06] * 14, rule=lw.Rule(days=10)))[9:] == ["inconclusive"] * 5
+
+
+@pytest.mark.parametrize("rule", [lw.Rule(), lw.Rule(days=10)])
+@pytest.mark.parametrize("lifts", [[0.5] * 8, [0] * 8, [0.6] * 5 + [-0.04] * 23])
+def test_testers_before_the_launch_do_not_start_the_days(rule, lifts):
+    assert actions(analyze(lifts, testers=True, rule=rule))[40:] == actions(analyze(lifts, rule=rule))
 
 
 def test_a_plan_in_days_needs_times():

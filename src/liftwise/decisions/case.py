@@ -15,13 +15,14 @@ from liftwise.decisions.pace import yearly_pace
 from liftwise.decisions.rule import Rule, Stakes
 from liftwise.decisions.sequential import Bounds
 from liftwise.decisions.split import SplitTest
-from liftwise.inference.arrays import Bools, Floats, divide, over_arms
+from liftwise.inference.arrays import Bools, Floats, Ints, divide, over_arms
 from liftwise.inference.comparison import Comparison
 from liftwise.inference.joint_comparison import recompare
 from liftwise.inference.totals import Totals
 from liftwise.metrics import KINDS
 from liftwise.metrics.kind import Kind
 
+STRAY = 0.002  # of the units by the end of the next day. Even a ramp from 1% of the traffic has more
 SLIGHT = 1.02  # a variance is not floored by less, so that even arms keep the figures on show
 
 
@@ -100,6 +101,20 @@ class Measurement:
         stages = self.measured, *self.before.values(), self.totals
         *_, last = (each for each in stages if each.kind == self.measured.kind)
         return last.evidence(np.minimum(self.totals.units, self.measured.units))
+
+    @lazy
+    def lead_in(self) -> Ints:
+        """The days from a few stray units, such as testers', to the launch. They are no part of the test."""
+        if self.timeline_units is None:
+            return np.zeros(self.totals.shape[:-1], dtype=np.intp)
+        units = self.timeline_units.sum(axis=-1)
+        before = np.insert(units[:-1], 0, 0, axis=0)
+        days = np.cumsum(before > 0, axis=0)
+        return np.asarray((days * (before <= STRAY * units)).max(axis=0))
+
+    def day_number(self, day: Ints) -> Ints:
+        """Of a day on the timeline, with the launch as day 1."""
+        return np.asarray(np.maximum(day + 1 - self.lead_in, 0))
 
     @lazy
     def cautious(self) -> Totals:

@@ -55,7 +55,8 @@ def fading(metric: Measurement, days: Ints) -> Fading:
     variances = np.where(enough & enough[control] & clear, variances, np.nan)
     totals, tests = (level * units)[control], np.indices(timeline.shape[1:-1], sparse=True)
 
-    cuts = np.maximum(np.multiply.outer(CUTS, days + 1).astype(np.intp) - 1, 0)
+    cuts = np.multiply.outer(CUTS, metric.day_number(days)).astype(np.intp) + metric.lead_in - 1
+    cuts = cuts.clip(0, days)
     now, then = (days, *tests), (cuts, *tests)
     w = divide(totals[then], totals[now])
     w = np.where((w > LEAST_PART) & (w < 1 - LEAST_PART), w, np.nan)
@@ -71,4 +72,10 @@ def fading(metric: Measurement, days: Ints) -> Fading:
 
     later, earlier = at_best(lifts[then] + shift / (1 - w)), at_best(lifts[then])
     error = at_best(np.sqrt(np.maximum(whole - w**2 * early, (1 - w) * whole)) / (1 - w))
-    return Fading(later, error, earlier, at_best(cuts[..., None] + 1.0), metric.sign * (later - earlier) < 0)
+    return Fading(
+        later,
+        error,
+        earlier,
+        at_best(metric.day_number(cuts)[..., None].astype(np.float64)),
+        metric.sign * (later - earlier) < 0,
+    )

@@ -39,7 +39,10 @@ def daily_actions(case: Case, decision: Decision) -> Words:
 def would_end(now: Decision, later: Totals, days: Floats) -> Bools:
     """Whether the deciding metric would end each test, were its totals `later` after more `days`."""
     case, rule, shape = now.case, now.case.rule, later.shape[:-1]
-    day, units = np.broadcast_to((case.days or np.inf) + days, shape), later.units.mean(axis=-1)
+    day, units = (
+        np.broadcast_to((case.days or np.inf) - case.metric.lead_in + days, shape),
+        later.units.mean(axis=-1),
+    )
     share = np.minimum(day / rule.days if rule.days else units / (rule.horizon or np.inf), 1)
     too_soon = day < rule.least_days
     stage = Stage(np.full(shape, False), (share == 1) & ~too_soon, too_soon, {case.metric.name: share})
@@ -90,12 +93,12 @@ def _stages(case: Case) -> Stage:
     rule, timeline = case.rule, case.metric.timeline
     assert timeline is not None
     day = np.indices(timeline.shape[:-1])[0]
-    last = day == len(day) - 1
+    number, last = case.metric.day_number(day), day == len(day) - 1
     closed = last & (case.ended or rule.final)
-    too_soon = (day + 1 < rule.least_days) & ~closed
+    too_soon = (number < rule.least_days) & ~closed
     if not rule.planned:
         return Stage(last & rule.final, closed, too_soon, day=day)
-    shares = {each.name: _share(case, each, day + 1) for each in case.metrics}
+    shares = {each.name: _share(case, each, number) for each in case.metrics}
     # The first day that may be judged with the whole plan is its end, however far it overshot.
     reached = np.logical_or.accumulate((shares[case.metric.name] >= 1) & ~too_soon)
     past = reached.cumsum(axis=0) > 1

@@ -58,6 +58,12 @@ class Decision:
         return np.where(self.failed, -1, self.standings.leader)
 
     @lazy
+    def day(self) -> Ints:
+        """The day of the test that is judged, from 1. Only rows with times have one."""
+        assert self.stage.day is not None
+        return self.case.metric.day_number(self.stage.day)
+
+    @lazy
     def challenger(self) -> Ints:
         """The leader or, if that is the control, the arm that comes nearest."""
         control = self.case.comparison.control

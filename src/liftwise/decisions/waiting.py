@@ -187,6 +187,6 @@ class Outlook:
         left = np.ceil(
             divide((case.rule.horizon or 0) - case.totals.units.mean(axis=-1), daily.mean(axis=-1))
         )
-        if case.days is not None and case.rule.planned:
-            left = np.maximum(left, (case.rule.days or case.rule.min_days) - case.days)
+        if self.decision.stage.day is not None and case.rule.planned:
+            left = np.maximum(left, (case.rule.days or case.rule.min_days) - self.decision.day)
         return np.where(left > 0, left, np.inf)

@@ -63,7 +63,7 @@ def _finding(decision: Decision, at: At) -> str:
     else:
         finding = f"{_shown(decision, at)}, {ANY_LOOK}"
     if stage.day is not None and stage.today is not None and stage.day[at] < stage.today[at]:
-        return f"as of day {stage.day[at] + 1}, {finding}"
+        return f"as of day {decision.day[at]}, {finding}"
     return f"at the planned end, {finding}" if decision.at_end[at] and case.rule.planned else finding
 
 
@@ -186,7 +186,7 @@ def _held_back(decision: Decision, at: At) -> Iterator[str]:
     if stage.too_soon[at] and decision.choice[at] < 0:
         least = decision.case.rule.least_days
         yield Message(
-            f"but days differ, so with {counted(stage.day[at] + 1, 'day')} of data "
+            f"but days differ, so with {counted(decision.day[at], 'day')} of data "
             f"the verdict waits until day {least} (",
             Option("min_days"),
             ")",
@@ -231,7 +231,7 @@ def _progress(decision: Decision, at: At) -> Iterator[str]:
         units = f"{count(share * rule.horizon)} of its {count(rule.horizon)} units per arm"
         yield f"the test has {units} ({int(100 * share)}%)"
     elif stage.day is not None:
-        yield f"this is day {stage.day[at] + 1} of {rule.days}"
+        yield f"this is day {decision.day[at]} of {rule.days}"
 
 
 def _metric(metric: Measurement) -> str:

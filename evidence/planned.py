@@ -104,7 +104,7 @@ ARRIVALS = {
 }
 
 
-def by_days(arrivals, runs=4_000):
+def by_days(arrivals, runs=3_000):
     """`Rule(days=28)` on dated rows, with as many units in all as the plan for the lift asks."""
     daily = ARRIVALS[arrivals] / ARRIVALS[arrivals].sum() * lw.plan(RATE, lift=LIFT).units_per_arm
     equal, lifted = (_daily_actions(_dated(daily, lift, runs), lw.Rule(days=DAYS)) for lift in (0, LIFT))
@@ -127,12 +127,13 @@ EFFECTS = {
 def changing(effect, runs=1_000):
     """Each day's analysis, of 2,000 units per arm and day with no plan."""
     rows, called = _dated(np.full(DAYS, 2_000), EFFECTS[effect], runs), []
-    for day in rows.day.unique()[1:]:
+    steady = np.ptp(EFFECTS[effect]) == 0
+    for day in rows.day.unique()[1 if steady else -1 :]:
         analyses = _analyze(rows[rows.day <= day], lw.Rule()).values()
         called.append([any(check.name == "changing effect" for check in each.checks) for each in analyses])
     return {
         "lift": effect,
-        "called changing on any day": float(np.any(called, axis=0).mean()),
+        "called changing on any day": float(np.any(called, axis=0).mean()) if steady else "",
         "on day 28": float(np.mean(called[-1])),
         "ships on day 28": float(np.mean([each.verdict.action == "ship" for each in analyses])),
     }

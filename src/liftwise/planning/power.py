@@ -212,7 +212,7 @@ class Crossing:
                 return np.asarray(level * np.sqrt(bounds.variance(0)[:, variant]) - lead + self.gain)
 
             normal = np.add.outer(bars[variant, -1], self.lead_sd * ndtri(ranks(32)))
-            allowance = _skew_allowance(scenario, lift, normal, gaps)
+            allowance = _skew_allowance(scenario, lift, normal, gaps, 0.65)
             self.ships, self.stops = self.ships + allowance, self.stops + allowance
         self.opens = gate(scenario, lift, ranks(noise.shape[-1]), at_end=False)
         self._least: dict[int, Floats] = {}  # by the first look, where that is the same on every path
@@ -261,7 +261,7 @@ class DeadHeat:
                 everyone = np.full(bounds.observed.shape, True)
                 return np.asarray(bounds.loss(scenario.baseline.sign, everyone)[1].min(axis=1))
 
-            gaps += _skew_allowance(scenario, 0.0, gaps[-1], bound)
+            gaps += _skew_allowance(scenario, 0.0, gaps[-1], bound, 0.75)
         self.gaps = gaps[:-1]  # the last look is the horizon, where the posterior decides
         self.opens = gate(scenario, 0.0, ranks(gaps.shape[1]), at_end=False)
 
@@ -293,18 +293,18 @@ def _sequence(scenario: Scenario) -> Floats:
 
 
 def _skew_allowance(
-    scenario: Scenario, lift: float, normal_gaps: Floats, gaps: Callable[[Bounds], Floats]
+    scenario: Scenario, lift: float, normal_gaps: Floats, gaps: Callable[[Bounds], Floats], crossed: float
 ) -> float:
     """How much wider the last look's `gaps` to a verdict are with lognormal spend than with Normal means.
 
     One large order raises an arm's mean and its variance together. The two are compared where a plan
-    usually lies: at the size where three tests in four have crossed.
+    usually lies: at the size where a share `crossed` of tests are across at that look.
     """
-    usual, gain = float(np.quantile(normal_gaps, 0.75)), abs(lift) * scenario.baseline.mean
+    usual, gain = float(np.quantile(normal_gaps, crossed)), abs(lift) * scenario.baseline.mean
     least = gate(scenario, lift, np.array(0.5), at_end=False)
     units = float(np.clip(min(usual / (gain + (scenario.tolerance or 0)), 1e6) ** 2, least, 1e12))
     means = scenario.means(np.full(SPEND_DRAWS // scenario.arms, lift))
     sizes = np.broadcast_to(np.ceil(units * scenario.weights), (1, *means.shape))
     totals = scenario.population.draw(means, sizes, np.random.default_rng(0), rough=True)[0]
     bounds = Bounds(totals, replace(scenario.rule, horizon=units, days=None))
-    return float(np.quantile(gaps(bounds), 0.75)) * math.sqrt(units) - usual
+    return float(np.quantile(gaps(bounds), crossed)) * math.sqrt(units) - usual

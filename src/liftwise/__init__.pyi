@@ -21,8 +21,10 @@ from .inference.priors import LiftPrior as LiftPrior
 from .inference.priors import NormalPrior as NormalPrior
 from .metrics.binary import Binary as Binary
 from .metrics.binary import BinaryTotals as BinaryTotals
+from .metrics.funnel import Funnel as Funnel
 from .metrics.numeric import Numeric as Numeric
 from .metrics.numeric import NumericTotals as NumericTotals
+from .metrics.quantile import Quantile as Quantile
 from .metrics.ratio import Ratio as Ratio
 from .metrics.ratio import RatioTotals as RatioTotals
 from .metrics.revenue import Revenue as Revenue
@@ -32,8 +34,10 @@ from .planning.scenario import Design as Design
 from .planning.simulation import Runs as Runs
 from .results.analysis import Analysis as Analysis
 from .results.result import Result as Result
+from .scan.study import Attributes as Attributes
 from .scan.study import Events as Events
 from .scan.study import Exposures as Exposures
+from .scan.study import Identities as Identities
 from .scan.study import Rows as Rows
 from .scan.study import Scope as Scope
 from .scan.study import Study as Study

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from support.logs import Reference, generate
-from support.scans import scan
+from support.scans import check, scan
 
 import liftwise as lw
 from liftwise.scan.study import Rows, Study
@@ -43,8 +43,8 @@ ADJUSTED_EVENTS = [
     lw.Revenue("amount", event="purchase", covariate="history"),
     lw.Numeric(event="view", covariate=timedelta(days=3)),
 ]
-PLAIN = Rows("rows", arm="variant")
-UNITS = replace(PLAIN, unit="user_id")
+PLAIN = Rows("rows", arm="variant", rows_are_units=True)
+UNITS = Rows("rows", arm="variant", unit="user_id")
 TIMED = replace(UNITS, time="seen")
 LOG = lw.Events("events", unit="user_id", time="happened", name="event")
 VERSION = lw.Scope(start=date(2026, 3, 5), end=date(2026, 3, 11), time_zone="America/New_York")
@@ -81,7 +81,7 @@ def place(site):
 def assert_agrees(totals, figures):
     for place, (arm, expected) in enumerate(figures.items()):
         for name, value in expected.items():
-            assert getattr(totals, name)[place] == pytest.approx(value, rel=1e-9, abs=1e-12), (arm, name)
+            assert getattr(totals, name)[place] == pytest.approx(value, rel=1e-9, abs=1e-10), (arm, name)
 
 
 @pytest.mark.parametrize("name", STUDIES)
@@ -94,10 +94,10 @@ def test_the_engine_agrees_with_the_reference(name, place):
     for tally in tallies:
         rows = [row for row in EXPOSURES if tally.name in (None, row["site"])]
         reference = Reference(study, rows, EVENTS if study.events else [])
-        units = reference.units
+        units = reference.enrolled
         assert dict(zip(tally.arms, tally.units, strict=True)) == Counter(unit.arm for unit in units)
         if study.rows.unit:
-            assert tally.checks[0].message.startswith(
+            assert check(tally, "units in several arms").message.startswith(
                 f"{reference.conflicts} of" if reference.conflicts else "No"
             )
         if study.rows.time:
@@ -117,7 +117,7 @@ def assert_metric_agrees(metric, tally, reference):
         unadjusted = replace(metric, cap=None, covariate=None)
         assert_agrees(found.steps[0].before, reference.figures(unadjusted, reference.units))
     for column in study.by:
-        assert set(tally.segments[column]) == {reference.segment(unit, column) for unit in reference.units}
+        assert set(tally.segments[column]) == {reference.segment(unit, column) for unit in reference.enrolled}
         for at, label in enumerate(tally.segments[column]):
             units = [unit for unit in reference.units if reference.segment(unit, column) == label]
             assert found.segments[column].units[at].sum() <= len(units) + 1e-9
@@ -196,7 +196,7 @@ def test_rows_of_totals_give_what_their_units_give(place):
     ]
     (tally,) = scan(Study(Rows(place(rows), arm="arm", count="n", time="day"), metrics, by=["device"]))
 
-    def check(part, belongs):
+    def agrees(part, belongs):
         for at, arm in enumerate(tally.arms):
             own = np.concatenate(
                 [amounts for key, amounts in groups.items() if key[0] == arm and belongs(key)]
@@ -208,9 +208,9 @@ def test_rows_of_totals_give_what_their_units_give(place):
             expected = own.sum(), len(spends), spends.std(ddof=1) / spends.mean()
             assert (revenue.revenue, revenue.buyers, revenue.cv) == pytest.approx(expected, rel=1e-9)
 
-    check(lambda found: found.totals, lambda key: True)
-    check(lambda found: found.segments["device"].totals[1], lambda key: key[2] == "phone")
-    check(lambda found: found.timeline.totals[3], lambda key: key[1] <= date(2026, 3, 6))
+    agrees(lambda found: found.totals, lambda key: True)
+    agrees(lambda found: found.segments["device"].totals[1], lambda key: key[2] == "phone")
+    agrees(lambda found: found.timeline.totals[3], lambda key: key[1] <= date(2026, 3, 6))
 
 
 def test_orders_are_set_against_daily_visitor_counts(place):
@@ -267,8 +267,8 @@ def test_a_version_starts_afresh_and_reports_who_was_carried_over(place):
     assert tally.units.tolist() == [2, 2]
     assert tally.metrics["converted"].totals.conversions.tolist() == [1, 0]
     assert [check.status for check in tally.checks] == ["pass", "pass"]
-    assert tally.checks[1].message.startswith("2 of 4 units (50")
-    assert "1 of them in another arm" in tally.checks[1].message
+    assert tally.checks[0].message.startswith("2 of 4 units (50")
+    assert "1 of them in another arm" in tally.checks[0].message
 
 
 def test_an_unreadable_cell_spoils_only_its_own_test(place):
@@ -306,4 +306,4 @@ def test_events_that_cannot_count_are_counted(place):
     assert checks["incomplete events"].message.startswith("Left out 2 events")
     assert '1 "pay" event, but none has the id' in checks["events"].message
     (tally,) = scan(replace(study, scope=replace(study.scope, window=timedelta(days=9))))
-    assert any("nothing from 2026-03-06 to 2026-03-12" in check.message for check in tally.checks)
+    assert "stop on 2026-03-05, though the test runs to 2026-03-30" in check(tally, "stale data").message

@@ -20,8 +20,8 @@ def logs(csv):
 
 def test_units_with_an_open_window_are_left_out_and_counted(logs):
     found = logs("1,2026-03-03T12:00:00,buy 2,2026-03-03T11:59:59,buy", lw.Binary(), window=timedelta(days=2))
-    assert found.units.tolist() == [1, 1]
-    assert found.metrics["converted"].timeline.totals.conversions.tolist() == [[0, 0], [0, 0], [0, 1]]
+    assert found.metrics["converted"].enrolled.tolist() == [1, 1]
+    assert found.metrics["converted"].timeline.totals.conversions.tolist() == [[0, 0], [0, 0], [0, 1], [0, 1]]
     assert "1 unit " in check(found, "open windows").message
 
 
@@ -51,10 +51,10 @@ def test_events_that_join_no_unit_are_named_though_others_join(logs, options):
 def test_a_log_that_stops_before_the_windows_do_is_pointed_out(logs):
     def checks(events, **scope):
         found = logs(f"1,2026-03-01T13:00:00,buy {events}", lw.Binary(event="buy"), window="5 days", **scope)
-        return [check.message for check in found.checks if check.name == "end of the log"]
+        return [check.message for check in found.checks if check.name == "stale data"]
 
     stale = "2,2026-03-05T01:00:00,view"
-    assert "nothing from 2026-03-06 to 2026-03-09" in checks(stale, end="2026-04-30")[0]
-    assert checks(f"{stale} 9,2026-12-01T01:00:00,view")
-    assert not checks("2,2026-03-09T11:00:00,view", end="2026-04-30")
+    assert "stop on 2026-03-05, though the test runs to 2026-04-30" in checks(stale, end="2026-04-30")[0]
+    assert not checks(stale, as_of="2026-04-30")
+    assert not checks("2,2026-03-09T13:00:00,view", end="2026-04-30")
     assert not checks("2,2026-03-06T13:00:00,view")

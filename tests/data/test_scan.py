@@ -24,9 +24,11 @@ def test_units_in_several_arms_are_left_out_and_fail_above_one_percent(conflicts
     assert check(found, "units in several arms").status == status
 
 
-def test_identical_rows_are_distinct_units_until_an_id_is_named(csv):
+def test_rows_whose_id_repeats_are_units_only_when_told(csv):
     path = csv("id,arm,y 1,a,1 1,a,1 2,b,0")
-    assert totals(path, lw.Binary("y")).conversions.tolist() == [2, 0]
+    with pytest.raises(lw.InputError, match='"id" repeats: 3 rows have 2 ids'):
+        totals(path, lw.Binary("y"))
+    assert totals(path, lw.Binary("y"), rows_are_units=True).conversions.tolist() == [2, 0]
     assert totals(path, lw.Binary("y"), unit="id").conversions.tolist() == [1, 0]
 
 
@@ -39,7 +41,8 @@ def test_an_empty_cell_is_no_conversion_and_no_spend_but_no_number(csv):
 
 
 def test_a_row_of_totals_with_an_empty_cell_leaves_that_metric_with_its_units(csv):
-    found = tally(csv("arm,n,y,z a,100,5,1 a,50,,2 b,90,9,3"), lw.Binary("y"), lw.Binary("z"), count="n")
+    path = csv("arm,n,y,z a,100,5,1 a,50,,2 b,90,9,3")
+    found = tally(path, lw.Binary("y"), lw.Binary("z"), count="n", blanks_are_zero=False)
     assert [metric.totals.units.tolist() for metric in found.metrics.values()] == [[100, 90], [150, 90]]
     assert "50 units" in check(found, "empty cells").message
 
@@ -169,7 +172,7 @@ def test_a_bad_test_fails_alone(csv):
             "d,arm,n,y 1,a,9,1 2,a,7,1 Total,a,16,2 1,b,9,2",
             lw.Binary("y"),
             {"count": "n"},
-            '"Total, a, 16, 2"',
+            'subtotal in row 4: "Total"',
         ),
         ("d,arm,n,y 1,a,9,1 2,a,7,1 3,a,1,0 ,a,17,2 1,b,9,2", lw.Binary("y"), {"count": "n"}, '", a, 17, 2"'),
         ("id,arm,y 1,a,2 2,a,3 Subtotal,a,5 3,b,1", lw.Revenue("y"), {"unit": "id"}, '"Subtotal, a, 5"'),
@@ -259,8 +262,8 @@ def test_a_blank_numerator_is_zero_as_a_left_join_means_it(csv):
 def test_cells_that_are_empty_in_one_arm_are_pointed_out(lost, is_uneven):
     values = [None if row < gone else row for gone in lost for row in range(1000)]
     found = tally(pa.table({"arm": np.repeat(["a", "b"], 1000), "y": values}), lw.Numeric("y"))
-    assert ('30% of arm "b" but 0% of arm "a"' in check(found, "empty cells").message) == is_uneven
-    assert ("not alike" in check(found, "empty cells").message) == is_uneven
+    assert ('30% in arm "b" but 0% in arm "a"' in check(found, "empty cells").message) == is_uneven
+    assert check(found, "empty cells").status == ("fail" if is_uneven else "warn")
 
 
 def test_per_something_no_finer_than_the_unit_is_pointed_out(csv):

@@ -65,13 +65,10 @@ def test_a_sound_split_rarely_alarms_however_often_it_is_checked():
     assert SplitTest(units, np.array([0.9, 0.1])).failed.any(axis=1).mean() <= 0.002
 
 
-@pytest.mark.parametrize(
-    ("units", "suggested"),
-    [([9490, 510], "control=95,b=5"), ([587_654_321, 412_345_679], "control=58.77,b=41.23")],
-)
-def test_the_split_that_the_message_suggests_passes(units, suggested):
-    assert f"--split {suggested}." in spelled(warnings(at_units(units, arms=ARMS))["split"], as_flag)
-    assert "split" not in warnings(at_units(units, arms=ARMS, split=grammar.split(suggested)))
+def test_a_failed_split_asks_for_the_plan_and_never_offers_the_shares_seen():
+    message = spelled(warnings(at_units([9490, 510], arms=ARMS))["split"], as_flag)
+    assert "the plan's own shares as the --split. If it was ramped" in message
+    assert "split" not in warnings(at_units([9490, 510], arms=ARMS, split=grammar.split("control=95,b=5")))
 
 
 def test_planned_traffic_and_units_go_together():

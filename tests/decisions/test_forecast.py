@@ -183,7 +183,7 @@ def test_stakes_need_a_traffic_where_there_are_no_times():
     stakes = lw.Stakes(value=2)
     for attempt in (
         lambda: compare(100, 102, stakes=stakes),
-        lambda: lw.analyze(regulars(2), arm="arm", metrics=[lw.Numeric("spend")], stakes=stakes),
+        lambda: lw.analyze(regulars(2), arm="arm", unit="user", metrics=[lw.Numeric("spend")], stakes=stakes),
         lambda: lw.plan(0.04, lift=0.05, stakes=stakes),
     ):
         with pytest.raises(lw.InputError, match="units a year") as refused:

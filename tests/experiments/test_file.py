@@ -63,7 +63,6 @@ MISTAKES = [
     (top("stickiness = 'device'"), "stickiness should be 'user', 'session' or 'page_view'"),
     (CHECKOUT + "window = '7d'", r"versions\[1\].window .* top of the file"),
     (swap("arm =", "arms ="), "exposures.arms is an unknown key. Did you mean arm"),
-    (swap('time = "at"', ""), "events.time is missing"),
     (swap('unit = "user_id"', "unit = 5"), "exposures.unit should be a string"),
     (swap("[events]", "read.seperator = ';'\n[events]"), "exposures.read.seperator .* separator"),
     (

@@ -17,7 +17,13 @@ def headings(text):
 
 def test_plain_words_come_first_and_the_method_last(winner, analysis):
     assert headings(winner.to_html()) == ["Ship b", "What is at stake", "Metrics", "Method and assumptions"]
-    assert headings(analysis.to_html())[-4:] == ["Metrics", "Segments", "Over time", "Method and assumptions"]
+    assert headings(analysis.to_html())[-5:] == [
+        "Metrics",
+        "Segments",
+        "Over time",
+        "Where the rows went",
+        "Method and assumptions",
+    ]
 
 
 def test_an_invalid_test_leads_with_its_failure_and_promises_no_money():

@@ -93,15 +93,15 @@ class Reference:
         self.visits = defaultdict(list)
         for row in rows:
             self.visits[row["user_id"]].append(row)
-        self.units, self.conflicts = [], 0
+        self.enrolled, self.conflicts = [], 0
         for key, own in by_id.items():
             first = min(row["seen"] for row in own) if spec.time else None
-            if len({row["variant"] for row in own}) > 1:
-                self.conflicts += 1
-            elif not self.scope.window or first + self.scope.window <= self.now:
-                self.units.append(
-                    Unit(own[0]["variant"], own, first, logged[key] if spec.unit and first else own)
-                )
+            self.conflicts += len({row["variant"] for row in own}) > 1
+            arm, *rivals = {row["variant"] for row in own if first in (None, row["seen"])}
+            if not rivals:
+                self.enrolled.append(Unit(arm, own, first, logged[key] if spec.unit and first else own))
+        window = self.scope.window
+        self.units = [unit for unit in self.enrolled if not window or unit.first + window <= self.now]
         self.arms = sorted({unit.arm for unit in self.units})
 
     def _before_end(self, moment):

@@ -12,6 +12,7 @@ from liftwise.core.errors import InputError
 from liftwise.core.messages import Option
 from liftwise.core.options import option
 from liftwise.core.wording import listed, quoted
+from liftwise.decisions.balance import check_balance
 from liftwise.decisions.case import Case, Measurement
 from liftwise.decisions.drift import check_drift
 from liftwise.decisions.rule import Rule, Stakes
@@ -119,11 +120,20 @@ def _arrange(scan: Scan, number: int, study: Study, terms: StudyTerms) -> _Test:
     shares = planned_shares(terms.split, arms)
     if shares is not None and shares.ndim > 1 and len(shares) != len(scope.phases) + 1:
         raise InputError(f"there are {len(shares)} splits for {len(scope.phases) + 1} phases.", field="split")
-    checks = scan.checks[number]
+    weighty = {
+        None,
+        terms.deciding(study.metrics).name,
+        *(each.name for each in study.metrics if each.margin is not None),
+    }
+    checks = [
+        each if each.metric in weighty else replace(each, status="warn") for each in scan.checks[number]
+    ]
     if (arrivals := scan.arrivals(number)) is not None:
         phases = [scope.instant(start).astimezone(ZoneInfo(scope.time_zone)) for start in scope.phases]
         drift = check_drift(scan.days[number], arrivals, names, phases=phases, randomised=shares is not None)
         checks = [*checks, drift]
+    if study.by and shares is not None:
+        checks = [*checks, check_balance(scan.segments(number), names)]
     priors = tuple(prior_by_arm(metric.prior, arms) for metric in study.metrics)
     return _Test(number, order, checks, priors, control is not None, shares)
 
@@ -174,8 +184,8 @@ def _measurement(
             without_extremes=own.without_extremes,
             timeline=own.timeline and own.timeline.totals,
             timeline_units=own.timeline and own.timeline.units,
-            enrolled=tally.units.sum(axis=-2),
-            summed=metric.sides[0].idle_is_zero
+            enrolled=own.enrolled,
+            summed=metric.sides[0].is_summed
             and not (own.steps[0].before if own.steps else own.totals).is_rate,
         )
     except InputError as error:

@@ -1,5 +1,6 @@
 """`compare`: from totals to a result."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ from liftwise.results.findings import Findings
 from liftwise.results.result import Result
 
 CONTROL_NAMES = ("control", "ctrl", "original", "baseline", "a")
+_GROUP_WORDS = re.compile(r"^(variant|variation|group|version|arm)[ _-]|[ _-](group|variant|arm)$")
 
 Priors = ArmPrior | LiftPrior | Mapping[str, ArmPrior | None] | Sequence[ArmPrior | None] | None
 
@@ -138,7 +140,7 @@ def _arm_names(arms: Iterable[str] | None, totals: Totals) -> tuple[str, ...]:
 def find_control(arms: Sequence[str], control: str | int | None = None) -> int | None:
     """The position of the given control, or else of the arm named like one. None if there is no such arm."""
     if control is None:
-        plain = [arm.strip().casefold() for arm in arms]
+        plain = [_GROUP_WORDS.sub("", arm.strip().casefold()) for arm in arms]
         for name in CONTROL_NAMES:
             if name in plain:
                 return plain.index(name)

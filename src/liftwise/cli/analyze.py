@@ -15,9 +15,9 @@ from liftwise.cli.options import ArmOptions, RuleOptions, StakesOptions, priors,
 from liftwise.cli.output import Output, progress_bar
 from liftwise.core.errors import InputError
 from liftwise.core.wording import joined
-from liftwise.scan.study import Study
+from liftwise.scan.study import Study, both
 
-_BESIDE_A_FILE = ("by", "primary")
+_BESIDE_A_FILE = ("by", "primary", "where", "as_of")
 
 
 @flags("Other", 5)
@@ -66,6 +66,8 @@ def analyze(
     if len(data) == 1 and data[0].lower().endswith(".toml"):
         _refuse_beside_file(columns, metrics, log, reading)
         study, terms = _experiment(data[0], other.version, columns.by, metrics.primary)
+        rows = replace(study.rows, where=both(study.rows.where, columns.typed().get("where")))
+        study = replace(study, rows=rows, scope=replace(study.scope, **log.typed()))
     elif other.version is not None:
         raise InputError("--version is for an experiment file, such as checkout.toml.")
     else:

@@ -1,7 +1,9 @@
 """The flags that say what to scan: sources, columns, metrics and scope."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter, Token
@@ -13,11 +15,13 @@ from liftwise.core.periods import parse_period
 from liftwise.core.wording import listed, quoted
 from liftwise.metrics import KINDS
 from liftwise.metrics.metric import Metric
-from liftwise.scan.study import Events, Rows, Scope, Study, Visitors
+from liftwise.scan.study import Attributes, Events, Identities, Rows, Scope, Study, Visitors
 from liftwise.sources import Database, File, Source
 
 Column = Annotated[str | None, Parameter(metavar="COL")]
 Words = tuple[str, ...]
+OfTables = Annotated[Words, Parameter(metavar="[TABLE=]COL")]
+OtherFile = Annotated[str | None, Parameter(metavar="FILE")]
 
 
 @flags("Columns", 0.1, declared(Rows))
@@ -32,7 +36,7 @@ def _with_flag(_: type, tokens: Sequence[Token]) -> Words:
 
 def _settings() -> dict[str, Declared]:
     """By flag, each option of any kind that one word can set: not what names the metric, nor its prior."""
-    unsaid = ("name", "prior", "column", "event", "where")
+    unsaid = ("name", "prior", "column", "event", "where", "steps", "q")
     options = [
         each for kind in KINDS.values() for each in declared(kind.metric, without=unsaid + kind.metric.parts)
     ]
@@ -65,7 +69,8 @@ def _attribute(name: str) -> str:
 class MetricOptions(Flags):
     # One parameter under every kind's name, since the order in which they were typed says which decides.
     named: Annotated[Words, Parameter(name=[*map(flag, KINDS)], converter=_with_flag, metavar="COL")] = ()
-    "A metric: a column, COL/COL for a ratio, * for the rows themselves, or COL@EVENT with --events."
+    """A metric: a column or arithmetic on columns, * for the rows themselves, or COL@EVENT with --events.
+    A ratio is COL/COL, a quantile COL:0.95 and a funnel EVENT,EVENT."""
     primary: Annotated[str | None, Parameter(metavar="METRIC")] = None
     "The metric that decides, if not the first."
 
@@ -97,6 +102,8 @@ def _set(metrics: list[Metric], flag: str, option: Declared, word: str) -> list[
         if option.name in metric.refuses or (name and metric.name != name):
             return metric
         value: Any = option.is_flag or option.parse(text, flag)
+        if option.name == "covariate" and metric.covariates:  # they add up
+            value = (*metric.covariates, value)
         return replace(metric, **{option.name: value})
 
     changed = list(map(put, metrics))
@@ -108,20 +115,86 @@ def _set(metrics: list[Metric], flag: str, option: Declared, word: str) -> list[
 
 @flags("Events and dates", 0.3, declared(Scope))
 class EventOptions(Flags):
-    events: Annotated[str | None, Parameter(metavar="FILE")] = None
-    "A log of events, to join to each unit's first exposure. Beside a database, a table."
-    event_name: Column = None
+    events: Annotated[Words, Parameter(metavar="[TABLE=]FILE")] = ()
+    "A log of events, to join to each unit's first exposure. Beside a database, a table. Repeat for more."
+    event_name: OfTables = ()
     "The events' names."
-    event_unit: Column = None
+    event_unit: OfTables = ()
     "The events' unit ids, if not named as in the exposures."
-    event_time: Column = None
-    "The events' times, if not named as in the exposures."
-    visitors: Annotated[str | None, Parameter(metavar="FILE")] = None
+    event_time: OfTables = ()
+    "The events' times, if not named as in the exposures; none, for a table that has no times."
+    event_id: OfTables = ()
+    "Each event's own id, so that a repeated one counts once."
+    events_sheet: Annotated[Words, Parameter(metavar="[TABLE=]NAME")] = ()
+    "The events' sheet in a workbook."
+    attributes: OtherFile = None
+    "One row a unit, whose columns serve as segments, in filters and as covariates."
+    attribute_unit: Column = None
+    "The attributes' unit ids, if not named as in the exposures."
+    identities: OtherFile = None
+    "Pairs of a unit's id and an --alias, under which its events may be logged."
+    alias: Column = None
+    "The identities' second ids."
+    visitors: OtherFile = None
     "Counts of all visitors, where the rows hold only those who ordered."
+    visitors_sheet: Annotated[str | None, Parameter(metavar="NAME")] = None
+    "The visitors' sheet in a workbook."
+
+    def tables(
+        self, source: Callable[..., Source], rows: dict[str, Any], metrics: Sequence[Metric]
+    ) -> dict[str, Events]:
+        """Of several, each is named after its file unless it is given a name."""
+        places: dict[str, str] = {}
+        for word in self.events:
+            name, _, place = word.partition("=")
+            if not (place and name.isidentifier()):  # a folder may be called day=1
+                name, place = Path(word).name.partition(".")[0] if len(self.events) > 1 else "events", word
+            if places.setdefault(name, place) is not place:
+                raise InputError(
+                    f"two tables of events are called {quoted(name)}. Name them, as in --events orders=FILE."
+                )
+        if places and "unit" not in rows:
+            raise InputError("--events needs the exposures' --unit and --time.")
+
+        def given(option: str, table: str) -> str | None:
+            pairs = [
+                word.partition("=")[::2] if "=" in word else ("", word) for word in getattr(self, option)
+            ]
+            for name in {name for name, _ in pairs} - {"", *places}:
+                raise InputError(
+                    f"{flag(option)} names the table {quoted(name)}, but there are {listed([*places])}."
+                )
+            return dict(pairs).get(table, dict(pairs).get(""))
+
+        named = {side.table for metric in metrics for side in metric.sides if side.event}
+        tables = {}
+        for name, place in places.items():
+            time = given("event_time", name) or rows.get("time")
+            if time is None:
+                raise InputError("--events needs the exposures' --unit and --time.")
+            tables[name] = Events(
+                source(place, given("events_sheet", name)),
+                unit=given("event_unit", name) or rows["unit"],
+                time=None if time == "none" else time,
+                name=given("event_name", name) if name in named or len(places) == 1 else None,
+                id=given("event_id", name),
+            )
+        return tables
 
 
-@flags("Reading", 0.4, declared(File))
+_NEEDS = {
+    "events": ("event_name", "event_unit", "event_time", "event_id", "events_sheet"),
+    "attributes": ("attribute_unit",),
+    "identities": ("alias",),
+    "alias": ("identities",),
+    "visitors": ("visitors_sheet",),
+}
+
+
+@flags("Reading", 0.4, declared(File, without=["sheet"]))
 class ReadingOptions(Flags):
+    sheet: Annotated[Words, Parameter(metavar="NAME")] = ()
+    "A workbook's sheet. Repeat to stack several."
     table: str | None = None
     "The table behind a database URL."
     query: str | None = None
@@ -131,7 +204,7 @@ class ReadingOptions(Flags):
     memory_limit: str | None = None
     "Such as 2GB. Beyond it, work spills to disk."
 
-    def source(self, places: Sequence[str], other: str | None = None) -> Source:
+    def source(self, places: Sequence[str], other: str | None = None, sheet: str | None = None) -> Source:
         """The rows at `places`, or the `other` file or table that goes with them."""
         from liftwise.sources.backends.registry import is_database  # which --help need not load
 
@@ -140,7 +213,8 @@ class ReadingOptions(Flags):
                 raise InputError("give one database URL, and nothing beside it.")
             table, query = (other, None) if other else (self.table, self.query)
             return Database(places[0], table=table, query=query, timeout=self.timeout)
-        files = [File(place, **self.typed()) for place in ([other] if other else places)]
+        sheets: Any = sheet if other else self.sheet[0] if len(self.sheet) == 1 else [*self.sheet] or None
+        files = [File(place, sheet=sheets, **self.typed()) for place in ([other] if other else places)]
         return files[0] if len(files) == 1 else files
 
 
@@ -156,22 +230,27 @@ def study_of(
     named = columns.typed()
     if "arm" not in named:
         raise InputError("name the column that holds each row's arm, as in --arm variant.")
-    events = visitors = None
-    if log.events:
-        if not ("unit" in named and "time" in named):
-            raise InputError("--events needs the exposures' --unit and --time.")
-        unit, time = log.event_unit or named["unit"], log.event_time or named["time"]
-        events = Events(reading.source(places, log.events), unit=unit, time=time, name=log.event_name)
-    elif stray := [name for name in ("event_name", "event_unit", "event_time") if getattr(log, name)]:
-        raise InputError(f"{listed([*map(flag, stray)])} needs --events.")
-    if log.visitors:
-        if "count" not in named:
-            raise InputError("--visitors needs --count: that file's column of counts.")
-        visitors = Visitors(reading.source(places, log.visitors), count=named.pop("count"))
+    for needed, others in _NEEDS.items():
+        if not getattr(log, needed) and (stray := [name for name in others if getattr(log, name)]):
+            raise InputError(f"{listed([*map(flag, stray)])} needs {flag(needed)}.")
+    source, measured, unit = (
+        partial(reading.source, places),
+        metrics.build(events=bool(log.events)),
+        named.get("unit", ""),
+    )
+    if log.visitors and "count" not in named:
+        raise InputError("--visitors needs --count: that file's column of counts.")
+    visitors = (
+        Visitors(source(log.visitors, log.visitors_sheet), count=named.pop("count")) if log.visitors else None
+    )
     return Study(
-        Rows(reading.source(places), **named),
-        metrics.build(events=events is not None),
-        events=events,
+        Rows(source(), **named),
+        measured,
+        events=log.tables(source, named, measured) or None,
+        attributes=Attributes(source(log.attributes), unit=log.attribute_unit or unit)
+        if log.attributes
+        else None,
+        identities=Identities(source(log.identities), unit=unit, alias=log.alias) if log.alias else None,
         visitors=visitors,
         by=columns.by,
         scope=Scope(**log.typed()),

@@ -11,8 +11,19 @@ from liftwise.core.messages import Name, Option
 from liftwise.core.options import Declared
 
 # Where a flag is not named after its option.
-RENAMED = {"metric.margin": "guardrail", "metric.value": "worth", "metric.lower_is_better": "lower"}
-_OPPOSITES = {"day_first": "--month-first"}
+RENAMED = {
+    "metric.margin": "guardrail",
+    "metric.value": "worth",
+    "metric.lower_is_better": "lower",
+    "metric.window": "metric_window",
+    "metric.table": "metric_table",
+    "events.id": "event_id",
+}
+_OPPOSITES = {
+    "day_first": "--month-first",
+    "running": "--not-running",
+    "blanks_are_zero": "--blanks-are-unknown",
+}
 
 
 def flag(name: str) -> str:

@@ -19,11 +19,14 @@ class Check(dict[str, str]):
     status: Status
     message: str
     cause: str = ""  # of a failure, as a clause that the verdict's reason can quote
+    metric: str | None = (
+        None  # where only one is concerned. Unless it decides or guards, a failure only warns
+    )
 
     def __post_init__(self) -> None:
         self.update(name=self.name, status=self.status, message=self.message)
 
     @classmethod
-    def failure(cls, name: str, cause: str, *cure: str | Option) -> Self:
+    def failure(cls, name: str, cause: str, *cure: str | Option, metric: str | None = None) -> Self:
         """`cause` is a clause with its full stop."""
-        return cls(name, "fail", Message(sentence(cause), *([" ", *cure] if cure else [])), cause)
+        return cls(name, "fail", Message(sentence(cause), *([" ", *cure] if cure else [])), cause, metric)

@@ -43,8 +43,17 @@ def planned_shares(split: Split, arms: Sequence[str]) -> Floats | None:
     return _shares(dict(zip(arms, parts, strict=True)), arms)
 
 
+def arms_without_share(split: Split) -> set[str]:
+    """Those named with a share of 0 throughout, which need not be in the data."""
+    phases: Any = split if isinstance(split, list | tuple) else [split]
+    shares = [
+        (str(arm), share) for phase in phases if hasattr(phase, "items") for arm, share in phase.items()
+    ]
+    return {arm for arm, _ in shares} - {arm for arm, share in shares if share != 0}
+
+
 def _refuse_unknown(split: Mapping[str, float], arms: Sequence[str]) -> None:
-    if unknown := [name for name in map(str, split) if name not in arms]:
+    if unknown := [str(name) for name, share in split.items() if share != 0 and str(name) not in arms]:
         raise InputError(
             f"the split names {listed(unknown)}, but the arms are {listed(arms)}.", field="split"
         )

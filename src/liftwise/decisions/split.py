@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import gammaln, xlog1py, xlogy
 
 from liftwise.core.checks import Check
-from liftwise.core.formats import count, percent, rounded
+from liftwise.core.formats import count, percent
 from liftwise.core.lazy import lazy
 from liftwise.core.messages import Option
 from liftwise.core.wording import At, quoted
@@ -26,6 +26,12 @@ def log_evidence(units: Floats, shares: Floats) -> Floats:
     arms = gammaln(prior + units) - gammaln(prior) - xlogy(units, shares)
     total = gammaln(CONCENTRATION) - gammaln(CONCENTRATION + units.sum(axis=-1))
     return np.asarray(total + arms.sum(axis=-1))
+
+
+_CURE = (
+    *(" If another split was planned, give the plan's own shares as the ", Option("split"), ". "),
+    "If it was ramped, the arms cover different days: declare each phase, or analyse just one.",
+)
 
 
 class SplitTest:
@@ -67,20 +73,4 @@ class SplitTest:
             f"{percent(planned[arm])} was planned."
         )
         harm = "Units may have been lost or wrongly assigned, which biases every figure."
-        return Check.failure("split", found, harm, *([] if phased else self._cure(units, arms)))
-
-    def _cure(self, units: Floats, arms: Sequence[str]) -> list[str | Option]:
-        # The roundest percentages that fit: a plan was 95/5, not 94.9/5.1.
-        steps = np.array([5, *10.0 ** -np.arange(7)])[:, None]
-        tried = np.round(100 * units / units.sum() / steps) * steps
-        tried = tried[tried.any(axis=-1)]
-        fits = log_evidence(units, tried / tried.sum(axis=-1, keepdims=True)) < 1
-        percentages = tried[fits.argmax() if fits.any() else -1]
-        shares = {arm: rounded(share, 8) for arm, share in zip(arms, percentages, strict=True)}
-        return [
-            *(
-                " If these shares were planned, declare them: ",
-                Option("split", shares if len(arms) < 20 else None),
-            ),
-            *(". For counts that were not randomised, use ", Option("split", "any"), "."),
-        ]
+        return Check.failure("split", found, harm, *([] if phased else _CURE))

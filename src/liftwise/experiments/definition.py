@@ -12,7 +12,7 @@ from liftwise.decisions.rule import Rule, Stakes
 from liftwise.experiments.decision import Decision
 from liftwise.experiments.versions import EARLIEST, Stickiness, Version, settle, version_record
 from liftwise.metrics.metric import Metric
-from liftwise.scan.study import Rows, Study
+from liftwise.scan.study import Events, Rows, Study
 
 
 @dataclass(frozen=True)
@@ -108,8 +108,10 @@ class Definition:
     def _by_unit(self, study: Study, stickiness: Stickiness | None) -> Study:
         if stickiness is None or stickiness not in self.ids:
             return study
-        events = study.events and replace(study.events, unit=self.ids[stickiness])
-        return replace(study, rows=replace(study.rows, unit=self.ids[stickiness]), events=events)
+        unit = self.ids[stickiness]
+        return study.with_parts(
+            lambda part: replace(part, unit=unit) if isinstance(part, Rows | Events) else part
+        )
 
     @lazy
     def _arms(self) -> set[str]:

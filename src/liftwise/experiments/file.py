@@ -35,7 +35,7 @@ from liftwise.experiments.versions import Phase, Stickiness, Version, checked_ti
 from liftwise.inference.priors import BetaPrior, LiftPrior, NormalPrior
 from liftwise.metrics import KINDS, PLAIN
 from liftwise.metrics.metric import Metric
-from liftwise.scan.study import Events, Exposures, Rows, Scope, Study, Visitors
+from liftwise.scan.study import Events, Exposures, Rows, Scope, Study, Visitors, both
 from liftwise.sources import Database, File
 
 FORMAT = 1
@@ -115,13 +115,7 @@ def _of_test(rows: Rows, name: str) -> Rows:
         return rows
     column, text = rows.test.replace('"', '""'), name.strip().replace("'", "''")
     own = f"""CAST("{column}" AS TEXT) = '{text}'"""  # as text, even if the name looks like a date
-    return replace(rows, test=None, where=_both(own, rows.where))
-
-
-def _both(first: str | None, second: str | None) -> str | None:
-    return (
-        f"({first}\n) AND ({second}\n)" if first and second else first or second
-    )  # either may end in a comment
+    return replace(rows, test=None, where=both(own, rows.where))
 
 
 def names_their_tables(metrics: Sequence[Metric]) -> bool:
@@ -266,7 +260,7 @@ def read_source(
 
     built: Any = build(kind, table, key, like, source=source, read=typed(dict))
     if like and "where" in table:  # the project's filter, say of bots, is not lost by adding one
-        return replace(built, where=_both(like.where, built.where))
+        return replace(built, where=both(like.where, built.where))
     return built
 
 

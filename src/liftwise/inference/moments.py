@@ -131,6 +131,28 @@ class Moments:
         count = np.where((left > 0) | (freedom == 0), self.count, 0)
         return Moments(count, mean * (count > 0)[..., None], squares * (count > 0)[..., None, None])
 
+    def balance(self) -> Floats:
+        """For each value, the chance that equal arms differ as much in it. Arms lie on the last axis.
+
+        It is 1 for a value that so few units carry that the means are far from Normal.
+        """
+        from scipy.special import chdtrc
+
+        whole = self.pooled(-1)
+        variance = share(np.diagonal(whole.squares, 0, -2, -1), whole.count[..., None])
+        between = share(self.count[..., None] * (self.mean - whole.mean) ** 2, variance).sum(axis=-2)
+        smallest = np.where(self.count > 0, self.count, np.inf).min(axis=-1, keepdims=True)
+        carriers = share(whole.mean**2, whole.mean**2 + variance)[
+            ..., 0, :
+        ]  # Kish's share, for values of one sign
+        sparse = (
+            (carriers * np.minimum(smallest, 1e15) < 20)
+            & (abs(whole.mean) ** 2 * whole.count[..., None] > variance)[..., 0, :]
+            & (between < 50)
+        )
+        freedom = np.maximum((self.count > 0).sum(axis=-1, keepdims=True) - 1, 1)
+        return np.where(sparse | (smallest < 30), 1.0, chdtrc(freedom, between))
+
     def sd(self, value: int = 0) -> Floats:
         """The sample standard deviation; NaN without two units."""
         return np.sqrt(divide(np.maximum(self.squares[..., value, value], 0), np.maximum(self.count - 1, 0)))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from liftwise.inference.arrays import Floats
+from liftwise.inference.histograms import Histogram
 from liftwise.inference.moments import Moments, share
 from liftwise.inference.strata import Strata
 
@@ -22,9 +23,18 @@ class Sample:
 
     units: Floats
     measured: Moments
+    histogram: Histogram | None = None  # for a quantile
+
+    def thinned(self, factor: Floats) -> "Sample":
+        """The smaller sample whose means vary `factor` times as much."""
+        count, mean, squares = vars(self.measured).values()
+        return Sample(self.units / factor, Moments(count / factor, mean, squares / factor[..., None, None]))
 
     def unstratified(self) -> "Sample":
-        return Sample(self.units.sum(axis=-2, keepdims=True), self.measured.pooled(-2))
+        histogram = self.histogram and replace(
+            self.histogram, counts=self.histogram.counts.sum(axis=-3, keepdims=True)
+        )
+        return Sample(self.units.sum(axis=-2, keepdims=True), self.measured.pooled(-2), histogram)
 
     def everyone(self) -> Moments:
         zeros = [0] * self.measured.mean.shape[-1]

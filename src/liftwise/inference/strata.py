@@ -35,7 +35,7 @@ class Strata:
         self._common = _normalised(share(over_arms(1.0 * ~thin), over_arms(rarity * ~thin)))
         paired = _normalised(share(units * anchor_units, units + anchor_units))
         self._own = np.where(bridged, paired, self._common)
-        self._per_unit = self._own * rarity
+        self.per_unit = self._own * rarity
 
         # The anchor's noise is charged to a bridged arm: exactly, for its comparison with the anchor or
         # with an ordinary arm, and by Var(x − y) ≤ 2 Var x + 2 Var y for that with another bridged one.
@@ -45,7 +45,7 @@ class Strata:
         several = over_arms(1.0 * (bridged & ran)) > 1
         bridge = np.maximum(against_anchor, (1 + several) * against_others)
         # The size of the plain sample that would be as precise.
-        self.units = share(np.where(ran, 1.0, 0.0), _over_phases(self._own * self._per_unit) + bridge)
+        self.units = share(np.where(ran, 1.0, 0.0), _over_phases(self._own * self.per_unit) + bridge)
 
     def mean(self, means: Floats) -> Floats:
         """The stratified mean of each arm, from its mean in each phase."""
@@ -57,7 +57,7 @@ class Strata:
     def merge(self, phases: Moments) -> Moments:
         """Stratified means, with the spread that units have within phases."""
         mean = np.stack([self.mean(means) for means in np.moveaxis(phases.mean, -1, 0)], axis=-1)
-        weight = self._per_unit**2
+        weight = self.per_unit**2
         freedom = _over_phases(weight * np.maximum(phases.count - 1, 0))[..., None, None]
         within = share((weight[..., None, None] * phases.squares).sum(axis=-4, keepdims=True), freedom)
         # With one unit a phase there is no spread within phases to see, so that between them stands in.

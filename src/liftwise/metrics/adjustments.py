@@ -1,7 +1,7 @@
 """A metric's aggregate as it is measured, and again after each adjustment that reduces its noise."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import ClassVar
@@ -9,13 +9,17 @@ from typing import ClassVar
 import numpy as np
 
 from liftwise.core import formats
-from liftwise.core.wording import counted
+from liftwise.core.checks import Check
+from liftwise.core.messages import Option
+from liftwise.core.wording import counted, joined, quoted
 from liftwise.inference.moments import Moments, share
 from liftwise.inference.samples import Sample
 from liftwise.inference.totals import Totals
-from liftwise.metrics.aggregates import Aggregate, Needs, Read, Seen
+from liftwise.metrics.aggregates import Aggregate, Doubt, Needs, Read, Seen
 from liftwise.metrics.metric import Metric
 from liftwise.metrics.ratio import Pairs
+
+IMBALANCE = 3e-5  # how unlikely, at one look, covariates' means must be to fail the test
 
 
 def measured(metric: Metric, needs: Needs, before: timedelta | None = None) -> Aggregate:
@@ -23,14 +27,15 @@ def measured(metric: Metric, needs: Needs, before: timedelta | None = None) -> A
     side = metric.sides[0]
     if side.per is None or side.per in needs.ids:
         return metric.of_units(needs, before)
-    sessions = needs.sum(Read("visit", per=side.per, before=before))
+    sessions = needs.sum(
+        Read("visit", None, side.selection._replace(event=None, where=None), per=side.per, before=before)
+    )
     return Pairs((side.session_total(needs, before), sessions))
 
 
 @dataclass(frozen=True)
 class Adjustment(ABC):
     name: ClassVar[str]  # in results
-    option: ClassVar[str]  # of the metric, which asks for it
     metric: Metric
 
     @abstractmethod
@@ -40,47 +45,86 @@ class Adjustment(ABC):
     def teller(self, aggregate: Aggregate, seen: Seen, sample: Sample) -> Callable[[int], str]:
         """What it did to each test, given the aggregate that it made."""
 
+    def doubts(self, aggregate: Aggregate, sample: Sample) -> Iterator[Doubt]:
+        return iter(())
+
 
 class Cap(Adjustment):
-    name = option = "cap"
+    """Winsorising, at percentiles of the non-zero values or at fixed ones."""
+
+    name = "cap"
 
     def apply(self, aggregate: Aggregate, needs: Needs) -> Aggregate:
-        caps = {value: needs.percentile(value, float(self.metric.cap or 1)) for value in aggregate.values}
-        capped = {
-            value: f"CASE WHEN {value} > {cap} THEN {cap} ELSE {value} END" for value, cap in caps.items()
-        }
-        above = " OR ".join(f"{value} > {cap}" for value, cap in caps.items())
-        notes = {f"cap{side}": f"MIN({caps[value]})" for side, value in enumerate(aggregate.values)}
-        notes["lowered"] = f"COUNT(CASE WHEN {above} THEN 1 END)"
-        return replace(aggregate, values=tuple(map(capped.__getitem__, aggregate.values)), notes=notes)
+        values, notes = list(aggregate.values), {}
+        for end, beyond, level, fixed in self._ends:
+            moved = []
+            for side, value in enumerate(aggregate.values):
+                limit = (
+                    needs.percentile(value, level, self.metric.name)
+                    if level
+                    else f"CAST({fixed!r} AS DOUBLE)"
+                )
+                # A percentile of the non-zero values says nothing of zeros, which idle units have too.
+                moved.append(f"({value} {beyond} {limit}{f' AND {value} <> 0' if level else ''})")
+                values[side] = f"CASE WHEN {moved[-1]} THEN {limit} ELSE {values[side]} END"
+                notes[f"{end}{side}"] = f"MIN({limit})"
+            notes[end] = f"COUNT(CASE WHEN {' OR '.join(moved)} THEN 1 END)"
+        return replace(aggregate, values=tuple(values), notes=notes)
 
     def teller(self, aggregate: Aggregate, seen: Seen, sample: Sample) -> Callable[[int], str]:
-        *caps, lowered = seen.summary.notes.values()
-        limits, lowered = [seen.greatest(cap) for cap in caps], seen.total(lowered)
-        return lambda test: (
-            f"Capped at {' over '.join(formats.number(limit[test], digits=6) for limit in limits)}, which "
-            f"{formats.level(self.metric.cap or 1)} of the non-zero values do not exceed. "
-            f"That lowered {counted(lowered[test], 'unit')}."
-        )
+        notes, sides = seen.summary.notes, range(len(aggregate.values))
+        limits = {end: [seen.greatest(notes[f"{end}{side}"]) for side in sides] for end, *_ in self._ends}
+        moved = {end: seen.total(notes[end]) for end in limits}
+
+        def tell(test: int, end: str, level: float | None) -> str:
+            at = " over ".join(formats.number(limit[test], digits=6) for limit in limits[end])
+            which = f", which {formats.level(level)} of the non-zero values do not exceed" if level else ""
+            opening, verb = ("Capped", "lowered") if end == "cap" else ("Floored", "raised")
+            return f"{opening} at {at}{which}. That {verb} {counted(moved[end][test], 'unit')}."
+
+        return lambda test: " ".join(tell(test, end, level) for end, _, level, _ in self._ends)
+
+    @property
+    def _ends(self) -> list[tuple[str, str, float | None, float]]:
+        """Each end that is bounded: its name, what lies beyond it, and its percentile or else its value."""
+        metric = self.metric
+        given = ("cap", ">", metric.cap, metric.cap_at), ("floor", "<", metric.floor, metric.floor_at)
+        return [
+            (end, beyond, p and float(p), float(at or 0))
+            for end, beyond, p, at in given
+            if p or at is not None
+        ]
 
 
 class Cuped(Adjustment):
-    name, option = "cuped", "covariate"
+    """One regression on all the covariates. A text column enters as indicators: post-stratification."""
+
+    name = "cuped"
 
     def apply(self, aggregate: Aggregate, needs: Needs) -> Aggregate:
-        covariate = self.metric.covariate
-        if isinstance(covariate, str):
-            known: tuple[str, ...] = (needs.covariate(covariate),)
-        else:
-            known = measured(self.metric, needs, covariate).values
-        covariates = [f"COALESCE({value}, 0)" for value in known]
-        if isinstance(covariate, str) or not aggregate.idle_is_zero:
+        values, exclusive = list(aggregate.values), []
+        for covariate in self.metric.covariates:
+            if isinstance(covariate, str) and covariate in needs.levels:
+                exclusive.append(range(len(values), len(values) + len(needs.levels[covariate])))
+                values += (needs.covariate(covariate, level) for level in needs.levels[covariate])
+                continue
+            is_column = isinstance(covariate, str)
+            known = (
+                (needs.covariate(covariate),)
+                if isinstance(covariate, str)
+                else measured(self.metric, needs, covariate).values
+            )
+            values += (f"COALESCE({value}, 0)" for value in known)
             # Having no history is itself fixed before the test, so it can have a slope of its own.
-            covariates.append(f"CASE WHEN {' + '.join(known)} IS NULL THEN 1e0 ELSE 0e0 END")
+            if is_column or not aggregate.idle_is_zero:
+                values.append(f"CASE WHEN {' + '.join(known)} IS NULL THEN 1e0 ELSE 0e0 END")
+            elif isinstance(self.metric.covariate, tuple):
+                values.append(f"CASE WHEN {known[-1]} <> 0 THEN 1e0 ELSE 0e0 END")
         return Residuals(
-            (*aggregate.values, *covariates),
+            tuple(values),
             idle_is_zero=aggregate.idle_is_zero,
             never_null=aggregate.never_null,
+            exclusive=exclusive,
             plain=aggregate,
         )
 
@@ -89,10 +133,36 @@ class Cuped(Adjustment):
             np.nansum(totals.unit_variance, (0, 2))
             for totals in (aggregate.adjusted(sample.moments()), aggregate.totals(sample))
         )
-        removed, covariate = np.maximum(share(was - now, was), 0), self.metric.covariate
-        source = f'"{covariate}"' if isinstance(covariate, str) else "each unit's events before the test"
+        removed = np.maximum(share(was - now, was), 0)
         return lambda test: (
-            f"Adjusted for {source} (CUPED), which removed {removed[test]:.1%} of the variance."
+            f"Adjusted for {self._sources} (CUPED), which removed {removed[test]:.1%} of the variance."
+        )
+
+    def doubts(self, aggregate: Aggregate, sample: Sample) -> Iterator[Doubt]:
+        """Randomisation promises equal covariates, unless the test decides which units have a value."""
+        check = Check.failure(
+            "covariate balance",
+            f'the arms differ, by more than chance, in what "{self.metric.name}" is adjusted for: '
+            f"{self._sources}.",
+            "If the test can change that, adjusting for it hides the effect: take it from before the first "
+            "exposure, or drop the ",
+            Option("covariate"),
+            ". If not, the arms were not alike to begin with.",
+            metric=self.metric.name,
+        )
+        if aggregate.idle_is_zero and len(aggregate.values) > aggregate.outcomes:
+            chance = sample.moments().balance()[0, :, aggregate.outcomes :]
+            yield chance.min(axis=-1) < IMBALANCE / chance.shape[-1], lambda _: check
+
+    @property
+    def _sources(self) -> str:
+        past = "each unit's events before the test"
+        return joined(
+            [
+                *dict.fromkeys(
+                    quoted(each) if isinstance(each, str) else past for each in self.metric.covariates
+                )
+            ]
         )
 
 
@@ -115,4 +185,4 @@ class Residuals(Aggregate):
 
 def adjustments_of(metric: Metric) -> list[Adjustment]:
     """In the order in which they apply."""
-    return [kind(metric) for kind in (Cap, Cuped) if getattr(metric, kind.option) is not None]
+    return [kind(metric) for kind, wanted in ((Cap, metric.is_bounded), (Cuped, metric.covariate)) if wanted]

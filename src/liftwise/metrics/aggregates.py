@@ -4,15 +4,16 @@ The SQL here names only aliases of our own. Users' columns and values enter in `
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import timedelta
 from itertools import combinations_with_replacement
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
 from liftwise.core.checks import Check
+from liftwise.core.periods import Window
 from liftwise.inference.arrays import Bools, Floats
 from liftwise.inference.moments import Moments, share
 from liftwise.inference.samples import Sample
@@ -20,21 +21,46 @@ from liftwise.inference.totals import Totals
 
 Sql = dict[str, str]  # by alias
 Doubt = tuple[Bools | Floats, Callable[[int], Check]]  # which tests, and the check of one of them
-How = Literal["flag", "number", "count", "filled", "visit"]
+How = Literal["flag", "number", "money", "count", "filled", "visit", "distinct", "max", "below", "step"]
+
+
+class Selection(NamedTuple):
+    """Which rows a metric takes."""
+
+    table: str | None = None
+    event: str | None = None
+    where: str | None = None
+    window: Window | None = None
 
 
 @dataclass(frozen=True)
 class Read:
-    """One number from each row, to be summed over a unit's rows."""
+    """One number from each row, to be summed over a unit's rows. A row that is not selected adds nothing.
 
-    # "filled" is 1 for a cell with a number in it, and "visit" is 1 for any row of either log.
-    # A "count" is a number known to be whole. A row that is not the event, or fails the condition, gives 0.
+    flag, number   the cell; without a column, 1
+    money          a number, in whose sums and differences a blank is 0
+    count          a number known to be whole
+    filled         1 for a cell with a number in it
+    visit          1 for any row, and for each exposure
+    distinct       1 for each value of the column
+    max            the greatest cell, in place of the sum
+    below          1 for a cell at or below the `level` quantile of its arm's cells
+    step           1 if the unit has such a row, no sooner than the step that it comes `after`
+    """
+
     how: How
-    column: str | None = None  # without one, every row gives 1
-    event: str | None = None
-    where: str | None = None
+    column: str | None = None
+    rows: Selection = Selection()
+    _: KW_ONLY
     per: str | None = None  # count the distinct ids in this column, of the rows that give 1
     before: timedelta | None = None  # sum this long before the first exposure, not after it
+    success: tuple[str | float, ...] | None = None  # for a flag: the values that mean yes
+    level: float | None = None
+    after: "Read | None" = None
+
+    @property
+    def counts_ids(self) -> bool:
+        return bool(self.per) or self.how == "distinct"
 
 
 class Fault(NamedTuple):
@@ -50,38 +76,53 @@ class Percentile(NamedTuple):
 
     value: str  # SQL
     share: float
+    metric: str  # among whose units
+
+
+class Covariate(NamedTuple):
+    column: str
+    level: str | None  # makes it 1 for that label, and 0 for the others
 
 
 class Needs:
     """All that a study's metrics ask for, each under an alias. Metrics share them."""
 
-    def __init__(self, ids: Collection[str], *, logged: bool) -> None:
+    def __init__(self, ids: Collection[str], levels: Mapping[str, Sequence[str]], *, logged: bool) -> None:
         self.ids = ids  # the columns of the unit's id; without any, each row is a unit
+        self.levels = levels  # of the covariates that are text: those common enough to stand alone
         self.logged = logged  # a unit's rows are what it did, so having none is a sum of 0
         self.reads: dict[Read, str] = {}
         self.gross: set[str] = set()  # the reads whose absolute values are summed too
-        self.covariates: dict[str, str] = {}  # by column
+        self.covariates: dict[Covariate, str] = {}
+        self.asked: list[Read] = []  # in order, and as often as they were
         self.percentiles: dict[Percentile, str] = {}
         self.faults: list[Fault] = []
 
     def sum(self, read: Read) -> str:
+        self.asked.append(read)
         return self.reads.setdefault(read, f"x{len(self.reads)}")
 
     def gross_sum(self, alias: str) -> str:
         self.gross.add(alias)
         return f"{alias}_gross"
 
-    def covariate(self, column: str) -> str:
-        return self.covariates.setdefault(column, f"z{len(self.covariates)}")
+    def covariate(self, column: str, level: str | None = None) -> str:
+        return self.covariates.setdefault(Covariate(column, level), f"z{len(self.covariates)}")
 
-    def percentile(self, value: str, share: float) -> str:
-        return self.percentiles.setdefault(Percentile(value, share), f"p{len(self.percentiles)}")
+    def percentile(self, value: str, share: float, metric: str) -> str:
+        return self.percentiles.setdefault(Percentile(value, share, metric), f"p{len(self.percentiles)}")
 
     def count(self, column: str | None, noun: str) -> str:
         """In rows of totals, a column that counts some of a row's units."""
         count = self.sum(Read("count", column))
         self.faults += [
             Fault(f"{count} < 0", count, f"has {{value}} {noun}. Give a count of 0 or more."),
+            Fault(
+                f"ABS({count} - FLOOR({count} + 0.5)) > 1e-9 * ABS({count})",
+                count,
+                f"has {{value}} {noun}, which is not a count. If it is a rate, multiply it by the units in "
+                "place of the column, as in round(rate * visitors).",
+            ),
             Fault(
                 f"{count} > weight",
                 count,
@@ -121,6 +162,8 @@ class Aggregate(ABC):
     _: KW_ONLY
     idle_is_zero: bool = True  # or else a unit without events has no value
     never_null: Collection[str] = ()  # values that leave no unit out
+    exclusive: Sequence[range] = ()  # runs of indicators, of which a unit has at most one
+    ranked: str | None = None  # SQL for a unit's value, or the alias of a row's, to count in buckets
     notes: Mapping[str, str] = field(default_factory=dict)  # further SQL for each cell, by name
     # Rows of totals only:
     weight: str | None = None  # how many units share the values
@@ -133,6 +176,14 @@ class Aggregate(ABC):
     @abstractmethod
     def adjusted(self, moments: Moments) -> Totals:
         """The totals from every unit's moments alone, as an adjustment leaves them."""
+
+    def between_days(self, daily: Sample) -> Self:
+        """For rows of totals: the same, with whatever the spread of `daily` (days, tests, ...) can tell."""
+        return self
+
+    def details(self, summary: Summary, by_arm: Callable[[Floats], Floats]) -> list[tuple[str, Floats]]:
+        """Its steps, if it has any, each with the units that reached it."""
+        return []
 
     def misfits(self, summary: Summary) -> Bools:
         """Cells that the model cannot take. Their tests are analysed as plain means."""
@@ -155,16 +206,20 @@ class Aggregate(ABC):
         return columns
 
     def centres(self, alias: str, partition: str) -> Sql:
-        return {
-            f"{value}_centre": f"AVG({value}) OVER (PARTITION BY {partition})"
-            for value in self.of_unit(alias)
-        }
+        values = (value for i, value in enumerate(self.of_unit(alias)) if self._run(i) is None)
+        return {f"{value}_centre": f"AVG({value}) OVER (PARTITION BY {partition})" for value in values}
 
     def of_cell(self, alias: str, *, centred: bool) -> Sql:
         """With `centred`, values are summed about their `centres`."""
         sums = self._sums([*self.of_unit(alias)], centred) | {**self.notes}
-        sums |= {"units": f"SUM({self.units})"} if self.units else {}
+        if self.units:
+            sums |= {"units": f"SUM({self.units})", "empty": f"COUNT(CASE WHEN {self.lacking} THEN 1 END)"}
         return {f"{alias}_{name}": sql for name, sql in sums.items()}
+
+    @property
+    def lacking(self) -> str:
+        """SQL: whether a row of totals has units, but not the cells that would give them a value."""
+        return f"(weight > 0 AND ({self.units}) IS NULL)"
 
     def read(self, alias: str, column: Callable[[str], Floats]) -> Summary:
         """From the columns of `of_cell`. Values that are all equal get exactly that mean and no spread."""
@@ -196,15 +251,21 @@ class Aggregate(ABC):
     def _sums(self, values: list[str], centred: bool) -> Sql:
         weight = f"{self.weight} * " if self.weight else ""
         sums = {"n": f"SUM({self.weight})" if self.weight else f"COUNT({values[0]})"}
-        gaps = [f"({value} - {value}_centre)" if centred else value for value in values]
+        gaps = [
+            f"({x} - {x}_centre)" if centred and self._run(i) is None else x for i, x in enumerate(values)
+        ]
         for i, (value, gap) in enumerate(zip(values, gaps, strict=True)):
             sums |= {f"sum{i}": f"SUM({weight}{gap})", f"min{i}": f"MIN({value})", f"max{i}": f"MAX({value})"}
-            sums |= {f"centre{i}": f"MIN({value}_centre)"} if centred else {}
+            sums |= {f"centre{i}": f"MIN({value}_centre)"} if gap != value else {}
         for i, j in combinations_with_replacement(range(len(values)), 2):
-            sums[f"square{i}_{j}"] = f"SUM({weight}{gaps[i]} * {gaps[j]})"
+            if i == j or j not in (self._run(i) or ()):
+                sums[f"square{i}_{j}"] = f"SUM({weight}{gaps[i]} * {gaps[j]})"
         for (i, j), within in self.within.items():
             sums[f"within{i}_{j}"] = f"SUM(CASE WHEN {self.weight} > 0 THEN {within} END)"
         return sums
+
+    def _run(self, value: int) -> range | None:
+        return next((run for run in self.exclusive if value in run), None)
 
 
 class Seen(NamedTuple):

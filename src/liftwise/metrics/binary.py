@@ -1,16 +1,16 @@
 """Conversion: each unit does, or does not."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
 from datetime import timedelta
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from liftwise.core import grammar
 from liftwise.core.checks import Check
-from liftwise.core.options import declared, required
+from liftwise.core.options import declared, option, required
 from liftwise.core.validation import require
 from liftwise.inference.arrays import Floats, divide, over_arms
 from liftwise.inference.moments import Moments
@@ -21,7 +21,7 @@ from liftwise.inference.totals import Requirement, Totals, counts
 from liftwise.metrics.aggregates import Aggregate, Doubt, Needs, Seen, Sql, Summary
 from liftwise.metrics.counted import CountedTotals
 from liftwise.metrics.kind import MAX_LIFT, SMALLEST, Kind, Minimum, Population
-from liftwise.metrics.metric import Measure, Metric
+from liftwise.metrics.metric import BOUNDS, Measure, Metric, Objection
 from liftwise.metrics.numeric import NumericTotals
 
 if TYPE_CHECKING:
@@ -38,15 +38,38 @@ class Binary(Measure):
     """
 
     kind = "binary"
-    refuses = ("cap",)
+    refuses = BOUNDS
     of_rows = "converted"
 
+    _: KW_ONLY
+    success: str | float | Sequence[str | float] | None = option(
+        "Success", "The value of the column that means yes, where it is a code such as 2 or oui."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.success is not None and not (
+            self.column
+            and self._successes
+            and all(isinstance(each, str | int | float) for each in self._successes)
+        ):
+            self._refuse("success", "has a `success`, which needs a column and one or more of its values.")
+
+    @property
+    def _successes(self) -> Any:
+        given = self.success
+        return tuple(given) if isinstance(given, list | tuple) else None if given is None else (given,)
+
+    def objections(self, *, totals: bool) -> Iterator[Objection]:
+        yield from super().objections(totals=totals)
+        yield totals and self._successes, "has a `success`, but in rows of totals its column is a count."
+
     def unit_value(self, needs: Needs, before: timedelta | None) -> str:
-        flags = self._sum(needs, "flag", before)
+        flags = self._sum(needs, "flag", before, success=self._successes)
         return f"CASE WHEN {flags} > 0 THEN 1e0 ELSE 0e0 END" if needs.ids else flags
 
     def session_total(self, needs: Needs, before: timedelta | None) -> str:
-        return self._sum(needs, "flag", before, self.per)
+        return self._sum(needs, "flag", before, per=self.per, success=self._successes)
 
     def of_units(self, needs: Needs, before: timedelta | None = None) -> Aggregate:
         value = self.unit_value(needs, before)

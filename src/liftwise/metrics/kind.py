@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from liftwise.core import formats
 from liftwise.core.options import Declared
 from liftwise.core.validation import require
 from liftwise.inference.arrays import Floats
-from liftwise.inference.totals import Totals
+from liftwise.inference.totals import Means, Totals
 from liftwise.metrics.metric import Metric
 
 if TYPE_CHECKING:
@@ -75,16 +75,17 @@ class Population(ABC):
 class Kind:
     metric: type[Metric]
     totals: type[Totals]
-    population: type[Population]
+    population: type[Population] | None = None  # without one, it is planned as a rate or a mean
     minimum: Minimum
     is_money: bool = False  # so that it needs no value
-    # Totals as people type them:
-    typed: Sequence[Declared]
-    from_typed: Callable[..., Totals]
-    example: Mapping[str, tuple[str, str]]  # two arms
+    needs_events: bool = False
+    # Totals as people type them, if they can:
+    typed: Sequence[Declared] = ()
+    from_typed: Callable[..., Totals] = Means
+    example: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # two arms
     # Words:
     title: str  # of its tab
-    about: str  # what to type
+    about: str = ""  # what to type
     default_name: str
     mean_label: str
     model: str

@@ -6,17 +6,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from datetime import timedelta
 from numbers import Real
-from typing import ClassVar, NoReturn, Self
+from typing import Any, ClassVar, NoReturn, Self
 
 from liftwise.core import grammar
 from liftwise.core.errors import InputError, under
 from liftwise.core.messages import Option
 from liftwise.core.options import option
-from liftwise.core.periods import require_period
-from liftwise.core.validation import expect, require, require_amount, require_flag
+from liftwise.core.periods import Window, as_window, require_period
+from liftwise.core.validation import MAX_MAGNITUDE, expect, require, require_amount, require_flag
 from liftwise.inference.priors import ArmPrior, Prior
-from liftwise.metrics.aggregates import Aggregate, How, Needs, Read
+from liftwise.metrics.aggregates import Aggregate, How, Needs, Read, Selection
 
+BOUNDS = ("cap", "cap_at", "floor", "floor_at")
 Objection = tuple[object, *tuple[str | Option, ...]]  # whether a rule is broken, and then the complaint
 
 
@@ -41,8 +42,20 @@ class Metric(ABC):
     cap: float | None = option(
         "Cap", "A percentile to winsorise each unit at, such as 0.99.", grammar.fraction
     )
-    covariate: str | timedelta | None = option(
-        "Covariate", "For CUPED: a column from before the test, or how far to look back at the metric itself."
+    cap_at: float | None = option("Cap at", "A fixed value to winsorise each unit at.", grammar.number)
+    floor: float | None = option(
+        "Floor", "A percentile to raise each unit to, such as 0.01.", grammar.fraction
+    )
+    floor_at: float | None = option("Floor at", "A fixed value to raise each unit to.", grammar.number)
+    covariate: str | timedelta | Sequence[str | timedelta] | None = option(
+        "Covariate",
+        "For CUPED: a column from before the test, a time to look back at the metric, or several.",
+    )
+    table: str | None = option("Table", "Which of several tables of events it is read from.")
+    window: str | timedelta | Sequence[str | timedelta] | None = option(
+        "Window",
+        "Count only events this soon after exposure; or from one length of time to another, for retention.",
+        lambda text, _: text.split(",") if "," in text else text,
     )
 
     def __post_init__(self) -> None:
@@ -51,13 +64,16 @@ class Metric(ABC):
         for name in self.refuses:
             if getattr(self, name) is not None:
                 self._refuse(name, f"is {self.kind}, so a {name} has no meaning. Leave the {name} out.")
-        if self.cap is not None and not (isinstance(self.cap, Real) and 0.5 <= self.cap < 1):
-            self._refuse(
-                "cap", f"has a cap of {self.cap!r}. Give a percentile from 0.5 to below 1, such as 0.99."
-            )
-        if not isinstance(self.covariate, str | None):
-            require_period(f'the covariate of metric "{self.name}", if not a column,', self.covariate)
+        self._check_bounds()
+        if isinstance(self.covariate, list | tuple):
+            object.__setattr__(self, "covariate", tuple(dict.fromkeys(self.covariate)) or None)
+        for covariate in self.covariates:
+            if not isinstance(covariate, str):
+                require_period(f'the covariate of metric "{self.name}", if not a column,', covariate)
         with under(f'metric "{self.name}"'):
+            expect("table", self.table, str | None, "the name of a table")
+            if self.window is not None:
+                object.__setattr__(self, "window", as_window(self.window))
             require_flag("lower_is_better", self.lower_is_better)
             if self.value is not None:
                 require("value", self.value, 0, 1e18, "Give what one of the metric is worth, above 0.")
@@ -66,6 +82,15 @@ class Metric(ABC):
                     'Give the harm allowed, 0 or more: a number in the metric\'s units, or text such as "5%".'
                 )
                 require_amount("margin", self.margin, math.nextafter(0, -1), cure)
+
+    @property
+    def covariates(self) -> Sequence[str | timedelta]:
+        given: Any = self.covariate
+        return given if isinstance(given, tuple) else () if given is None else (given,)
+
+    @property
+    def is_bounded(self) -> bool:
+        return any(getattr(self, name) is not None for name in BOUNDS)
 
     @classmethod
     @abstractmethod
@@ -81,9 +106,11 @@ class Metric(ABC):
     def of_units(self, needs: Needs, before: timedelta | None = None) -> Aggregate:
         """From a row or more for each unit. With `before`, over that long before its first exposure."""
 
-    @abstractmethod
     def of_totals(self, needs: Needs) -> Aggregate:
         """From rows that each stand for `weight` units."""
+        self._refuse(
+            "count", f"is a {self.kind}, which rows of totals cannot give. Analyse the rows behind them."
+        )
 
     def objections(self, *, totals: bool) -> Iterator[Objection]:
         """What does not suit rows of totals, or else rows of units."""
@@ -91,6 +118,34 @@ class Metric(ABC):
 
     @abstractmethod
     def _default_name(self) -> str: ...
+
+    def _check_bounds(self) -> None:
+        for name, low, high in ("cap", 0.5, 1), ("floor", math.ulp(0), 0.5):
+            if (share := getattr(self, name)) is not None and not (
+                isinstance(share, Real) and low <= float(share) < high
+            ):
+                span = (
+                    "0.5 to below 1, such as 0.99" if name == "cap" else "above 0 to below 0.5, such as 0.01"
+                )
+                self._refuse(
+                    name, f"has a {name} of {share!r}. Give a percentile from {span}, or use `{name}_at`."
+                )
+            if share is not None and getattr(self, f"{name}_at") is not None:
+                self._refuse(name, f"has a {name} as a percentile and as a value. Give one of them.")
+        with under(f'metric "{self.name}"'):
+            if self.floor_at is not None:
+                require(
+                    "floor_at", self.floor_at, -MAX_MAGNITUDE, MAX_MAGNITUDE, "Give a value of the metric."
+                )
+            if self.cap_at is not None:
+                least = -MAX_MAGNITUDE if self.floor_at is None else self.floor_at
+                require(
+                    "cap_at",
+                    self.cap_at,
+                    least,
+                    MAX_MAGNITUDE,
+                    "Give a value of the metric, above any floor.",
+                )
 
     def _refuse(self, field: str, complaint: str) -> NoReturn:
         raise InputError(f'metric "{self.name}" {complaint}', field=field)
@@ -127,6 +182,11 @@ class Measure(Metric):
         """Whether a unit with no rows has the value 0, rather than none."""
         return True
 
+    @property
+    def is_summed(self) -> bool:
+        """Whether a unit's value is the sum of its rows, and so grows as it comes back."""
+        return self.idle_is_zero
+
     @abstractmethod
     def unit_value(self, needs: Needs, before: timedelta | None) -> str:
         """SQL for a unit's value."""
@@ -161,8 +221,13 @@ class Measure(Metric):
                 *(f"is {self.kind}, so rows of totals need a column for its ", Option(name), " too."),
             )
 
-    def _sum(self, needs: Needs, how: How, before: timedelta | None, per: str | None = None) -> str:
-        return needs.sum(Read(how, self.column, self.event, self.where, per, before))
+    @property
+    def selection(self) -> Selection:
+        window = self.window if isinstance(self.window, Window) else None
+        return Selection(self.table, self.event, self.where, window)
+
+    def _sum(self, needs: Needs, how: How, before: timedelta | None, **more: Any) -> str:
+        return needs.sum(Read(how, self.column, self.selection, before=before, **more))
 
     def _default_name(self) -> str:
         name = self.column or self.event or self.where or self.of_rows

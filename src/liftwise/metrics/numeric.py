@@ -1,6 +1,6 @@
 """Any number that each unit has, compared by its mean."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from datetime import timedelta
 from itertools import combinations_with_replacement
@@ -16,7 +16,7 @@ from liftwise.inference.moments import Moments
 from liftwise.inference.totals import Means, Totals
 from liftwise.metrics.aggregates import Aggregate, Needs, Read
 from liftwise.metrics.kind import LARGEST, SMALLEST, Kind, Minimum, Population
-from liftwise.metrics.metric import Measure
+from liftwise.metrics.metric import Measure, Objection
 
 if TYPE_CHECKING:
     from numpy.random import Generator
@@ -36,23 +36,38 @@ class Numeric(Measure):
     mean: bool = option(
         "Mean of rows", "A unit's value is the mean of its rows, not their sum.", default=False
     )
+    max: bool = option("Greatest row", "A unit's value is the greatest of its rows.", default=False)
+    distinct: bool = option(
+        "Distinct values", "A unit's value is how many distinct values it has.", default=False
+    )
     sd: str | None = option("Standard deviations", "For rows of totals: the column of standard deviations.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_flag("mean", self.mean)
-        if self.mean and (self.column is None or self.per):
-            self._refuse("mean", "asks for the mean of each unit's rows, which needs a column and no `per`.")
+        for name in (ways := ("mean", "max", "distinct")):
+            require_flag(name, getattr(self, name))
+            if getattr(self, name) and (
+                not self.column or self.per or sum(getattr(self, way) for way in ways) > 1
+            ):
+                self._refuse(
+                    name, f"asks for `{name}`, which needs a column and no `per`, and must stand alone."
+                )
 
     @property
     def idle_is_zero(self) -> bool:
-        return not self.mean
+        return not (self.mean or self.max)
 
     def unit_value(self, needs: Needs, before: timedelta | None) -> str:
+        if self.max or self.distinct:
+            return self._sum(needs, "max" if self.max else "distinct", before)
         total = self._sum(needs, "number", before)
         if self.mean:
             return f"({total} / NULLIF({self._sum(needs, 'filled', before)}, 0))"
         return f"COALESCE({total}, 0)" if needs.logged else total
+
+    def objections(self, *, totals: bool) -> Iterator[Objection]:
+        yield from super().objections(totals=totals)
+        yield totals and (self.max or self.distinct), "needs each unit's own rows, not rows of totals."
 
     def filled(self, value: str) -> str:
         return value  # an empty cell is unknown

@@ -22,7 +22,7 @@ from liftwise.inference.moments import Moments
 from liftwise.inference.totals import Guess, Requirement, Totals
 from liftwise.metrics.aggregates import Aggregate, Doubt, Needs, Seen
 from liftwise.metrics.kind import LARGEST, SMALLEST, Kind, Minimum
-from liftwise.metrics.metric import Measure, Metric, Objection
+from liftwise.metrics.metric import BOUNDS, Measure, Metric, Objection
 from liftwise.metrics.numeric import (
     Normal,
     Numeric,
@@ -45,6 +45,7 @@ class Ratio(Metric):
     """
 
     kind = "ratio"
+    refuses = ("cap_at", "floor_at")  # one value cannot suit both sides
     parts = ("numerator", "denominator")
 
     numerator: str | Measure = required("Numerator", "A column, or a metric.")
@@ -65,7 +66,7 @@ class Ratio(Metric):
                 "a column or a metric of one, and not itself a ratio",
             )
         super().__post_init__()
-        for name in ("per", "cap", "covariate", "margin", "value", "prior", "lower_is_better"):
+        for name in ("per", *BOUNDS, "covariate", "margin", "value", "prior", "lower_is_better"):
             if any(getattr(side, name) for side in self.sides):
                 self._refuse(name, f"has a side with `{name}`. Only the ratio itself is adjusted and judged.")
         if self.correlation is not None and not (
@@ -83,7 +84,8 @@ class Ratio(Metric):
     def sides(self) -> Sequence[Measure]:
         def narrowed(side: Measure) -> Measure:
             both = side.where and self.where and f"({side.where}\n) AND ({self.where}\n)"
-            return replace(side, event=side.event or self.event, where=both or side.where or self.where)
+            own = {name: getattr(side, name) or getattr(self, name) for name in ("event", "table", "window")}
+            return replace(side, where=both or side.where or self.where, **own)
 
         given = self.numerator, self.denominator
         return [narrowed(side if isinstance(side, Measure) else Numeric(side)) for side in given]

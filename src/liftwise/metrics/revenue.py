@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from datetime import timedelta
 from numbers import Real
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,7 +22,7 @@ from liftwise.inference.totals import Guess, Requirement, Totals, counts
 from liftwise.metrics.aggregates import Aggregate, Doubt, Fault, Needs, Read, Seen, Sql, Summary
 from liftwise.metrics.counted import CountedTotals
 from liftwise.metrics.kind import LARGEST, MAX_LIFT, SMALLEST, Kind, Minimum, Population
-from liftwise.metrics.metric import Measure, Metric
+from liftwise.metrics.metric import Measure, Metric, Objection
 from liftwise.metrics.numeric import NumericTotals, sample_variance
 
 if TYPE_CHECKING:
@@ -60,8 +60,12 @@ class Revenue(Measure):
         ):
             self._refuse("cv", f"has a cv of {self.cv!r}. Give a number of 0 or more, or a column.")
 
+    def objections(self, *, totals: bool) -> Iterator[Objection]:
+        yield from super().objections(totals=totals)
+        yield (self.floor_at or 0) > 0, "has a floor above 0, which would make a buyer of everyone."
+
     def unit_value(self, needs: Needs, before: timedelta | None) -> str:
-        total = self._sum(needs, "number", before)
+        total = self._sum(needs, "money", before)
         if not needs.ids:
             return total
         # Orders and their refund can cancel to a rounding error, which is neither a sale nor a loss.
@@ -72,11 +76,15 @@ class Revenue(Measure):
         return Spend((self.filled(value) if self.covariate else value,))
 
     def of_totals(self, needs: Needs) -> Aggregate:
-        revenue, buyers = needs.sum(Read("number", self.column)), needs.count(self.buyers, "buyers")
+        revenue, buyers = needs.sum(Read("money", self.column)), needs.count(self.buyers, "buyers")
         needs.faults.append(
             Fault(f"{buyers} = 0 AND {revenue} <> 0", revenue, "has a revenue of {value} but no buyers.")
         )
-        spend, needed, within = f"({revenue} / NULLIF({buyers}, 0))", f"{revenue} + {buyers}", {}
+        spend, needed, within = (
+            f"({revenue} / NULLIF({buyers}, 0))",
+            f"CASE WHEN {buyers} = 0 THEN 0 ELSE {revenue} + {buyers} END",
+            {},
+        )
         if isinstance(self.cv, str):
             cv = needs.spread(self.cv, "a cv", buyers)
             needed += f" + {cv}"
@@ -200,7 +208,7 @@ class Spend(Aggregate):
     """What each buyer spent."""
 
     sparse = True
-    cv: float | None = None  # as given
+    cv: Floats | float | None = None  # as given, or as days differ
 
     def of_unit(self, alias: str) -> Sql:
         values = super().of_unit(alias)
@@ -210,10 +218,24 @@ class Spend(Aggregate):
         buyers, units = sample.counted()
         revenue = sample.total(sample.measured.count * sample.measured.mean[..., 0])
         cv = self.cv if self.weight and not self.within else self._spread(sample)
-        return RevenueTotals(revenue * (buyers > 0), buyers, units, cv)
+        return RevenueTotals(revenue * (buyers > 0), buyers, units, None if cv is None else cv + 0 * units)
 
     def adjusted(self, moments: Moments) -> Totals:
         return NumericTotals(*moments.described())
+
+    def between_days(self, daily: Sample) -> Self:
+        """A day's spend per buyer varies by cv²/buyers. Few days tend to understate it, so this errs high."""
+        from scipy.special import chdtri
+
+        if self.cv is not None or self.within:
+            return self
+        days = daily.measured.pooled(-2)
+        arms = days.pooled(0)
+        spread = np.nansum(divide(arms.squares[..., 0, 0], arms.mean[..., 0] ** 2), axis=(0, 2, 3))
+        freedom = np.maximum((days.count > 0).sum(axis=0) - 1, 0).sum(axis=(1, 2))
+        return replace(
+            self, cv=np.nan_to_num(np.sqrt(spread / chdtri(freedom, 0.8)), nan=ASSUMED_CV)[:, None]
+        )
 
     def misfits(self, summary: Summary) -> Bools:
         return (summary.least[:, 0] < 0) & (not self.weight)

@@ -71,12 +71,17 @@ class Baseline:
     @lazy
     def kind(self) -> str:
         """The one that takes most of what is given, and of those the simplest."""
-        takes = {name: {each.name for each in declared(kind.population)} for name, kind in KINDS.items()}
+        takes = {
+            name: {each.name for each in declared(kind.population)}
+            for name, kind in KINDS.items()
+            if kind.population
+        }
         return max(takes, key=lambda name: (len(takes[name] & self._given.keys()), -len(takes[name])))
 
     @lazy
     def population(self) -> Population:
         holder = KINDS[self.kind].population
+        assert holder
         takes = {each.name: each for each in declared(holder)}
         for name in sorted(self._given.keys() - takes):
             raise InputError(f"a {self.kind} baseline has no use for {name}. Leave it out.", field=name)

@@ -216,7 +216,8 @@ def near_a_verdict(case: Case) -> Bools:
         return np.full(case.shape, True)
     mean, sd = case.comparison.mean, case.comparison.sd
     settled = case.metric.has_enough(False)
-    if case.metric.kind.population.skewed:  # close to Normal in logs, unless it is very wide
+    population = case.metric.kind.population
+    if population and population.skewed:  # close to Normal in logs, unless it is very wide
         mean, sd = np.log(mean), sd / mean
         settled &= sd < 0.25
     score = case.metric.sign * mean

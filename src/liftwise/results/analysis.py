@@ -52,6 +52,18 @@ class Analysis(Exports, Mapping[str, Result]):
     def checks(self) -> list[Check]:
         return self._batch.found.checks((self._place,))
 
+    @property
+    def ledger(self) -> list[dict[str, Any]]:
+        """Where every row went: one flat record for each source, reason and arm.
+
+        The lines of no metric, with those of any one metric, add up to each source's rows.
+        """
+        return self._batch.ledger(self._place)
+
+    def steps(self, metric: str | None = None) -> list[dict[str, Any]]:
+        """One flat record for each step of a funnel and each arm."""
+        return _flat(self._batch.steps([self._place], self._metric(metric)))
+
     def segments(self, metric: str | None = None) -> list[dict[str, Any]]:
         """One flat record for each segment and arm, of the primary metric unless another is named."""
         return _flat(self._batch.segments([self._place], self._metric(metric)))

@@ -42,10 +42,13 @@ class Batch:
         places = list(range(len(records))) if place is None else [place]
         for at, record in zip(places, records, strict=True):
             record["name"] = self.tally.names[at]
+            record["ledger"], record["ledger_bounds"] = self.ledger(at), self.tally.ledger.bounds
             if self.versions:
                 record["versions"] = list(self.versions)
         for metric, number in self.numbers.items():
-            for view in self.adjustments, self.segments, self.timeline:
+            for record in records if (window := self.tally.metrics[metric].window) else ():
+                record["metrics"][number]["window"] = str(window)
+            for view in self.adjustments, self.segments, self.timeline, self.steps:
                 for record, entries in zip(records, view(places, metric), strict=False):
                     if entries:
                         record["metrics"][number][view.__name__] = entries  # type: ignore[literal-required]
@@ -95,6 +98,31 @@ class Batch:
             for place, daily, rows in zip(places, actions.tolist(), figures, strict=True)
         ]
 
+    def steps(self, places: list[int], metric: str) -> list[list[schema.Step]]:
+        own, entries = self.tally.metrics[metric], [list[schema.Step]() for _ in places]
+        before = own.enrolled
+        for name, reached in own.funnel:
+            for steps, place in zip(entries, places, strict=True):
+                figures = (each[place].tolist() for each in (own.enrolled, reached, before))
+                arms: list[schema.Reached] = [
+                    {
+                        "arm": arm,
+                        "units": units,
+                        "reached": some,
+                        "rate": _rate(some, units),
+                        "of_previous": _rate(some, earlier),
+                    }
+                    for arm, units, some, earlier in zip(
+                        self.found.case.names((place,)), *figures, strict=True
+                    )
+                ]
+                steps.append({"name": name, "arms": arms})
+            before = reached
+        return entries
+
+    def ledger(self, place: int) -> list[Any]:
+        return self.tally.ledger.records(self.tally.numbers[place], self.found.case.names((place,)))
+
     def _comparison(self, metric: str) -> Comparison:
         return self.found.metrics[self.numbers[metric]].comparison
 
@@ -107,6 +135,10 @@ class Batch:
             units.shape[1],
         )
         return (rows[start : start + length] for start in range(0, len(rows), length))
+
+
+def _rate(some: float, units: float) -> float | None:
+    return some / units if units else None
 
 
 def _tests_first(whole: Breakdown, places: list[int]) -> Breakdown:

@@ -71,6 +71,30 @@ class Day(TypedDict):
     arms: list[ArmFigures]
 
 
+class Reached(TypedDict):
+    arm: str
+    units: float
+    reached: float
+    rate: Annotated[Figure, Help("Among all exposed units.")]
+    of_previous: Annotated[Figure, Help("Among those at the step before. Not causal: the arm chose them.")]
+
+
+class Step(TypedDict):
+    name: str
+    arms: list[Reached]
+
+
+class Line(TypedDict):
+    """Some rows of a source: counted, or left out for a reason."""
+
+    source: str
+    arm: str | None
+    reason: str
+    rows: int
+    units: float
+    metric: Annotated[str | None, Help("Null where the line is the same for every metric.")]
+
+
 class Metric(TypedDict):
     name: str
     kind: str
@@ -85,6 +109,8 @@ class Metric(TypedDict):
     adjustments: NotRequired[list[Adjustment]]
     segments: NotRequired[list[Segment]]
     timeline: NotRequired[list[Day]]
+    window: NotRequired[Annotated[str, Help("When, after its first exposure, a unit's events count.")]]
+    steps: NotRequired[list[Step]]
 
 
 class Verdict(TypedDict):
@@ -127,4 +153,6 @@ class Test(TypedDict):
     waiting: Waiting | None
     checks: list[Check]
     metrics: list[Metric]
+    ledger: NotRequired[list[Line]]
+    ledger_bounds: NotRequired[Annotated[str | None, Help("Which rows the ledger covers, unless all.")]]
     versions: NotRequired[list[dict[str, Any]]]

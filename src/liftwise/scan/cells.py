@@ -1,8 +1,9 @@
 """The query's cells, numbered by test and arm, and the ways in which they merge."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
+from functools import lru_cache
 from itertools import pairwise
 from math import prod
 from typing import Any
@@ -16,8 +17,10 @@ from liftwise.inference.arrays import Bools, Floats, Ints
 from liftwise.inference.moments import Moments
 from liftwise.inference.totals import MAX_ARMS
 from liftwise.metrics.aggregates import Summary
-from liftwise.scan.query import CONFLICTED, INCOMPLETE, KEPT, MAX_CELLS
+from liftwise.scan.query import MAX_CELLS
 from liftwise.scan.recipe import Recipe
+from liftwise.scan.steps import CONFLICTED, CONTESTED, INCOMPLETE, KEPT, STRAY
+from liftwise.sources.parts import fold
 
 MAX_SEGMENTS = 1_000
 MAX_TESTS = 200_000
@@ -25,6 +28,11 @@ MAX_DAYS = 3_660
 MAX_FIGURES = 10_000_000  # tests × days or segments × phases × arms
 # Plain sums of squares lose the digits of mean² / variance. Past this, the values are centred first.
 MAX_CANCELLATION = 1e4
+
+LONG_GAP = 60  # days with no data, which a timeline passes over
+NO_ARM = {"undefined", "null", "none", "nan", "n/a", "(not set)", "unknown"}  # what code logs for no value
+MOST_STRAY = 0.01
+_SPAN = 2**32  # makes one number of a test and a day
 
 Column = NDArray[Any]
 
@@ -53,6 +61,19 @@ class View:
                 f"over {MAX_FIGURES:,} figures. Analyse fewer tests at once, or without those breakdowns."
             )
 
+    def among(self, cells: Bools) -> "View":
+        own = cells[self.cells]
+        spans = self.spans and (self.spans[0][own], self.spans[1][own])
+        return View(self.cells & cells, self.group[own], self.shape, spans)
+
+    def buckets(self, counts: Floats, bucket: Ints, size: int) -> Floats:
+        """With a last axis for the buckets. `bucket` is that of each cell taken."""
+        *outer, arms = self.shape
+        wide = View(
+            self.cells, self.group * size + bucket, (outer[0], outer[1], outer[2], arms * size), self.spans
+        )
+        return wide.total(counts).reshape(*self.shape, size)
+
     def merge(self, cells: Moments) -> Moments:
         if self.spans is None:
             return cells[self.cells].merge(self.group, prod(self.shape)).reshape(*self.shape)
@@ -79,8 +100,8 @@ class View:
 class Cells:
     """What the query returned. A test with fewer arms, days or segments than others is padded."""
 
-    def __init__(self, recipe: Recipe, columns: Mapping[str, Column]) -> None:
-        self.recipe, self.columns, study = recipe, columns, recipe.study
+    def __init__(self, recipe: Recipe, columns: Mapping[str, Column], gates: Mapping[str, str]) -> None:
+        self.recipe, self.columns, self.gates, study = recipe, columns, gates, recipe.study
         size = len(columns["arm"])
         self.test = np.zeros(size, dtype=np.intp)
         self.tests: Sequence[str | None] = [None]
@@ -91,8 +112,8 @@ class Cells:
         self.status = columns.get("status", np.where(_given(columns["arm"]), KEPT, INCOMPLETE))
         # With several segment columns, each has its own set of cells. Any one set holds every unit once.
         self.whole = _given(columns["by0"]) if study.by else np.ones(size, dtype=bool)
-        in_an_arm = (self.status != INCOMPLETE) & (self.status != CONFLICTED)
-        self.arm, self.arms = self._within_tests(columns["arm"], in_an_arm, study.scope.arms)
+        self.status = np.where(self._strays(), STRAY, self.status)
+        self.arm, self.arms = self._within_tests(columns["arm"], self.status == KEPT, study.scope.arms)
         self.width = max([1, *map(len, self.arms)])
         require_few(self.width, MAX_ARMS, "arms", study.rows.arm)
 
@@ -110,7 +131,7 @@ class Cells:
             )
         self.days: list[tuple[date, ...]] = [()] * len(self.tests)
         self.arrivals: View | None = None
-        self.timeline: View | None = None
+        self._place_of: Callable[[Floats], Ints] | None = None  # of a day, in its test's calendar
         if study.rows.time and self.current.any():
             self._add_days()
 
@@ -124,16 +145,67 @@ class Cells:
         return np.where(np.isnan(values), 0, values)
 
     def by_test(self, name: str, status: int) -> Floats:
-        return self.total(self.counts(name), status)
+        return np.asarray(self.by_arm(self.counts(name), self.status == status).sum(axis=-1))
 
-    def total(self, values: Floats, status: int = KEPT) -> Floats:
-        """For each test, the sum of a figure over its cells."""
-        taken = self.whole & (self.status == status) & np.isnan(self.floats("till"))
-        return np.bincount(self.test[taken], np.nan_to_num(values[taken]), len(self.tests)).astype(np.float64)
+    def by_arm(self, values: Floats, taken: Bools) -> Floats:
+        """(tests, arms + 1): a figure summed over some cells. The last column is for those in no arm."""
+        taken, width = taken & self.whole, self.width + 1
+        sums = np.bincount(self._slots[taken], np.nan_to_num(values[taken]), len(self.tests) * width)
+        return sums.astype(np.float64).reshape(-1, width)
 
-    def greatest(self, values: Floats) -> Floats:
-        """For each test, the greatest of a figure, or NaN."""
-        return np.asarray(np.fmax.reduce(self.overall.greatest(values), axis=(0, 2, 3)))
+    @lazy
+    def _slots(self) -> Ints:
+        others, arm = np.flatnonzero(self.status != KEPT), self.arm.copy()
+        arm[others] = [
+            self.slot(
+                self.test[at],
+                None if self.status[at] in (INCOMPLETE, CONFLICTED, CONTESTED) else self.columns["arm"][at],
+            )
+            for at in others.tolist()
+        ]
+        return self.test * (self.width + 1) + arm
+
+    def slot(self, test: int, arm: str | None) -> int:
+        """An arm's column in `by_arm`."""
+        return self.arms[test].index(arm) if arm in self.arms[test] else self.width
+
+    def spread(self, found: Mapping[str, Column], name: str) -> Floats:
+        """A column of another query, whose rows are tests or their arms, in the shape of `by_arm`."""
+        sums, tests = (
+            np.zeros((len(self.tests), self.width + 1)),
+            {test: at for at, test in enumerate(self.tests)},
+        )
+        nothing = [None] * len(found[name])
+        for test, arm, value in zip(
+            found.get("test_name", nothing), found.get("arm", nothing), found[name], strict=True
+        ):
+            if test in tests:
+                sums[tests[test], self.slot(tests[test], arm)] += np.nan_to_num(value)
+        return sums
+
+    def closed(self, metric: str) -> Bools:
+        """The cells of units that a metric counts: those kept, whose window has closed."""
+        gate = self.gates.get(metric)
+        return np.asarray((self.status == KEPT) & (~np.isnan(self.floats(gate)) if gate else True))
+
+    def timeline(self, metric: str) -> View | None:
+        """A unit with a window counts from the day that it closes, with its last values."""
+        if not (self._place_of and self.arrivals and self.recipe.timeline):
+            return None
+        gate, taken = self.gates.get(metric), self.closed(metric) & self.whole
+        taken = taken & self.current if gate else taken
+        since, till = (self._place_of(self.floats(name))[taken] for name in (gate or "since", "till"))
+        return self._view(taken, 0, self.arrivals.shape[0], (since, till))
+
+    def put_back(self, column: str) -> "Cells":
+        """With the units that have no first arm in the least of theirs ("arm"), or the greatest ("rival")."""
+        is_conflicted, columns = self.status == CONFLICTED, self.columns
+        arms = np.where(is_conflicted, columns[column], columns["arm"])
+        return Cells(
+            self.recipe,
+            {**columns, "arm": arms, "status": np.where(is_conflicted, KEPT, columns["status"])},
+            self.gates,
+        )
 
     @lazy
     def summaries(self) -> dict[str, Summary]:
@@ -149,6 +221,20 @@ class Cells:
                 summary.raw_squares.T, summary.moments.squares.diagonal(0, 1, 2).T, strict=True
             )
         )
+
+    def _strays(self) -> Bools:
+        """The cells of an arm like "undefined", where it has very few of the units."""
+        labels, kept = self.columns["arm"], self.status == KEPT
+        names = [
+            label for label in {*labels} - {None, *self.recipe.study.scope.arms} if fold(label) in NO_ARM
+        ]
+        units = np.maximum(self.counts("enrolled"), 0) * (kept & self.whole)
+        strays = np.zeros(len(labels), dtype=bool)
+        for name in names:
+            own = kept & (labels == name)
+            some, everyone = (np.bincount(self.test, each, len(self.tests)) for each in (units * own, units))
+            strays |= own & (some <= MOST_STRAY * everyone)[self.test]
+        return strays
 
     def _within_tests(
         self, labels: Column, taken: Bools, always: Sequence[str] = ()
@@ -172,7 +258,7 @@ class Cells:
         return View(taken, group[taken], (places, len(self.tests), self.phases, self.width), spans)
 
     def _segments(self, column: str, labels: Column) -> tuple[list[tuple[str, ...]], View]:
-        taken = self.current & _given(labels)
+        taken = self.current & _given(labels) & (labels != "")
         place, names = self._within_tests(labels, taken)
         most = max([0, *map(len, names)])
         require_few(most, MAX_SEGMENTS, "segments", column)
@@ -180,30 +266,48 @@ class Cells:
 
     def _add_days(self) -> None:
         taken = (self.status == KEPT) & self.whole
-        arrived, since, till = (self.floats(name) for name in ("arrived", "since", "till"))
-        first, last = np.full((2, len(self.tests)), np.nan)
-        np.fmin.at(first, self.test[taken], np.fmin(arrived, since)[taken])
-        np.fmax.at(last, self.test[taken], np.fmax(arrived, since)[taken])
-        first, lengths = np.nan_to_num(first), np.nan_to_num(last - first + 1).astype(np.intp)
-        days, longest = int(lengths.max()), lengths.argmax()
-        if days > MAX_DAYS or first.min() < -719_162 or np.nanmax(last) > 2_932_896:  # the years 1 and 9999
-            ends = (np.datetime64(int(end[longest]), "D") for end in (first, last))
+        names = ["arrived", "since", *({*self.gates.values()} if self.recipe.timeline else ())]
+        tests, days = (
+            np.tile(self.test[taken], len(names)),
+            np.concatenate([self.floats(name)[taken] for name in names]),
+        )
+        tests, days = (
+            tests[~np.isnan(days)],
+            days[~np.isnan(days)].clip(-_SPAN / 4, _SPAN / 4).astype(np.int64),
+        )
+        used = np.unique(tests * _SPAN + days + _SPAN // 2)
+        tests, days = used // _SPAN, used % _SPAN - _SPAN // 2
+        starts = np.flatnonzero(np.diff(tests, prepend=-1))
+        ends = np.r_[starts[1:], len(used)] - 1
+        longest = (days[ends] - days[starts]).argmax()
+        first, last = int(days[starts[longest]]), int(days[ends[longest]])
+        if (
+            last - first >= MAX_DAYS or days.min() < -719_162 or days.max() > 2_932_896
+        ):  # the years 1 and 9999
             raise InputError(
-                f"the times run from {' to '.join(map(str, ends))}, and a test can last at most {MAX_DAYS:,} "
-                "days. Correct the stray times, or give a start and an end."
+                f"the times run from {np.datetime64(first, 'D')} to {np.datetime64(last, 'D')}, "
+                "and a test can "
+                f"last at most {MAX_DAYS:,} days. Correct the stray times, or give a start and an end."
             )
-        calendars = {
-            (start, length): tuple(date(1970, 1, 1) + timedelta(start + day) for day in range(length))
-            for start, length in set(zip(first.tolist(), lengths.tolist(), strict=True))
-        }
-        self.days = [calendars[span] for span in zip(first.tolist(), lengths.tolist(), strict=True)]
+        gaps = np.diff(used, prepend=used[0] - _SPAN)
+        places = np.where(gaps > LONG_GAP, 1, gaps).cumsum()
+        places -= np.repeat(places[starts], ends - starts + 1)
+        runs = np.flatnonzero(gaps > LONG_GAP)
+        for start, stop in zip(runs.tolist(), [*runs[1:].tolist(), len(used)], strict=True):
+            self.days[tests[start]] += _calendar(int(days[start]), int(days[stop - 1]))
+        length = int(places.max()) + 1
 
-        def numbered(day: Floats) -> Ints:
-            return np.where(np.isnan(day), days, day - first[self.test]).astype(np.intp)
+        def place_of(day: Floats) -> Ints:
+            at = np.searchsorted(used, self.test * _SPAN + np.nan_to_num(day).astype(np.int64) + _SPAN // 2)
+            return np.where(np.isnan(day), length, places[np.minimum(at, len(used) - 1)])
 
-        self.arrivals = self._view(taken & ~np.isnan(arrived), numbered(arrived), days)
-        if self.recipe.timeline:
-            self.timeline = self._view(taken, 0, days, (numbered(since)[taken], numbered(till)[taken]))
+        self._place_of, arrived = place_of, self.floats("arrived")
+        self.arrivals = self._view(taken & ~np.isnan(arrived), place_of(arrived), length)
+
+
+@lru_cache(maxsize=256)
+def _calendar(first: int, last: int) -> tuple[date, ...]:
+    return tuple(date(1970, 1, 1) + timedelta(day) for day in range(first, last + 1))
 
 
 def _given(labels: Column) -> Bools:

@@ -1,18 +1,16 @@
-"""What the cells say about the data itself: problems that spoil a test, and checks on what was left out."""
+"""What the cells say about the data itself: the problems that spoil a test."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from liftwise.core import formats
 from liftwise.core.checks import Check
-from liftwise.core.wording import counted
 from liftwise.scan.cells import Cells, Column
-from liftwise.scan.query import CONFLICTED, INCOMPLETE, KEPT, OPEN
+from liftwise.scan.steps import CONFLICTED, INCOMPLETE, KEPT, LATE
 from liftwise.sources.parts import fold
 
-MAX_CONFLICTED = 0.01
 TOTAL = re.compile(
     r"(?:(?:(?:grand|sub)[ -]?)?totals?|average|gesamt|summe|totaal|totale):?"
     r"|(?P<of>.+) (?:sub)?total|(?P<vague>all|sum|overall)",
@@ -24,7 +22,7 @@ TOTAL_CURE = "Delete such rows, or leave them out with a filter (`where`)."
 def problems(cells: Cells) -> dict[int, str]:
     """For each test that cannot be analysed, the first reason why."""
     found: dict[int, str] = {}
-    for find in (_faults, _twin_arms, _subtotal_arms, _too_few_visitors, _too_few_arms):
+    for find in (_faults, _twin_arms, _twin_segments, _subtotal_arms, _too_few_visitors, _too_few_arms):
         for test, why in find(cells):
             found.setdefault(int(test), why)
     return found
@@ -51,6 +49,26 @@ def _twin_arms(cells: Cells) -> Iterator[tuple[int, str]]:
                     else f'there is an arm "{twin}" and'
                 )
                 yield test, f'{said} an arm "{arm}". If they are one, spell it one way.'
+
+
+def _twin_segments(cells: Cells) -> Iterator[tuple[int, str]]:
+    """Of segments, and of tests' names."""
+    for column, (labels, _) in cells.segments.items():
+        for test, names in enumerate(labels):
+            for name, twin in _twins(names):
+                yield (
+                    test,
+                    f'column "{column}" has a segment "{twin}" and one "{name}". If they are one, '
+                    "spell it one way.",
+                )
+    for name, twin in _twins([name for name in cells.tests if name]):
+        why = f'there is a test "{twin}" and one "{name}". If they are one, spell it one way.'
+        yield from ((cells.tests.index(each), why) for each in (name, twin))
+
+
+def _twins(names: Sequence[str]) -> Iterator[tuple[str, str]]:
+    spellings: dict[str, str] = {}
+    return ((name, twin) for name in names if (twin := spellings.setdefault(fold(name), name)) != name)
 
 
 def _subtotal_arms(cells: Cells) -> Iterator[tuple[int, str]]:
@@ -102,6 +120,8 @@ def _too_few_arms(cells: Cells) -> Iterator[tuple[int, str]]:
             cause = f'Values of "{rows.unit}" recur across arms. Is that the id of what was randomised?'
         elif arms:
             cause = "Does that column name the arms, and is every arm's data there?"
+        elif cells.by_test("lines", LATE)[test]:
+            cause = "Every unit came after enrolment had ended."
         elif incomplete[test]:
             cause = f"Every row lacks {_needed(cells)}."
         else:
@@ -115,45 +135,19 @@ def _needed(cells: Cells) -> str:
     return " or ".join(f'"{column}"' for column in (rows.arm, rows.unit, rows.count, rows.time) if column)
 
 
-def checks(cells: Cells) -> list[list[Check]]:
-    """For each test, who was left out and why, and whether its arms are those declared."""
-    study = cells.recipe.study
-    kept, incomplete, conflicted, still_open = (
-        cells.by_test("lines", status).tolist() for status in (KEPT, INCOMPLETE, CONFLICTED, OPEN)
-    )
-    found: list[list[Check]] = [[] for _ in cells.tests]
-    for test, checks in enumerate(found):
-        if study.rows.unit:
-            checks.append(_conflicts(conflicted[test], kept[test] + conflicted[test] + still_open[test]))
-        if incomplete[test]:
-            message = f"Left out {counted(incomplete[test], 'row')} with no {_needed(cells)}."
-            checks.append(Check("incomplete rows", "warn", message))
-        if still_open[test]:
-            message = (
-                f"Left out for now: {counted(still_open[test], 'unit')} whose conversion window is open."
-            )
-            checks.append(Check("open windows", "pass" if kept[test] else "warn", message))
-        if study.scope.arms and (
-            undeclared := [arm for arm in cells.arms[test] if arm not in study.scope.arms]
-        ):
+def undeclared_arms(cells: Cells) -> Iterator[tuple[int, Check]]:
+    declared = cells.recipe.study.scope.arms
+    for test, arms in enumerate(cells.arms if declared else ()):
+        if undeclared := [arm for arm in arms if arm not in declared]:
             names = ", ".join(f'"{arm}"' for arm in undeclared[:5])
             cure = "If the arms changed, start a new version from that day; if not, filter those rows out."
-            cause = f"the data has arms that were not declared: {names}."
-            checks.append(Check.failure("declared arms", cause, cure))
-    return found
+            yield (
+                test,
+                Check.failure("declared arms", f"the data has arms that were not declared: {names}.", cure),
+            )
 
 
-def _conflicts(conflicted: float, units: float) -> Check:
-    name = "units in several arms"
-    if not conflicted:
-        return Check(name, "pass", "No unit was seen in more than one arm.")
-    message = f"{_part(conflicted, units)} were seen in more than one arm, and are left out."
-    if conflicted <= MAX_CONFLICTED * units:
-        return Check(name, "warn", message)
-    return Check.failure(name, message, f"Above {MAX_CONFLICTED:.0%}, assignment or its logging is broken.")
-
-
-def _part(some: float, units: float) -> str:
+def part_of(some: float, units: float) -> str:
     return f"{formats.count(some)} of {formats.count(units)} units ({formats.percent(some / units)})"
 
 
@@ -164,7 +158,7 @@ def carry_over(columns: Mapping[str, Column]) -> dict[str | None, Check]:
         name: Check(
             "carried over",
             "pass",
-            f"{_part(carried, units)} were in the previous version too, "
+            f"{part_of(carried, units)} were in the previous version too, "
             f"{formats.count(changed)} of them in another arm. All start afresh here.",
         )
         for name, units, carried, changed in zip(

@@ -2,59 +2,74 @@
 
 from collections.abc import Iterator
 from difflib import get_close_matches
+from itertools import cycle
 
 import numpy as np
 from sqlglot import exp, select
 
 from liftwise.core.checks import Check
 from liftwise.core.errors import InputError
-from liftwise.core.wording import counted
+from liftwise.core.messages import Message, Option
+from liftwise.core.wording import counted, listed
 from liftwise.scan.cells import Cells
+from liftwise.scan.census import Censuses, clock, metric_reach
+from liftwise.scan.join_checks import Join
+from liftwise.scan.losses import Found, which
 from liftwise.scan.reading import Reader, microseconds
+from liftwise.scan.steps import KEPT, counting
 from liftwise.sources.fragments import MICROS_A_DAY as DAY
 from liftwise.sources.parts import shown
 
 MOST_NAMES = 10_000
+STALE = 2 * DAY
 
 
-def shared(reader: Reader, cells: Cells) -> Iterator[Check]:
-    """What holds for every test."""
-    yield from _dates(reader)
-    if unplaced := cells.counts("unplaced").max(initial=0):
-        yield Check(
-            "incomplete events", "warn", f"Left out {counted(unplaced, 'event')} with no id or no time."
-        )
-    if cells.overall.total(cells.counts("enrolled")).any():
-        yield from _early_stop(reader, cells)
-        yield from _idle_events(reader, cells)
+def checks(reader: Reader, cells: Cells, censuses: Censuses) -> Found:
+    shared = [*_dates(reader)]
+    if cells.overall.total(cells.counts("enrolled")).any() and reader.recipe.study.events:
+        shared += _idle_events(reader, cells)
+    shared += _stale(reader, cells, censuses)
+    yield from ((test, check) for test in range(len(cells.tests)) for check in shared)
+    yield from _misspelt(reader, cells)
+    for feed in reader.recipe.feeds:
+        if feed.table:
+            metrics = [metric for metric, feeds in reader.recipe.feeds_of.items() if feed in feeds]
+            join = Join(reader, cells, feed, censuses[feed.table])
+            for test, name, cause, cure in join.faults():
+                yield from ((test, Check.failure(name, cause, cure, metric=metric)) for metric in metrics)
 
 
-def misspelt(reader: Reader, cells: Cells) -> dict[int, Check]:
-    """By test. Another spelling may mean more such events, or a second record of the same ones."""
-    counts = np.bincount(cells.test, cells.counts("misspelt") * cells.whole, len(cells.tests))
+def _misspelt(reader: Reader, cells: Cells) -> Found:
+    """Another spelling may mean more such events, or a second record of the same ones."""
+    counts = cells.by_test("misspelt", KEPT)
     if not counts.any():
-        return {}
-    wanted, found = _listed(reader.recipe.event_names), _listed(_names(reader, only_misspelt=True))
+        return
+    named = {table: names for table in reader.tables.events if (names := reader.recipe.event_names(table))}
+    wanted = _listed([name for names in named.values() for name in names])
+    found = _listed([name for table in named for name in _names(reader, table, only_misspelt=True)])
     cure = "If they are the same event, spell it one way; if not, leave them out with a filter (`where`)."
-    return {
-        test: Check.failure(
-            "event names",
-            f"counting {wanted} leaves out {counted(counts[test], 'event')} named {found}.",
-            cure,
-        )
-        for test in np.flatnonzero(counts).tolist()
-    }
+    for test in which(counts):
+        cause = f"counting {wanted} leaves out {counted(counts[test], 'event')} named {found}."
+        yield test, Check.failure("event names", cause, cure)
 
 
 def _dates(reader: Reader) -> Iterator[Check]:
     """What was assumed where a column holds dates, and a time of day was needed."""
     study = reader.recipe.study
-    if reader.by_date and study.events:
-        message = (
-            f'"{study.events.time}" has no time of day, so every event on the day of a first exposure '
-            "counts, though some may have come before it."
-        )
-        yield Check("event dates", "warn", message)
+    for name, table in reader.tables.events.items():
+        if name and not reader.log(name).time:
+            message = (
+                f"{table.name} has no times, so it is joined by id alone: "
+                "events from before a unit's exposure count too."
+            )
+            yield Check("event times", "warn", message)
+        elif reader.grains.get(name) == DAY:
+            message = (
+                f'"{reader.log(name).time}" has no time of day, '
+                "so every event on the day of a first exposure "
+                "counts, though some may have come before it."
+            )
+            yield Check("event dates", "warn", message)
     if reader.splits_a_day:
         message = (
             f'"{study.rows.time}" has no time of day, so a day that the start or the end falls within is '
@@ -64,45 +79,46 @@ def _dates(reader: Reader) -> Iterator[Check]:
         yield Check("part days", "warn", message)
 
 
-def _early_stop(reader: Reader, cells: Cells) -> Iterator[Check]:
-    """The end, later exposures or one stray time can close windows that the events do not cover."""
-    study = reader.recipe.study
-    if not study.scope.window:
+def _stale(reader: Reader, cells: Cells, censuses: Censuses) -> Iterator[Check]:
+    """Metrics whose events stop abruptly, days before the rest of the data."""
+    study, now = reader.recipe.study, microseconds(reader.now)
+    if study.scope.as_of or not study.rows.time:
         return
-    # No later than the last window closes, as only the day of its exposure is known here.
-    closes = int(np.nanmax(cells.floats("arrived")[cells.current])) * DAY + microseconds(study.scope.window)
-    if (cells.floats("last_event") >= closes - DAY).any():
-        return
-
-    def build() -> exp.Query:
-        time = reader.time(reader.events, (study.events or study.rows).time)
-        return select(exp.Max(this=time).as_("ends")).from_(reader.events.relation).where(time < closes + DAY)
-
-    last = reader.engine.run(build)["ends"][0]
-    if last < closes - DAY:
-        stops, gap, runs = (np.datetime64(int(time) // DAY, "D") for time in (last, last + DAY, closes))
-        message = (
-            f"{reader.events.name} has nothing from {gap} to {runs}, yet conversion windows that run "
-            f"to then count as complete. If the log is cut short, renew it, or give {stops} as the end."
+    arrived = np.nanmax(cells.floats("arrived")[cells.current], initial=-1e6) * DAY
+    ended = microseconds(study.scope.until) if study.scope.until else np.inf
+    present = max(clock(reader, censuses), *(time for time in (arrived, ended, -np.inf) if time <= now))
+    stale: dict[tuple[int, bool], list[str]] = {}
+    for metric in reader.recipe.stages:
+        has_window = metric in cells.gates
+        reach = reader.reach[metric] if has_window else metric_reach(reader, censuses, metric, present)
+        if present - reach >= STALE and not (has_window and (cells.closed(metric) | ~cells.current).all()):
+            stale.setdefault((int(reach // DAY), has_window), []).append(metric)
+    for (day, has_window), metrics in stale.items():
+        effect = (
+            "windows that end later are open" if has_window else "later units have had no chance to count"
         )
-        yield Check("end of the log", "warn", message)
+        message = Message(
+            f"The events of {listed(metrics)} stop on {np.datetime64(day, 'D')}, though the test runs to "
+            f"{np.datetime64(int(present - 1) // DAY, 'D')}, so {effect}. Renew the table or, "
+            "if it is complete, say until when: ",
+            Option("as_of"),
+            ".",
+        )
+        yield Check("stale data", "warn", message)
 
 
 def _idle_events(reader: Reader, cells: Cells) -> Iterator[Check]:
     """Where a metric found nothing at all, whether its event's name or the join is why."""
-    study, log = reader.recipe.study, reader.events.name
-    idle = set()
-    for metric in study.metrics if study.events else ():
-        summary = cells.summaries[reader.recipe.stages[metric.name][0].alias]
-        for side, means, squares in zip(
-            metric.sides, summary.moments.mean.T, summary.raw_squares.T, strict=False
-        ):
-            if not (means.any() or squares.any()):
-                idle.add(side.event or "")
-    names = _names(reader) if any(idle) else []
-    for event in sorted(idle):
+    recipe, idle = reader.recipe, set[tuple[str, str]]()
+    for metric in recipe.metrics:
+        summary = cells.summaries[recipe.stages[metric.name][0].alias]
+        found = np.asarray(summary.moments.mean.any(axis=0) | summary.raw_squares.any(axis=0))
+        for side, has_some in zip(metric.sides, cycle(found)):
+            idle |= set() if has_some else {(recipe.study.table_of(side) or "", side.event or "")}
+    for table, event in sorted(idle):
+        log, names = reader.tables.events[table].name, _names(reader, table) if event else []
         if not event or event in names:
-            yield from _unjoined(reader, event)
+            yield from _unjoined(reader, table, event)
             continue
         spellings = {name.casefold(): name for name in names}
         if near := get_close_matches(event.casefold(), spellings, 1, 0.85):
@@ -111,24 +127,21 @@ def _idle_events(reader: Reader, cells: Cells) -> Iterator[Check]:
         yield Check("events", "warn", f'{log} has no event "{event}".{others}')
 
 
-def _unjoined(reader: Reader, event: str) -> Iterator[Check]:
+def _unjoined(reader: Reader, table: str, event: str) -> Iterator[Check]:
     """Whether any of the events, of this name if one is given, has an exposed unit's id and follows it."""
-    log = reader.recipe.study.events
-    assert log
+    is_timed = reader.log(table).time
 
     def build() -> exp.Query:
-        first = select("unit_id", "MIN(seen_at) AS seen_at").from_(reader.scoped().subquery("scoped"))
-        columns = (
-            reader.id(reader.events, log.unit).as_("id"),
-            reader.time(reader.events, log.time).as_("happened_at"),
+        first = select("unit_id AS known", *(["MIN(seen_at) AS seen_at"] if is_timed else []))
+        first = first.from_(reader.scoped().subquery("scoped")).group_by("unit_id")
+        events = reader.events(table).where(
+            reader.event_name(table).eq(exp.convert(event)) if event else None
         )
-        events = select(*columns).from_(reader.events.relation)
-        events = events.where(reader.event_name().eq(exp.convert(event))) if event else events
         return (
-            select("COUNT(*) AS events", "COUNT(unit_id) AS joined", "MIN(CAST(id AS TEXT)) AS example")
-            .select("COUNT(CASE WHEN happened_at >= seen_at THEN 1 END) AS later")
+            select("COUNT(*) AS events", "COUNT(known) AS joined", "MIN(CAST(unit_id AS TEXT)) AS example")
+            .select(f"{counting('happened_at >= seen_at' if is_timed else 'known IS NOT NULL')} AS later")
             .from_(events.subquery("events"))
-            .join(first.group_by("unit_id").subquery("units"), on="id = unit_id", join_type="left")
+            .join(first.subquery("units"), on="unit_id = known", join_type="left")
         )
 
     events, joined, example, later = (column[0] for column in reader.engine.run(build).values())
@@ -143,10 +156,14 @@ def _unjoined(reader: Reader, event: str) -> Iterator[Check]:
     yield Check("events", "warn", f"The log has {counted(events, what)}, but none {cause}")
 
 
-def _names(reader: Reader, *, only_misspelt: bool = False) -> list[str]:
+def _names(reader: Reader, table: str | None, *, only_misspelt: bool = False) -> list[str]:
     def build() -> exp.Query:
-        names = select(reader.event_name().as_("name")).from_(reader.events.relation).distinct()
-        return names.where(reader.misspelt() if only_misspelt else None).limit(MOST_NAMES)
+        names = (
+            select(reader.event_name(table).as_("name"))
+            .from_(reader.tables.events[table].relation)
+            .distinct()
+        )
+        return names.where(reader.misspelt(table) if only_misspelt else None).limit(MOST_NAMES)
 
     return sorted(filter(None, reader.engine.run(build)["name"]))
 

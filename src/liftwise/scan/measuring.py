@@ -1,32 +1,31 @@
 """One metric's totals: overall, before each adjustment, by segment and by day."""
 
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betaln
 
-from liftwise.core import formats
 from liftwise.core.checks import Check
 from liftwise.core.errors import InputError
 from liftwise.core.lazy import lazy
-from liftwise.core.wording import counted
-from liftwise.inference.arrays import Bools, Floats, Ints
+from liftwise.core.periods import Window
+from liftwise.inference.arrays import Bools, Floats, Ints, divide
+from liftwise.inference.dispersion import dispersion
+from liftwise.inference.histograms import Histogram
 from liftwise.inference.moments import Moments
 from liftwise.inference.samples import Sample
 from liftwise.inference.totals import Totals
 from liftwise.metrics.aggregates import Seen
 from liftwise.metrics.metric import Metric
 from liftwise.scan.cells import Cells, View
-from liftwise.scan.query import KEPT
 from liftwise.scan.recipe import Stage
 
-UNEVEN = 1_000  # a Bayes factor, so that it is safe at every look
+LEAST_DAYS = 7  # of rows of totals, for their spread to say anything
 
 
 class Step(NamedTuple):
-    """A cap, CUPED or stratification."""
+    """A cap, CUPED, stratification, or an allowance for days that differ."""
 
     name: str
     messages: list[str]  # by test
@@ -49,12 +48,16 @@ class MetricTally:
     without_extremes: Totals | None  # `totals` less each arm's most extreme unit, where one stands out
     segments: dict[str, Breakdown]  # by column
     timeline: Breakdown | None  # what was known at the end of each day
+    enrolled: Floats  # the units whose window has closed
+    funnel: list[tuple[str, Floats]]  # its steps, each with the units that reached it
+    window: Window | None
 
 
 class _Model(NamedTuple):
     """Every test's totals under one model, as (days or segments or 1, tests, arms)."""
 
     unstratified: Totals
+    undispersed: Totals
     stages: list[Totals]
     without_extremes: Totals | None
     stands_out: list[bool]
@@ -68,16 +71,18 @@ class Measured:
     def __init__(self, metric: Metric, cells: Cells, sound: Bools) -> None:
         self.metric, self.cells, self.stages = metric, cells, cells.recipe.stages[metric.name]
         self._sound, plain = sound[:, None, None], self.stages[0]
-        self._enrolled = cells.overall.total(cells.counts("enrolled"))[0] * self._sound
+        self._closed = cells.closed(metric.name)
+        self._overall = cells.overall.among(self._closed)
+        self._enrolled = self._overall.total(cells.counts("enrolled"))[0] * self._sound
         self._stratified = (self._enrolled.any(axis=-1).sum(axis=-1) > 1).tolist()
         # In any cell, not only the current ones: the timeline has the same model throughout.
-        misfits = plain.aggregate.misfits(cells.summaries[plain.alias]) & (cells.status == KEPT)
+        misfits = plain.aggregate.misfits(cells.summaries[plain.alias]) & self._closed
         self._misfit = np.bincount(cells.test[misfits], minlength=len(sound)) > 0
-        self._models: dict[tuple[bool, bool], _Model] = {}
+        self._models: dict[tuple[bool, bool, bool], _Model] = {}
 
     def problems(self) -> dict[int, str]:
         """Why some tests' totals are impossible."""
-        sample, arms = self._sample(self.stages[0], self.cells.overall).unstratified(), self.cells.arms
+        sample, arms = self._sample(self.stages[0], self._overall).unstratified(), self.cells.arms
         totals = _totals(self.stages[0], sample, misfit=bool(self._misfit.any()))[0]
         if not _objection(totals, [""] * self.cells.width):
             return {}
@@ -86,13 +91,19 @@ class Measured:
 
     def checks(self) -> Iterator[tuple[int, Check]]:
         """Each with the number of its test."""
-        yield from self._empty_cells()
-        for tests, tell in self.stages[0].aggregate.doubts(self.metric, self._seen(self.stages[0])):
+        doubts = [*self.stages[0].aggregate.doubts(self.metric, self._seen(self.stages[0]))]
+        for stage in self.stages:
+            doubts += (
+                stage.adjustment.doubts(stage.aggregate, self._sample(stage, self._overall))
+                if stage.adjustment
+                else ()
+            )
+        for tests, tell in doubts:
             yield from ((test, tell(test)) for test in np.flatnonzero(tests).tolist())
 
     def shape(self, test: int) -> Hashable:
         """What the tests of one batch have in common."""
-        return self._misfit[test], self._stratified[test], self._model(test).stands_out[test]
+        return *self._key(test), self._model(test).stands_out[test], self._dispersion[test] > 1
 
     def take(self, tests: Ints, arms: Ints) -> MetricTally:
         """`tests` are of one shape, and `arms` gives the order of each one's arms."""
@@ -105,6 +116,14 @@ class Measured:
         if self._stratified[first]:
             message = "The phases are stratified, so that a drifting baseline cannot bias the result."
             steps.insert(0, Step("stratification", [message] * len(numbers), model.unstratified[0, *at]))
+        if self._dispersion[first] > 1:
+            told = [
+                f"The gap between the arms varies {self._dispersion[test]:.1f} "
+                "times as much from day to day as "
+                "independent units would make it, so the units count for that much less."
+                for test in numbers
+            ]
+            steps.insert(0, Step("dispersion", told, model.undispersed[0, *at]))
 
         def part(whole: Breakdown, places: int) -> Breakdown:
             return Breakdown(whole.totals[:places, *at], whole.units[:places, *at])
@@ -119,18 +138,71 @@ class Measured:
                 for by, (names, _) in cells.segments.items()
             },
             timeline=part(model.timeline, days) if model.timeline and days else None,
+            enrolled=self._enrolled.sum(axis=-2)[at],
+            funnel=[(name, reached[at]) for name, reached in self._details],
+            window=window if isinstance(window := self.metric.window, Window) else None,
         )
 
+    @lazy
+    def lacking(self) -> Floats:
+        """(tests, arms): the units with no value."""
+        kept = self._sample(self.stages[0], self._overall).units[0]
+        return np.asarray(np.maximum(self._enrolled - kept, 0).sum(axis=-2).round(6))
+
+    def _key(self, test: int) -> tuple[bool, bool, bool]:
+        return bool(self._misfit[test]), self._stratified[test], self._by_days[test]
+
+    @lazy
+    def _details(self) -> list[tuple[str, Floats]]:
+        alias, aggregate, _ = self.stages[0]
+        return aggregate.details(
+            self.cells.summaries[alias], lambda values: self._summed(values)[0].sum(axis=-2)
+        )
+
+    def _summed(self, values: Floats) -> Floats:
+        return self._overall.total(np.nan_to_num(values))
+
+    @lazy
+    def _daily(self) -> Sample | None:
+        """Each day's own rows of totals, where there are days enough."""
+        rows, view = self.cells.recipe.study.rows, self.cells.arrivals
+        if rows.count and not rows.running and view and view.shape[0] >= LEAST_DAYS:
+            return self._sample(self.stages[0], view).unstratified()
+        return None
+
+    @lazy
+    def _by_days(self) -> list[bool]:
+        if self._daily is None:
+            return [False] * len(self.cells.tests)
+        return list(((self._daily.units > 0).sum(axis=(2, 3)) > 1).sum(axis=0) >= LEAST_DAYS)
+
+    @lazy
+    def _between_days(self) -> Stage:
+        plain = self.stages[0]
+        return plain._replace(aggregate=plain.aggregate.between_days(self._daily)) if self._daily else plain
+
+    @lazy
+    def _dispersion(self) -> Floats:
+        """For each test, how many times its variance must be widened."""
+        if self._daily is None:
+            return np.ones(len(self.cells.tests))
+        totals, daily = self._between_days.aggregate.totals, self._daily
+        together = Sample(daily.units.sum(axis=-1, keepdims=True), daily.measured.pooled(-1))
+        variance = divide(totals(together).unit_variance, daily.units[..., 0, :])
+        return np.where(self._by_days, dispersion(totals(daily).observed, variance), 1)
+
     def _model(self, test: int) -> _Model:
-        key = bool(self._misfit[test]), self._stratified[test]
+        key = self._key(test)
         if key not in self._models:
             self._models[key] = self._measure(*key)
         return self._models[key]
 
-    def _measure(self, misfit: bool, stratified: bool) -> _Model:
-        cells, final = self.cells, self.stages[-1]
+    def _measure(self, misfit: bool, stratified: bool, by_days: bool) -> _Model:
+        cells, own = self.cells, [self._between_days] if by_days else self.stages
+        final = own[-1]
 
-        def totals(stage: Stage, sample: Sample) -> Totals:
+        def totals(stage: Stage, sample: Sample, *, widened: bool = by_days) -> Totals:
+            sample = sample.thinned(self._dispersion[:, None, None]) if widened else sample
             return _totals(stage, sample if stratified else sample.unstratified(), misfit=misfit)
 
         def breakdown(view: View) -> Breakdown:
@@ -138,25 +210,26 @@ class Measured:
             return Breakdown(totals(final, sample), sample.units.sum(axis=-2))
 
         samples, summary = (
-            [self._sample(stage, cells.overall) for stage in self.stages],
+            [self._sample(stage, self._overall) for stage in own],
             cells.summaries[final.alias],
         )
-        stages = [totals(stage, sample) for stage, sample in zip(self.stages, samples, strict=True)]
+        stages = [totals(stage, sample) for stage, sample in zip(own, samples, strict=True)]
         trimmed, stands_out = None, np.zeros(len(cells.tests), dtype=bool)
-        if not (stages[0].is_rate or cells.recipe.study.rows.count):
+        if not (stages[0].is_rate or final.aggregate.ranked or cells.recipe.study.rows.count):
             least, most = (
-                -cells.overall.greatest(-summary.least[:, 0]),
-                cells.overall.greatest(summary.most[:, 0]),
+                -self._overall.greatest(-summary.least[:, 0]),
+                self._overall.greatest(summary.most[:, 0]),
             )
             rest, extremes = samples[-1].without_extremes(least, most)
             trimmed, stands_out = totals(final, rest), ~np.isnan(extremes[0]).all(axis=-1)
         return _Model(
-            _totals(self.stages[0], samples[0].unstratified(), misfit=misfit),
+            _totals(own[0], samples[0].unstratified(), misfit=misfit),
+            totals(own[0], samples[0], widened=False),
             stages,
             trimmed,
             stands_out.tolist(),
-            {by: breakdown(view) for by, (_, view) in cells.segments.items()},
-            breakdown(cells.timeline) if cells.timeline else None,
+            {by: breakdown(view.among(self._closed)) for by, (_, view) in cells.segments.items()},
+            breakdown(days) if (days := cells.timeline(self.metric.name)) else None,
         )
 
     def _sample(self, stage: Stage, view: View) -> Sample:
@@ -174,48 +247,48 @@ class Measured:
         if stage.aggregate.sparse:
             return Sample(enrolled * usable, measured)
         everyone = Sample(count + idle * (usable & stage.aggregate.idle_is_zero), measured).everyone()
-        return Sample(everyone.count, everyone)
+        sample = Sample(everyone.count, everyone)
+        return (
+            replace(sample, histogram=self._histogram(stage, view, everyone.count - count))
+            if stage.aggregate.ranked
+            else sample
+        )
+
+    def _histogram(self, stage: Stage, view: View, zeros: Floats) -> Histogram:
+        cells = self.cells
+        own = cells.floats("histogram") == cells.recipe.ranked.index(stage.aggregate.ranked or "")
+        view, whole = view.among(own), self._overall.merge(cells.summaries[stage.alias].moments).pooled(-2)
+        buckets, place = np.unique(np.r_[0, cells.floats("bucket")[view.cells]], return_inverse=True)
+        least, most = np.full((2, len(buckets)), np.nan)
+        np.fmin.at(least, place, np.r_[0, cells.floats("low")[view.cells]])
+        np.fmax.at(most, place, np.r_[0, cells.floats("high")[view.cells]])
+        counts = view.buckets(cells.counts("tally"), place[1:], len(buckets)) * self._sound[..., None]
+        counts[..., place[0]] += zeros
+        return Histogram(counts, least, most, whole)
 
     def _seen(self, stage: Stage) -> Seen:
         cells = self.cells
-        several = cells.by_test("lines", KEPT) > [*map(len, cells.arms)]
-        shared_rows = several & (cells.greatest(cells.floats("largest")) > 1)
-        return Seen(cells.summaries[stage.alias], cells.total, cells.greatest, self._misfit, shared_rows)
+
+        def total(values: Floats) -> Floats:
+            return np.asarray(self._summed(values).sum(axis=(0, 2, 3)))
+
+        def greatest(values: Floats) -> Floats:
+            return np.asarray(np.fmax.reduce(self._overall.greatest(values), axis=(0, 2, 3)))
+
+        several = total(cells.floats("lines")) > [*map(len, cells.arms)]
+        shared_rows = several & (greatest(cells.floats("largest")) > 1)
+        return Seen(cells.summaries[stage.alias], total, greatest, self._misfit, shared_rows)
 
     @lazy
     def _tellers(self) -> list[tuple[str, Callable[[int], str]]]:
         return [
             (
                 step.name,
-                step.teller(stage.aggregate, self._seen(stage), self._sample(stage, self.cells.overall)),
+                step.teller(stage.aggregate, self._seen(stage), self._sample(stage, self._overall)),
             )
             for stage in self.stages
             if (step := stage.adjustment)
         ]
-
-    def _empty_cells(self) -> Iterator[tuple[int, Check]]:
-        """Who has no value."""
-        kept = self._sample(self.stages[0], self.cells.overall).units[0].sum(axis=-2)
-        lost = np.maximum(self._enrolled.sum(axis=-2) - kept, 0)
-        of_totals = bool(self.cells.recipe.study.rows.count)
-        # A share lost for each arm, against one for all, with flat priors.
-        evidence = betaln(1 + lost, 1 + kept).sum(axis=-1) - betaln(
-            1 + lost.sum(axis=-1), 1 + kept.sum(axis=-1)
-        )
-        for test in np.flatnonzero(lost.sum(axis=-1) > 0.5).tolist():
-            why = "in rows with an empty cell" if of_totals else "with no value"
-            message = f'Left out of "{self.metric.name}": {counted(lost[test].sum(), "unit")} {why} for it.'
-            if evidence[test] > np.log(UNEVEN) and not of_totals:  # whole rows are not lost independently
-                shares = lost[test] / (lost[test] + kept[test])
-                most, least = (
-                    f'{formats.percent(shares[arm])} of arm "{self.cells.arms[test][arm]}"'
-                    for arm in (np.nanargmax(shares), np.nanargmin(shares))
-                )
-                message += (
-                    f" That is {most} but {least}, so the units left are not alike, "
-                    "and a difference in this metric may come from that alone."
-                )
-            yield test, Check("empty cells", "warn", message)
 
 
 def _totals(stage: Stage, sample: Sample, *, misfit: bool) -> Totals:

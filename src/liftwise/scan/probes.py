@@ -1,6 +1,10 @@
 """Small side queries, which refuse hopeless input before the scan or explain a suspicious result after it."""
 
+import re
+from collections import Counter
 from collections.abc import Collection
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from sqlglot import exp, select
@@ -10,30 +14,105 @@ from liftwise.inference.totals import MAX_ARMS
 from liftwise.scan.cells import MAX_SEGMENTS, Cells, require_few
 from liftwise.scan.findings import TOTAL, TOTAL_CURE
 from liftwise.scan.reading import Reader
+from liftwise.sources.filters import operands
+from liftwise.sources.parts import fold
 
 GLANCE = 2_000  # rows
+WATCHED = 200  # ids
+MOST_LEVELS = 40
+LEAST_IN_LEVEL = 20  # rows
+_ID = r"[ _.-]?(pseudo[ _]?)?(id|uuid|guid|key|hash)"
+_PEOPLE = [  # the likeliest first
+    re.compile(
+        rf"(\w+[ _.])?(user|visitor|customer|member|person|player|subscriber|unit|participant){_ID}|uid"
+    ),
+    re.compile(
+        rf"(\w+[ _.])?(client|anonymous|anon|cookie|distinct|device|browser|account){_ID}|user|visitor|email"
+    ),
+    re.compile("id"),
+]
+_NUMBER_LIKE = re.compile(
+    r"[^\w]*([A-Z]{3} ?)?[\d.,'’\s]+([eE][-+]?\d+)?\s*([A-Z]{3}|kr|zł)?[^\w]*|(?i:true|false|na|n/a|nan|null)"
+)
 MOST_ROWS = 10_000  # to look through for a subtotal
 
 Arm = tuple[str | None, str]  # with its test
 
 
-def refuse_ids(reader: Reader) -> None:
-    """An id given as the arm or a segment shows in the first rows, long before it would fill a scan."""
-    study, table = reader.recipe.study, reader.rows
+def glance(reader: Reader) -> Reader:
+    """The first rows show an id given as the arm or a segment, long before it would fill a scan.
+
+    They also give a sample of people's ids to watch, where rows are taken for units.
+    """
+    study, table, person = reader.recipe.study, reader.rows, _person(reader)
     rows = study.rows
-    if rows.where or study.scope.start or study.scope.end:
-        return  # the first rows may be of other tests, each with names of its own
-    columns = [(rows.arm, MAX_ARMS, "arms"), *((column, MAX_SEGMENTS, "segments") for column in study.by)]
+    limits = [(rows.arm, MAX_ARMS, "arms"), *((column, MAX_SEGMENTS, "segments") for column in study.by)]
 
     def build() -> exp.Query:
-        labels = [table.label(column).as_(f"c{i}") for i, (column, _, _) in enumerate(columns)]
-        test = [table.label(rows.test).as_("test_name")] if rows.test else []
-        glance = select(*labels, *test).from_(table.relation).limit(GLANCE).subquery("glance")
-        counts = select(*(f"COUNT(DISTINCT c{i}) AS c{i}" for i in range(len(columns)))).from_(glance)
-        return counts.group_by("test_name") if test else counts
+        columns = {f"c{number}": table.label(column) for number, (column, _, _) in enumerate(limits)}
+        return reader.in_scope(**columns, **({"person": reader.likeness(person)} if person else {})).limit(
+            GLANCE
+        )
 
-    for (column, limit, noun), counts in zip(columns, reader.engine.run(build).values(), strict=True):
-        require_few(counts.max(initial=0), limit, noun, column)
+    found = {name: column.tolist() for name, column in reader.engine.run(build).items()}
+    tests = found.get("test_name", [None] * len(found["arm"]))
+    for number, (column, limit, noun) in enumerate(limits):
+        labels = Counter(test for test, label in {*zip(tests, found[f"c{number}"], strict=True)} if label)
+        require_few(max(labels.values(), default=0), limit, noun, column)
+    # NaN stands for no id among numbers, and is not equal to itself.
+    ids = [
+        each
+        for each in found.get("person", [])[:: len(tests) // WATCHED + 1]
+        if each is not None and each == each
+    ]
+    ids = [each if isinstance(each, str) else int(each) for each in dict.fromkeys(ids)]
+    return replace(reader, watched=(person, ids or [None])) if person and tests else reader
+
+
+def _person(reader: Reader) -> str | None:
+    """The column that is most like the id of a person."""
+    recipe, rows = reader.recipe, reader.recipe.study.rows
+    if rows.unit or rows.count or rows.rows_are_units:
+        return None
+    used = {
+        rows.arm,
+        rows.test,
+        rows.time,
+        *recipe.study.by,
+        *recipe.known,
+        *(read.column for read in recipe.needs.reads),
+    }
+    spare = [column for column in reader.rows.columns if column not in used]
+    return next((column for pattern in _PEOPLE for column in spare if pattern.fullmatch(fold(column))), None)
+
+
+def text_levels(reader: Reader) -> dict[str, list[str]]:
+    """For each covariate that is text, its commonest values. The rest are one more level."""
+    table, run, levels = reader.rows, reader.engine.run, {}
+
+    def labels(column: str) -> exp.Select:
+        return select("label").from_(reader.in_scope(label=table.label(column)).subquery("own"))
+
+    def first(column: str) -> exp.Query:
+        return labels(column).where("label IS NOT NULL").limit(GLANCE)
+
+    def commonest(column: str) -> exp.Query:
+        counts = labels(column).select("COUNT(*) AS n").group_by("label")
+        return counts.order_by("n DESC", "label").limit(MOST_LEVELS + 1)
+
+    for column in reader.recipe.known:
+        if (operands(column) and column not in table.columns) or table.stored(column).kind != "text":
+            continue
+        sample = run(partial(first, column))["label"]
+        if 2 * sum(not _NUMBER_LIKE.fullmatch(label) for label in sample) > len(sample):
+            found = run(partial(commonest, column))
+            common = [
+                label
+                for label, rows in zip(found["label"], found["n"], strict=True)
+                if label and rows >= LEAST_IN_LEVEL
+            ]
+            levels[column] = common[:-1] if len(common) == len(found["n"]) > 1 else common or [sample[0]]
+    return levels
 
 
 def hidden_subtotals(reader: Reader, cells: Cells) -> dict[int, str]:

@@ -3,23 +3,23 @@
 Only here do users' column names and values enter SQL, and always as expression trees, never as text.
 """
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from typing import Self
 
 from sqlglot import exp, select
 
-from liftwise.metrics.aggregates import Read
+from liftwise.metrics.aggregates import Read, Selection
 from liftwise.scan.recipe import Recipe
-from liftwise.scan.study import Rows, Study
-from liftwise.sources import Source
+from liftwise.scan.study import Events, Rows
+from liftwise.scan.tables import Tables
 from liftwise.sources.backends.engine import Engine
 from liftwise.sources.failures import Role
-from liftwise.sources.fragments import replaced
+from liftwise.sources.fragments import MICROS_A_DAY, replaced
 from liftwise.sources.table import SourceTable
 
 EMPTY = "(empty)"  # the segment or test of a row that names none
-_FOREVER = 2**62
 
 Columns = dict[str, exp.Expr]
 
@@ -29,68 +29,78 @@ def microseconds(time: datetime | timedelta) -> int:
     return elapsed // timedelta(microseconds=1)
 
 
-def sources(study: Study) -> list[Source]:
-    return [part.source for part in (study.rows, study.events, study.visitors) if part]
-
-
 @dataclass(frozen=True)
 class Reader:
-    """A recipe, with its tables open."""
+    """A recipe with its tables open, and what has been learnt of them before the scan."""
 
     recipe: Recipe
     engine: Engine
-    rows: SourceTable
-    events: SourceTable  # the rows again, where there is no log of events
-    visitors: SourceTable | None
-    by_date: bool  # events have only a date, though exposures have a time of day
+    tables: Tables
     now: datetime
     splits_a_day: bool  # rows have only a date, though the start, the end or a phase has a time of day
+    grains: Mapping[str | None, int] = field(default_factory=dict)  # how coarse each table's times are
+    reach: Mapping[str, int] = field(
+        default_factory=dict
+    )  # by metric, the time until which its data is whole
+    watched: tuple[str, Sequence[str | int | None]] | None = (
+        None  # a column like an id, and some of its values
+    )
     unreadable: dict[str | None, str] = field(
         default_factory=dict
     )  # tests whose numbers are skipped, and why
 
     @classmethod
     def open(cls, recipe: Recipe, engine: Engine, now: datetime) -> Self:
-        def table(source: Source, *needs: str | None) -> SourceTable:
-            return engine.open(source, needs=[column for column in dict.fromkeys(needs) if column])
-
-        study = recipe.study
-        rows, events, visitors = study.rows, study.events, study.visitors
-        measured = [read.column for read in recipe.needs.reads]
-        named = [rows.arm, rows.unit, rows.count, rows.test, rows.time, *study.by, *recipe.needs.covariates]
-        first = table(rows.source, *named, *([] if events else measured))
-        log = table(events.source, events.unit, events.time, events.name, *measured) if events else first
-        scope = study.scope
+        study, tables = recipe.study, Tables(recipe, engine)
+        scope, time = study.scope, study.rows.time
         marks = filter(None, (scope.since, scope.until, *map(scope.instant, scope.phases)))
         is_midday = any(mark != scope.midnight_before(mark) for mark in marks)
-        splits_a_day = bool(is_midday and rows.time and first.is_date(rows.time))
+        splits_a_day = bool(is_midday and time and tables.rows.is_date(time))
         if splits_a_day and scope.until:
             # Some of that day's rows came after the end, perhaps from the next version, so none can count.
             end = scope.midnight_before(scope.until)
             if scope.since is None or end > scope.since:
                 recipe = Recipe(replace(study, scope=replace(scope, end=end)))
-        return cls(
-            recipe,
-            engine,
-            first,
-            log,
-            table(visitors.source, visitors.arm or rows.arm, visitors.count) if visitors else None,
-            bool(events and rows.time and log.is_date(events.time) and not first.is_date(rows.time)),
-            now,
-            splits_a_day,
+        return cls(recipe, engine, tables, now, splits_a_day)
+
+    @property
+    def rows(self) -> SourceTable:
+        return self.tables.rows
+
+    def log(self, name: str | None) -> Events:
+        """A table of events as the study describes it. Without one, the rows are their own events."""
+        study, rows = self.recipe.study, self.recipe.study.rows
+        return (
+            study.tables[name]
+            if name
+            else Events(rows.source, unit=rows.unit or "", time=rows.time, where=rows.where)
         )
 
-    def scoped(self) -> exp.Select:
+    def covered_from(self, name: str | None) -> int | None:
+        """Where the ledger of a table's events begins: the start, as coarsely as that table tells time."""
+        scope, grain = self.recipe.study.scope, self.grains.get(name, 1)
+        if scope.since is None:
+            return None
+        if grain == MICROS_A_DAY:
+            return microseconds(scope.midnight_before(scope.since))
+        return microseconds(scope.since) // grain * grain
+
+    def scoped(self, **more: exp.Expr) -> exp.Select:
         """The rows in scope: their keys and covariates, and their numbers unless a join supplies those."""
         recipe, scope = self.recipe, self.recipe.study.scope
-        columns = self._keys(self.rows, recipe.study.rows)
-        columns |= {
-            alias: self.readable(self.rows.number(column), self.rows)
-            for column, alias in recipe.needs.covariates.items()
-        }
+        columns = self._keys(self.rows, recipe.study.rows) | more
+        columns |= {alias: self._covariate(column) for column, alias in recipe.known.items()}
         if not recipe.joined:
-            columns |= self._values()
+            columns |= self.choices(None) | self.values(None)
+        if self.watched:
+            columns["watched"] = self.likeness(self.watched[0]).isin(*self.watched[1])
         return self._select(self.rows, recipe.study.rows, columns, scope.since, scope.until)
+
+    def in_scope(self, **columns: exp.Expr) -> exp.Select:
+        """These columns of the rows in scope, after their test and arm."""
+        rows, scope = self.recipe.study.rows, self.recipe.study.scope
+        keys = self.test(self.rows, rows) | {"arm": self.rows.label(rows.arm)}
+        return self._select(self.rows, rows, keys | columns, scope.since, scope.until)
 
     def with_previous(self) -> exp.Select:
         """The keys of the rows in scope and of those in the version before."""
@@ -100,10 +110,10 @@ class Reader:
 
     def visits(self) -> exp.Select:
         """The visitor counts in scope, as rows of totals."""
-        study = self.recipe.study
+        study, table = self.recipe.study, self.tables.visitors
         rows, given = study.rows, study.visitors
         assert given
-        assert self.visitors
+        assert table
         time = rows.time and (given.time or rows.time)
         counts = Rows(
             given.source,
@@ -113,42 +123,49 @@ class Reader:
             time=time,
             where=given.where,
         )
-        columns = self._keys(self.visitors, counts)
-        return self._select(self.visitors, counts, columns, study.scope.since, study.scope.until)
+        return self._select(table, counts, self._keys(table, counts), study.scope.since, study.scope.until)
+
+    def aliases(self) -> exp.Select:
+        given, table = self.recipe.study.identities, self.tables.identities
+        assert given
+        assert table
+        ids = {"owner_id": self.tables.id(table, given.unit), "known_as": self.tables.id(table, given.alias)}
+        return _select(table, ids)
+
+    def events(self, name: str | None, **more: exp.Expr) -> exp.Select:
+        """A table's events up to the end: whose and when they were, and which metrics choose them."""
+        table, log, scope = self.tables.events.get(name, self.rows), self.log(name), self.recipe.study.scope
+        columns = {"unit_id": self.tables.id(table, log.unit)} if log.unit else {}
+        columns["happened_at"] = self.time(table, log.time) if log.time else _nothing("bigint")
+        return self._select(table, log, columns | self.choices(name) | more, None, scope.until)
 
     def activity(self) -> exp.Query:
-        """The events that some metric counts or, were they spelt its way, would count; with their numbers."""
-        recipe, study = self.recipe, self.recipe.study
-        log = study.events or study.rows
-        columns = {
-            "unit_id": self.id(self.events, log.unit),
-            "happened_at": self.time(self.events, log.time),
+        """From every table, the events that some metric counts or, spelt its way, would count."""
+        branches = [self._activity(name, number) for number, name in enumerate(self.tables.events)]
+        if self.recipe.study.events and self.recipe.measures_idle:
+            branches.append(self._exposures_as_events())
+        if len(branches) == 1:
+            return branches[0]
+        # A table has nothing for the others' metrics, and each column needs one type throughout.
+        kinds = {
+            alias: "text" if read.counts_ids else "double" for read, alias in self.recipe.needs.reads.items()
         }
-        conditions = [self.condition(self.events, log.where)] if log.where else []
-        if study.scope.until:
-            conditions.append(_during(columns["happened_at"].copy(), None, study.scope.until))
-        if study.events is None:
-            columns |= self.test(self.rows, study.rows)
-            columns["has_arm"] = self.rows.label(study.rows.arm).is_(exp.null()).not_()
-        elif all(read.event or read.where for read in recipe.needs.reads):
-            wanted = (exp.and_(*self._conditions(read, loosely=True)) for read in recipe.needs.reads)
-            conditions.append(exp.or_(*dict.fromkeys(wanted)))
-        if recipe.event_names:
-            columns["misspelt"] = self.misspelt()
-        columns |= self._values()
-        events = _select(self.events, columns).where(*conditions)
-        if study.events and (recipe.needs.covariates or any(read.per for read in recipe.needs.reads)):
-            # Units with no events still have covariates and sessions, so an exposure is an event of no value.
-            return exp.union(events, self._exposures_as_events(), distinct=False)
-        return events
+        kinds |= dict.fromkeys([*self.recipe.choices.values(), "misspelt"], "boolean")
+        kinds |= {"origin": "int", "event_id": "text", "event_name": "text"}
+        given = [{column.alias: column.this for column in branch.expressions} for branch in branches]
+        names = dict.fromkeys(name for own in given for name in own)
+        for branch, own in zip(branches, given, strict=True):
+            own |= {name: exp.cast(own[name], "text") for name in own if kinds.get(name) == "text"}
+            branch.select(
+                *((own.get(name) or _nothing(kinds[name])).as_(name) for name in names),
+                append=False,
+                copy=False,
+            )
+        return exp.union(*branches, distinct=False, copy=False)
 
-    def latest(self) -> exp.Select:
-        """The last time in either log."""
-        study = self.recipe.study
-        logs = [(self.rows, study.rows.time), *([(self.events, study.events.time)] if study.events else [])]
-        ends = [_select(table, {"ends": exp.Max(this=self.time(table, time))}) for table, time in logs]
-        both = exp.union(*ends, distinct=False) if study.events else ends[0]
-        return select("MAX(ends) AS ends").from_(both.subquery("logs"))
+    def choices(self, name: str | None) -> Columns:
+        own = {choice: alias for choice, alias in self.recipe.choices.items() if choice.table == name}
+        return {alias: exp.and_(*self._conditions(choice) or [exp.true()]) for choice, alias in own.items()}
 
     def time(self, table: SourceTable, column: str | None) -> exp.Expr:
         assert column
@@ -157,65 +174,20 @@ class Reader:
     def condition(self, table: SourceTable, where: str) -> exp.Expr:
         return table.filter(where, self.recipe.study.scope.time_zone)
 
-    def _exposures_as_events(self) -> exp.Select:
-        rows, scope = self.recipe.study.rows, self.recipe.study.scope
-        columns = {"unit_id": self.id(self.rows, rows.unit), "happened_at": self.time(self.rows, rows.time)}
-        complete = [value.is_(exp.null()).not_() for value in columns.values()]
-        columns |= {"misspelt": exp.false()} if self.recipe.event_names else {}
-        for read, alias in self.recipe.needs.reads.items():
-            is_visit = read.how == "visit" and read.per and self.rows.has(read.per)
-            columns[alias] = self.id(self.rows, read.per) if is_visit else exp.null()
-        return self._select(self.rows, rows, columns, None, scope.until).where(*complete)
+    def likeness(self, column: str) -> exp.Expr:
+        """A cell of the rows, in a form that only tells it from others and so cannot be refused."""
+        return self.rows.id(column) if self.rows.stored(column).kind == "integer" else self.rows.label(column)
 
-    def misspelt(self) -> exp.Expr:
+    def misspelt(self, table: str | None) -> exp.Expr:
         """Whether an event's name is one that a metric counts but for case, spaces and underscores."""
-        name, names = self.event_name(), self.recipe.event_names
+        name, names = self.event_name(table), self.recipe.event_names(table)
         return name.isin(*names).not_().and_(_plain(name).isin(*(_plain(exp.convert(it)) for it in names)))
 
-    def event_name(self) -> exp.Expr:
-        events = self.recipe.study.events
-        assert events
-        assert events.name
-        return self.events.label(events.name)
-
-    def _keys(self, table: SourceTable, rows: Rows) -> Columns:
-        columns = self.test(table, rows) | {"arm": table.label(rows.arm)}
-        for number, column in enumerate(self.recipe.study.by):
-            columns[f"by{number}"] = _or_empty(table.label(column))
-        if rows.unit:
-            columns["unit_id"] = self.id(table, rows.unit)
-        if rows.count:
-            columns["weight"] = self.readable(table.number(rows.count, whole=True), table, "0")
-        if rows.time:
-            columns["seen_at"] = self.time(table, rows.time)
-        return columns
+    def event_name(self, table: str | None) -> exp.Expr:
+        return self.tables.events[table].label(self.log(table).name or "")
 
     def test(self, table: SourceTable, rows: Rows) -> Columns:
         return {"test_name": _or_empty(table.label(rows.test))} if rows.test else {}
-
-    def id(self, table: SourceTable, column: str | None) -> exp.Expr:
-        """An id, in a type that it has in both logs."""
-        study = self.recipe.study
-        assert column
-        if study.events is None or study.rows.unit is None:
-            return table.id(column)
-        sides = [(self.rows, study.rows.unit), (self.events, study.events.unit)]
-        (_, unit), (other, other_unit) = sides if table is self.rows else reversed(sides)
-        twin = other_unit if column == unit else column
-        return table.id(column, match=(other, twin)) if other.has(twin) else table.id(column)
-
-    def _conditions(self, read: Read, *, loosely: bool = False) -> list[exp.Expr]:
-        conditions = [self.condition(self.events, read.where)] if read.where else []
-        if read.event:
-            name, event = self.event_name(), exp.convert(read.event)
-            conditions.append(_plain(name).eq(_plain(event)) if loosely else name.eq(event))
-        return conditions
-
-    def _values(self) -> Columns:
-        return {
-            alias: self.readable(self._value(read), self.events)
-            for read, alias in self.recipe.needs.reads.items()
-        }
 
     def readable(self, value: exp.Expr, table: SourceTable, otherwise: str = "NULL") -> exp.Expr:
         """The value, left unread in the tests that are set aside."""
@@ -226,9 +198,7 @@ class Reader:
 
     def refused(self, column: str, role: Role) -> exp.Select:
         """For each test that has one in scope, a cell of this column that cannot be read."""
-        rows, scope = self.recipe.study.rows, self.recipe.study.scope
-        columns = self.test(self.rows, rows) | {"cell": self.rows.refused(column, role)}
-        cells = self._select(self.rows, rows, columns, scope.since, scope.until).subquery("cells")
+        cells = self.in_scope(cell=self.rows.refused(column, role)).subquery("cells")
         return (
             select("test_name", "MIN(cell) AS cell")
             .from_(cells)
@@ -236,29 +206,112 @@ class Reader:
             .group_by("test_name")
         )
 
+    def _activity(self, name: str | None, number: int) -> exp.Select:
+        recipe, table, log, rows = (
+            self.recipe,
+            self.tables.events[name],
+            self.log(name),
+            self.recipe.study.rows,
+        )
+        columns = {"origin": exp.convert(number)} | self.values(name)
+        if name is None:
+            return self.events(name, **columns, **self.test(table, rows), logged_arm=table.label(rows.arm))
+        if recipe.event_names(name):
+            columns["misspelt"] = self.misspelt(name)
+        if log.id:
+            columns |= {
+                "event_id": table.id(log.id),
+                "event_name": self.event_name(name) if log.name else _nothing("text"),
+            }
+        wanted = [self._conditions(choice, loosely=True) for choice in recipe.choices if choice.table == name]
+        events = self.events(name, **columns)
+        return (
+            events.where(exp.or_(*(exp.and_(*each) for each in wanted)), copy=False)
+            if all(wanted)
+            else events
+        )
+
+    def _exposures_as_events(self) -> exp.Select:
+        """Events of no value, so that a unit that did nothing still has its covariates and sessions."""
+        rows, scope = self.recipe.study.rows, self.recipe.study.scope
+        columns = {"unit_id": self.tables.id(self.rows, rows.unit), "origin": exp.convert(-1)}
+        columns["happened_at"] = self.time(self.rows, rows.time) if rows.time else _nothing("bigint")
+        for read, alias in self.recipe.needs.reads.items():
+            if read.how == "visit" and read.per and self.rows.has(read.per):
+                columns[alias] = self.tables.id(self.rows, read.per)
+        return self._select(self.rows, rows, columns, None, scope.until)
+
+    def _keys(self, table: SourceTable, rows: Rows) -> Columns:
+        columns = self.test(table, rows) | {"arm": table.label(rows.arm)}
+        for number, column in enumerate(self.recipe.study.by):
+            columns[f"by{number}"] = _or_empty(table.label(column))
+        if rows.unit:
+            columns["unit_id"] = self.tables.id(table, rows.unit)
+        if rows.count:
+            columns["weight"] = self.readable(table.number(rows.count, whole=True), table, "0")
+        if rows.time:
+            columns["seen_at"] = self.time(table, rows.time)
+        return columns
+
+    def _covariate(self, column: str) -> exp.Expr:
+        """Its number or, for text, the number of its level."""
+        if column not in self.recipe.labels:
+            return self.readable(self.rows.number(column), self.rows)
+        levels = enumerate(self.recipe.needs.levels[column])
+        cases = [exp.If(this=exp.convert(level), true=exp.convert(number)) for number, level in levels]
+        return exp.Case(this=self.rows.label(column), ifs=cases, default=exp.convert(-1))
+
+    def _conditions(self, choice: Selection, *, loosely: bool = False) -> list[exp.Expr]:
+        conditions = [self.condition(self.tables.events[choice.table], choice.where)] if choice.where else []
+        if choice.event:
+            name, event = self.event_name(choice.table), exp.convert(choice.event)
+            conditions.append(_plain(name).eq(_plain(event)) if loosely else name.eq(event))
+        return conditions
+
+    def values(self, name: str | None) -> Columns:
+        return {
+            alias: self.readable(self._value(read), self.tables.events[name])
+            for read, alias in self.recipe.needs.reads.items()
+            if self.recipe.choice(read.rows).table == name
+        }
+
     def _value(self, read: Read) -> exp.Expr:
-        table, conditions = self.events, self._conditions(read)
-        value: exp.Expr
+        choice = self.recipe.choice(read.rows)
+        table, conditions = self.tables.events[choice.table], self._conditions(choice)
         if read.per:
-            conditions += [table.flag(read.column).eq(1)] if read.column else []
-            value = self.id(table, read.per)
-            return exp.case().when(exp.and_(*conditions), value) if conditions else value
+            conditions += [table.flag(read.column, read.success).eq(1)] if read.column else []
+        value = self.tables.id(table, read.per) if read.per else self._cell(table, read)
+        if not conditions:
+            return value
+        chosen = exp.case().when(exp.and_(*conditions), value)
+        return chosen if read.counts_ids or read.how in ("max", "below") else chosen.else_("0")
+
+    def _cell(self, table: SourceTable, read: Read) -> exp.Expr:
         if read.column is None:
-            value = exp.cast(exp.convert(1), "double")
-        elif read.how == "flag":
-            value = table.flag(read.column)
-        elif read.how == "filled":
-            value = exp.case().when(table.number(read.column).is_(exp.null()), "0").else_("1")
-        else:
-            value = table.number(read.column, whole=read.how == "count")
-        return exp.case().when(exp.and_(*conditions), value).else_("0") if conditions else value
+            return exp.cast(exp.convert(1), "double")
+        if read.how == "flag":
+            return table.flag(read.column, read.success)
+        if read.how == "distinct":
+            return table.label(read.column)
+        zero = bool(self.recipe.study.rows.blanks_are_zero)
+        value = table.number(
+            read.column, whole=read.how == "count", blank_is_zero=zero or read.how == "money"
+        )
+        value = exp.Coalesce(this=value, expressions=[exp.convert(0)]) if zero else value
+        return exp.case().when(value.is_(exp.null()), "0").else_("1") if read.how == "filled" else value
 
     def _select(
-        self, table: SourceTable, rows: Rows, columns: Columns, since: datetime | None, until: datetime | None
+        self,
+        table: SourceTable,
+        rows: Rows | Events,
+        columns: Columns,
+        since: datetime | None,
+        until: datetime | None,
     ) -> exp.Select:
+        """A row with no time is kept for now, so that it is counted among those left out."""
         conditions = [self.condition(table, rows.where)] if rows.where else []
-        if since or until:
-            conditions.append(_during(self.time(table, rows.time), since, until))
+        if rows.time and (since or until):
+            conditions.append(table.during(rows.time, since, until, self.recipe.study.scope.time_zone))
         return _select(table, columns).where(*conditions, copy=False)
 
 
@@ -267,10 +320,8 @@ def _select(table: SourceTable, columns: Columns) -> exp.Select:
     return select(*aliased, copy=False).from_(table.relation, copy=False)
 
 
-def _during(time: exp.Expr, since: datetime | None, until: datetime | None) -> exp.Expr:
-    """A row with no time is kept for now, so that it is counted among those left out."""
-    first, last = microseconds(since) if since else -_FOREVER, microseconds(until) - 1 if until else _FOREVER
-    return exp.Coalesce(this=time, expressions=[exp.convert(first)]).between(first, last)
+def _nothing(kind: str) -> exp.Expr:
+    return exp.cast(exp.null(), kind)
 
 
 def _plain(name: exp.Expr) -> exp.Expr:

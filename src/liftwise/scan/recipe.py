@@ -1,9 +1,13 @@
 """Everything that a study's query must compute."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import timedelta
 from typing import NamedTuple
 
+from liftwise.core.lazy import lazy
 from liftwise.metrics.adjustments import Adjustment, adjustments_of, measured
-from liftwise.metrics.aggregates import Aggregate, Fault, Needs
+from liftwise.metrics.aggregates import Aggregate, Fault, Needs, Read, Selection
 from liftwise.metrics.metric import Metric
 from liftwise.scan.study import Study
 
@@ -16,39 +20,135 @@ class Stage(NamedTuple):
     adjustment: Adjustment | None = None
 
 
+class Feed(NamedTuple):
+    """The rows of one table that a metric takes. The ledger follows each feed."""
+
+    table: str | None
+    selections: tuple[Selection, ...]
+    summed: bool  # whether a repeated row would count twice
+    cells: tuple[Read, ...]  # those whose being empty leaves a row out
+    session: Read | None  # the id that its rows need
+
+
 class Recipe:
-    def __init__(self, study: Study) -> None:
+    def __init__(self, study: Study, levels: Mapping[str, Sequence[str]] | None = None) -> None:
         self.study, rows = study, study.rows
-        ids = {rows.unit, (study.events or rows).unit or rows.unit} if rows.unit else set()
-        self.needs = Needs(ids, logged=bool(study.events or study.visitors))
+        self.metrics = [self._settled(metric) for metric in study.metrics]
+        ids = {*filter(None, [rows.unit, *(table.unit for table in study.tables.values())])}
+        late = any(
+            side.selection.window and side.selection.window.start
+            for each in self.metrics
+            for side in each.sides
+        )
+        self.needs = needs = Needs(ids, levels or {}, logged=bool(study.events or study.visitors or late))
         if rows.count or study.visitors:
-            self.needs.faults.append(
+            needs.faults.append(
                 Fault("weight < 0", "weight", "has {value} units. Give a count of 0 or more.")
             )
-        self.stages = {each.name: self._stages(f"m{at}", each) for at, each in enumerate(study.metrics)}
+        self.stages: dict[str, list[Stage]] = {}  # by metric, as are its feeds
+        self.feeds_of: dict[str, list[Feed]] = {}
+        self.first_reads: dict[str, Read] = {}
+        for number, metric in enumerate(self.metrics):
+            needs.asked.clear()
+            stages = [Stage(f"m{number}", metric.of_totals(needs) if rows.count else measured(metric, needs))]
+            self.feeds_of[metric.name] = self._feeds(needs.asked, stages[0].aggregate)
+            self.first_reads[metric.name] = needs.asked[0]
+            for step in adjustments_of(metric):
+                stages.append(Stage(f"m{number}_{step.name}", step.apply(stages[-1].aggregate, needs), step))
+            self.stages[metric.name] = stages
 
     @property
     def all_stages(self) -> list[Stage]:
         return [stage for stages in self.stages.values() for stage in stages]
 
+    @lazy
+    def feeds(self) -> dict[Feed, str]:
+        """Each with the prefix of its columns."""
+        feeds = dict.fromkeys(feed for own in self.feeds_of.values() for feed in own)
+        return {feed: f"f{number}" for number, feed in enumerate(feeds)}
+
+    def wait(self, metric: str) -> timedelta | None:
+        """How long after its first exposure a unit's value is complete, if it ever is."""
+        windows = [each.window for feed in self.feeds_of[metric] for each in feed.selections]
+        return max((window.end for window in windows if window), default=None)
+
+    def choice(self, rows: Selection) -> Selection:
+        """Which rows of which table, whenever they happened."""
+        return rows._replace(table=rows.table or next(iter(self.study.tables), None), window=None)
+
+    @lazy
+    def choices(self) -> dict[Selection, str]:
+        """Each with the alias of the column that says whether a row is chosen."""
+        rows = [read.rows for read in self.needs.reads] + [
+            each for feed in self.feeds for each in feed.selections
+        ]
+        return {choice: f"s{number}" for number, choice in enumerate(dict.fromkeys(map(self.choice, rows)))}
+
+    def chosen(self, rows: Selection) -> str:
+        return self.choices[self.choice(rows)]
+
+    def event_names(self, table: str | None) -> list[str]:
+        return sorted({each.event for each in self.choices if each.event and each.table == table})
+
+    @lazy
+    def names_events(self) -> bool:
+        return any(each.event for each in self.choices)
+
+    @lazy
+    def labels(self) -> dict[str, str]:
+        """The covariates that are text, each with the alias of the number of its level."""
+        return {column: f"t{number}" for number, column in enumerate(self.needs.levels)}
+
+    @lazy
+    def known(self) -> dict[str, str]:
+        """The alias of each covariate's column."""
+        return {
+            each.column: self.labels.get(each.column, alias) for each, alias in self.needs.covariates.items()
+        }
+
+    @lazy
+    def ranked(self) -> list[str]:
+        """The values that are counted in buckets."""
+        return [*dict.fromkeys(filter(None, (stage.aggregate.ranked for stage in self.all_stages)))]
+
     @property
-    def event_names(self) -> list[str]:
-        return sorted({read.event for read in self.needs.reads if read.event})
+    def measures_idle(self) -> bool:
+        """Whether a unit with no events can have values other than 0."""
+        bounded = any((each.floor_at or 0) > 0 or (each.cap_at or 0) < 0 for each in self.metrics)
+        return bool(bounded or self.needs.covariates or any(read.per for read in self.needs.reads))
 
     @property
     def timeline(self) -> bool:
-        return self.study.timeline and self.study.rows.time is not None
+        rows = self.study.rows
+        return bool(rows.time and (self.study.timeline or rows.running))
 
-    @property
+    @lazy
     def joined(self) -> bool:
-        """Whether rows' times are set against their unit's first exposure. Rows may be their own events."""
-        study = self.study
-        looks_back = any(read.before for read in self.needs.reads)
-        return bool(study.rows.unit and (study.events or study.scope.window or self.timeline or looks_back))
+        """Whether rows are set against their unit's first exposure. Rows may be their own events."""
+        one_by_one = any(read.before or read.rows.window or read.how == "below" for read in self.needs.reads)
+        return bool(self.study.rows.unit and (self.study.events or self.timeline or one_by_one))
 
-    def _stages(self, alias: str, metric: Metric) -> list[Stage]:
-        needs = self.needs
-        stages = [Stage(alias, metric.of_totals(needs) if self.study.rows.count else measured(metric, needs))]
-        for step in adjustments_of(metric):
-            stages.append(Stage(f"{alias}_{step.name}", step.apply(stages[-1].aggregate, needs), step))
-        return stages
+    def _settled(self, metric: Metric) -> Metric:
+        """With the scope's window, unless it has one of its own or reads a table without times."""
+        tables = [self.study.tables.get(self.study.table_of(side) or "") for side in metric.sides]
+        timed = all(table is None or table.time for table in tables)
+        return replace(metric, window=self.study.scope.window) if timed and not metric.window else metric
+
+    def _feeds(self, reads: Sequence[Read], aggregate: Aggregate) -> list[Feed]:
+        by_table: dict[str | None, list[Read]] = {}
+        for read in dict.fromkeys(reads):
+            if read.how != "visit":
+                by_table.setdefault(self.choice(read.rows).table, []).append(read)
+        feeds = []
+        for table, own in by_table.items():
+            # Of the rows themselves, every one makes its unit count, and an empty yes or spend is a no.
+            selections = (
+                read.rows._replace(table=table) if table else Selection(window=read.rows.window)
+                for read in own
+            )
+            valued = [read for read in own if read.column and read.how in ("number", "money", "max", "below")]
+            is_summed = any(read.how in ("number", "money", "below") for read in own)
+            cells = () if self.study.rows.count or (aggregate.sparse and not table) else tuple(valued)
+            session = next((read for read in reads if read.how == "visit"), None)
+            feeds.append(Feed(table, tuple(dict.fromkeys(selections)), is_summed, cells, session))
+        return feeds

@@ -1,17 +1,19 @@
 """What to scan: where the data is, which metrics to take from it, and over what stretch of the test."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
 from datetime import UTC, date, datetime, time, timedelta
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 from zoneinfo import ZoneInfo
 
 from liftwise.core.errors import InputError
 from liftwise.core.options import option, required
 from liftwise.core.periods import as_time, parse_period, require_period
-from liftwise.core.validation import expect
-from liftwise.metrics.metric import Metric, Objection
+from liftwise.core.validation import expect, require_flag
+from liftwise.core.wording import listed
+from liftwise.metrics import KINDS
+from liftwise.metrics.metric import Measure, Metric, Objection
 
 MAX_METRICS = 100
 MAX_SEGMENT_COLUMNS = 20
@@ -30,6 +32,13 @@ class Rows:
     test: str | None = option("Test", "The column that splits the rows into many tests.")
     time: str | None = option("Time", "The column that gives a timeline.")
     where: str | None = option("Only where", "Keeps only some rows, as in country = 'UK'.")
+    rows_are_units: bool = option(
+        "Each row is a unit", "Each row was randomised on its own, though an id repeats.", default=False
+    )
+    blanks_are_zero: bool | None = option(
+        "Blanks are zero", "An empty cell of a metric means 0, and not unknown."
+    )
+    running: bool | None = option("Totals are running", "Each row of totals includes the days before it.")
 
 
 @dataclass(frozen=True)
@@ -48,9 +57,29 @@ class Events:
     source: Any
     _: KW_ONLY
     unit: str
-    time: str
+    time: str | None = None  # without one, every event of an exposed unit counts
     name: str | None = None  # the column that a metric's `event` is looked for in
+    id: str | None = None  # a unit's events of one name and id count once
     where: str | None = None
+
+
+@dataclass(frozen=True)
+class Attributes:
+    """A row for each unit, whose columns serve as segments, in filters and as covariates."""
+
+    source: Any
+    _: KW_ONLY
+    unit: str
+
+
+@dataclass(frozen=True)
+class Identities:
+    """Pairs of ids. An event under an `alias` counts for the `unit` that was randomised."""
+
+    source: Any
+    _: KW_ONLY
+    unit: str
+    alias: str
 
 
 @dataclass(frozen=True)
@@ -74,6 +103,13 @@ class Scope:
 
     start: datetime | date | None = option("Start", "The first date or time to count, such as 2026-03-01.")
     end: datetime | date | None = option("End", "The last date to count, or the time to stop at.")
+    enrol_until: datetime | date | None = option(
+        "Enrol until", "The last date on which units enter, or the time at which they stop. Events go on."
+    )
+    as_of: datetime | date | None = option(
+        "As of",
+        "Analyse the data as it stood at the end of this date, or at this time, and complete until then.",
+    )
     time_zone: str = option("Time zone", "The zone of days, and of times that name none.", default="UTC")
     window: timedelta | None = option("Window", "Count only events this soon after exposure, such as 7 days.")
     arms: Sequence[str] = ()  # as declared
@@ -87,7 +123,7 @@ class Scope:
             raise InputError(
                 f"there is no time zone {self.time_zone!r}. Give a name such as UTC or Europe/London."
             ) from None
-        for name in ("start", "end", "previous"):
+        for name in ("start", "end", "previous", "enrol_until", "as_of"):
             object.__setattr__(self, name, mark := as_time(getattr(self, name)))
             expect(name, mark, date | None, "a date or a time, such as 2026-03-01 or 2026-03-01T09:30")
         object.__setattr__(self, "phases", tuple(map(as_time, self.phases)))
@@ -100,7 +136,11 @@ class Scope:
         if self.previous is not None and self.start is None:
             raise InputError("a previous version ends where this one starts, so give a start too.")
         marks = [self.instant(mark) for mark in (self.previous, self.start, *self.phases) if mark is not None]
-        for earlier, later in [*pairwise(marks), (self.since, self.until)]:
+        for earlier, later in [
+            *pairwise(marks),
+            (self.since, self.after(self.end)),
+            (self.since, self.after(self.enrol_until)),
+        ]:
             if earlier and later and earlier >= later:
                 raise InputError(
                     "the start, the phases and the end must come in that order, "
@@ -128,10 +168,13 @@ class Scope:
     @property
     def until(self) -> datetime | None:
         """The first instant that is out of scope."""
-        if self.end is None:
+        return min(filter(None, map(self.after, (self.end, self.as_of))), default=None)
+
+    def after(self, mark: datetime | date | None) -> datetime | None:
+        """A time, or the end of a date, in UTC."""
+        if mark is None:
             return None
-        whole_day = type(self.end) is date and self.end < date.max
-        return self.instant(self.end + timedelta(days=1) if whole_day else self.end)
+        return self.instant(mark + timedelta(days=1) if type(mark) is date and mark < date.max else mark)
 
 
 @dataclass(frozen=True)
@@ -141,7 +184,9 @@ class Study:
     rows: Rows
     metrics: Sequence[Metric]
     _: KW_ONLY
-    events: Events | None = None
+    events: Events | Mapping[str, Events] | None = None
+    attributes: Attributes | None = None
+    identities: Identities | None = None
     visitors: Visitors | None = None
     by: Sequence[str] = ()  # columns of the rows to give segments for
     timeline: bool = True  # where the rows have a time. It costs a sort of each unit's days
@@ -157,6 +202,12 @@ class Study:
         )
         if not self.metrics or not all(isinstance(metric, Metric) for metric in self.metrics):
             raise InputError('name at least one metric, each of a kind such as Binary("purchased").')
+        for name, kind in ("attributes", Attributes), ("identities", Identities), ("visitors", Visitors):
+            expect(name, getattr(self, name), kind | None, f"{kind.__name__}(...)")
+        for table in self.tables.values():
+            expect("events", table, Events, "Events(...), or several by name")
+        for name in ("rows_are_units", "blanks_are_zero", "running"):
+            require_flag(name, False if getattr(self.rows, name) is None else getattr(self.rows, name))
         for broken, complaint in self._rules():
             if broken:
                 raise InputError(complaint)
@@ -165,6 +216,43 @@ class Study:
             for broken, *parts in self._metric_rules(metric, names.count(metric.name)):
                 if broken:
                     raise InputError(f'metric "{metric.name}" ', *parts)
+
+    @property
+    def tables(self) -> Mapping[str, Events]:
+        """The tables of events, by name."""
+        return (
+            self.events
+            if isinstance(self.events, Mapping)
+            else {"events": self.events}
+            if self.events
+            else {}
+        )
+
+    @property
+    def parts(self) -> list[Any]:
+        """Everything that has a source."""
+        return [
+            each
+            for each in (self.rows, *self.tables.values(), self.visitors, self.attributes, self.identities)
+            if each
+        ]
+
+    def with_parts(self, change: Callable[[Any], Any]) -> Self:
+        """The study with `change` made to everything that has a source."""
+
+        def changed(part: Any) -> Any:
+            return (
+                {name: change(each) for name, each in part.items()}
+                if isinstance(part, Mapping)
+                else change(part)
+            )
+
+        names = ("rows", "events", "visitors", "attributes", "identities")
+        return replace(self, **{name: changed(part) for name in names if (part := getattr(self, name))})
+
+    def table_of(self, side: Measure) -> str | None:
+        """The name of the table of events that a side is read from; None for the rows themselves."""
+        return side.table or next(iter(self.tables), None)
 
     def _rules(self) -> Iterator[tuple[object, str]]:
         rows, scope = self.rows, self.scope
@@ -176,23 +264,47 @@ class Study:
         )
         yield self.events and self.visitors, "give events or daily visitor counts, not both."
         yield (
-            (self.events or scope.window) and not (rows.unit and rows.time),
+            (scope.window or any(table.time for table in self.tables.values()))
+            and not (rows.unit and rows.time),
             "events and conversion windows start from each unit's first exposure, "
             "so name the `unit` and `time` columns of the exposures.",
+        )
+        yield (
+            (self.events or self.attributes) and not rows.unit,
+            "events and attributes are joined by each unit's id, so name the `unit` column.",
+        )
+        yield self.identities and not self.events, "identities join events to units, so give the events too."
+        yield (
+            self.attributes and self.visitors,
+            "nothing is known of visitors who did not order, so leave out the attributes.",
+        )
+        yield (
+            rows.rows_are_units and (rows.unit or rows.count),
+            "if rows are units, leave out `unit` and `count`.",
+        )
+        yield (
+            rows.running and not (rows.count and rows.time),
+            "running totals need the `count` column, and the `time` column to put them in order.",
+        )
+        yield (
+            rows.running and (scope.start or scope.phases),
+            "running totals hold all that came before, so they take no start and no phases. "
+            "Give each day's own.",
         )
         yield (
             self.visitors and scope.window,
             "daily visitor counts do not say when a buyer was first seen, so leave out the window.",
         )
         yield (
-            (scope.start or scope.end or scope.phases) and not rows.time,
+            (scope.start or scope.until or scope.enrol_until or scope.phases) and not rows.time,
             "a start, an end or phases need to know when each row happened. Name the `time` column.",
         )
 
     def _metric_rules(self, metric: Metric, namesakes: int) -> Iterator[Objection]:
         yield namesakes > 1, "is there twice. Give one of them another `name`."
         yield (
-            isinstance(metric.covariate, timedelta) and not (self.rows.unit and self.rows.time),
+            any(isinstance(each, timedelta) for each in metric.covariates)
+            and not (self.rows.unit and self.rows.time),
             "looks back from each unit's first exposure, so name the `unit` and `time` columns.",
         )
         yield (
@@ -200,12 +312,14 @@ class Study:
             "has a covariate, but nothing is known of the visitors who did not order. Leave it out.",
         )
         yield (
-            (metric.cap or metric.covariate) and self.rows.count,
+            (metric.is_bounded or metric.covariate) and self.rows.count,
             "has a cap or a covariate, which need a row for each unit, not rows of totals.",
         )
         for side in metric.sides:
+            yield from self._table_rules(metric, side)
+            events = self.tables.get(self.table_of(side) or "")
             yield (
-                side.event and not (self.events and self.events.name),
+                side.event and not (events and events.name),
                 f'counts "{side.event}" events, so give the events and the column of their `name`.',
             )
             yield (
@@ -213,3 +327,26 @@ class Study:
                 f'is per "{side.per}", so it needs every unit\'s rows and the `unit` column.',
             )
         yield from metric.objections(totals=bool(self.rows.count))
+
+    def _table_rules(self, metric: Metric, side: Measure) -> Iterator[Objection]:
+        tables = f"the tables are {listed(list(self.tables))}" if self.tables else "no events are given"
+        yield (
+            side.table and side.table not in self.tables,
+            f'is read from the table "{side.table}", but {tables}.',
+        )
+        yield not side.table and len(self.tables) > 1, f"must name its `table`, since {tables}."
+        events = self.tables.get(self.table_of(side) or "")
+        looks_back = any(isinstance(each, timedelta) for each in metric.covariates)
+        yield (
+            events and not events.time and (side.window or looks_back or KINDS[metric.kind].needs_events),
+            "needs to know when each event happened, so name the `time` column of its table.",
+        )
+        yield (
+            side.window and not (self.rows.unit and self.rows.time and not self.visitors),
+            "has a window, which starts from each unit's first exposure. Name the `unit` and `time` columns.",
+        )
+
+
+def both(first: str | None, second: str | None) -> str | None:
+    """Two filters as one. Either may end in a comment."""
+    return f"({first}\n) AND ({second}\n)" if first and second else first or second

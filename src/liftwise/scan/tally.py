@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from datetime import date
+from itertools import chain
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +12,9 @@ from liftwise.core.checks import Check
 from liftwise.core.errors import InputError
 from liftwise.core.lazy import lazy
 from liftwise.inference.arrays import Floats
+from liftwise.scan import losses
 from liftwise.scan.fetch import Fetched
+from liftwise.scan.ledger import Ledger
 from liftwise.scan.measuring import Measured, MetricTally
 
 # Values too large to square become infinite here, and are then refused by name.
@@ -27,6 +30,8 @@ class Tally:
     units: Floats  # (tests, phases, arms): everyone randomised and kept, whichever metrics they have
     segments: dict[str, list[tuple[str, ...]]]  # by column, each test's labels
     days: list[tuple[date, ...]]
+    ledger: Ledger
+    numbers: Sequence[int]  # each test's, in the ledger
 
 
 class Scan:
@@ -46,14 +51,24 @@ class Scan:
         self.checks = [[*checks] for checks in fetched.checks]
         for test, why in problems.items():
             self.checks[test].insert(0, Check.failure("data", why))
-        for metric in self._metrics:
-            for test, check in metric.checks():
-                self.checks[test].append(check)
+        self.ledger = Ledger(
+            cells, fetched.counts, {each.metric.name: each.lacking for each in self._metrics}
+        )
+        for test, check in chain(
+            losses.checks(cells, self.ledger), *(each.checks() for each in self._metrics)
+        ):
+            self.checks[test].append(check)
 
     def arrivals(self, test: int) -> Floats | None:
         """(days, arms): the units first seen on each day."""
         days, arms = len(self.days[test]), len(self.arms[test])
         return self._arrivals[:days, test, :arms] if self._arrivals is not None and days else None
+
+    def segments(self, test: int) -> dict[str, tuple[Sequence[str], Floats]]:
+        """By column: the segments, and their units as (segments, phases, arms)."""
+        labels = {by: names[test] for by, (names, _) in self._cells.segments.items()}
+        arms = len(self.arms[test])
+        return {by: (own, self._segment_units[by][: len(own), test, :, :arms]) for by, own in labels.items()}
 
     @_quiet
     def shape(self, test: int) -> Hashable:
@@ -71,6 +86,8 @@ class Scan:
             units=self._units[tests[..., None], :, arms].swapaxes(-1, -2),
             segments={by: [names[test] for test in numbers] for by, (names, _) in cells.segments.items()},
             days=[self.days[test] for test in numbers],
+            ledger=self.ledger,
+            numbers=numbers,
         )
 
     @lazy
@@ -80,8 +97,16 @@ class Scan:
     @lazy
     def _arrivals(self) -> Floats | None:
         view = self._cells.arrivals
-        return view.total(np.maximum(self._cells.counts("enrolled"), 0)).sum(axis=-2) if view else None
+        if running := self._cells.recipe.study.rows.running:
+            view = self._cells.timeline("")
+        units = view.total(np.maximum(self._cells.counts("enrolled"), 0)).sum(axis=-2) if view else None
+        return np.diff(units, axis=0, prepend=0).clip(0) if running and units is not None else units
+
+    @lazy
+    def _segment_units(self) -> dict[str, Floats]:
+        units = np.maximum(self._cells.counts("enrolled"), 0)
+        return {by: view.total(units) for by, (_, view) in self._cells.segments.items()}
 
     def _measure(self, problems: dict[int, str]) -> list[Measured]:
         sound = ~np.isin(np.arange(len(self.names)), list(problems))
-        return [Measured(metric, self._cells, sound) for metric in self._cells.recipe.study.metrics]
+        return [Measured(metric, self._cells, sound) for metric in self._cells.recipe.metrics]

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime
 from functools import partial
 from typing import Any, Protocol
@@ -32,7 +32,7 @@ WHY: dict[Role, str] = {
 }
 # The type of each reading, and the kinds of column in which no cell can fail it.
 _TYPES = {"id": "BIGINT", "number": "DOUBLE", "flag": "INT", "time": "BIGINT"}
-_WHOLE = ("integer", "float", "decimal")
+WHOLE = ("integer", "float", "decimal")
 _SOUND = {"id": (), "number": ("integer", "boolean"), "flag": ("boolean",), "time": ("naive", "instant")}
 
 
@@ -52,6 +52,7 @@ class SourceTable:
         self._counts: set[str] = set()
         self._vouched: set[str] = set()  # ids that are floats, yet show no sign of rounding
         self._fields: dict[str, Stored | None] = {}
+        self._beside: tuple[SourceTable, Callable[[], exp.Expr]] | None = None
         self._whole = stack(self._parts, self._needs, self._engine.describe)
         self.checks: dict[str, tuple[str, Role]] = {}  # by the name under which a query reports each
 
@@ -67,7 +68,28 @@ class SourceTable:
 
     @property
     def relation(self) -> Relation:
-        return self._whole.aliased(self._alias)
+        relation = self._whole.aliased(self._alias)
+        if self._beside:
+            other, on = self._beside
+            relation.set("joins", [exp.Join(this=other.relation, side="LEFT", on=on())])
+        return relation
+
+    @property
+    def skipped(self) -> Mapping[str, int]:
+        """How many rows the readers of its files left out, by reason."""
+        return self._whole.skipped
+
+    def attach(self, other: "SourceTable", on: Callable[[], exp.Expr]) -> None:
+        """From now on, a column that this table lacks is looked for in the row of `other` that meets `on`."""
+        self._beside = other, on
+
+    def rows_with(self, column: str, values: Collection[str]) -> list[int]:
+        """The numbers of the rows that hold any of these, where the source is one file of text."""
+        part, *others = self._parts
+        if others or not part.rows or not (found := part.find(column)):
+            return []
+        at = list(part.columns).index(found)
+        return [number for number, cells in part.rows() if "".join(cells[at : at + 1]).strip() in values]
 
     def has(self, column: str) -> bool:
         """Whether it is a column or a field, or arithmetic on those."""
@@ -92,9 +114,9 @@ class SourceTable:
         other = match[0].stored(match[1]) if match else stored
         if stored.type == other.type == "uuid":
             return ids.from_uuid(stored)
-        if stored.kind in _WHOLE:
+        if stored.kind in WHOLE:
             value = self._guarded(column, "id") if stored.kind == "float" else stored.value
-            if other.kind in _WHOLE:
+            if other.kind in WHOLE:
                 return value
             whole = (
                 "CASE WHEN x = FLOOR(x) THEN CAST(CAST(x AS DECIMAL(38, 0)) AS TEXT) ELSE CAST(x AS TEXT) END"
@@ -103,7 +125,7 @@ class SourceTable:
         value = ids.from_text(
             stored.text, self._refusal(column, "id", "TEXT"), vouched=column in self._vouched
         )
-        if other.kind in _WHOLE:  # their 7 was once 007
+        if other.kind in WHOLE:  # their 7 was once 007
             unpadded = "CASE WHEN raw < '1' AND padded THEN UNPADDED(TRIM(raw)) ELSE x END"
             return sql(unpadded, x=value, raw=stored.text, padded=matches(stored.text, " *0+[1-9][0-9]* *"))
         return sql("LOWER(x)", x=value) if "citext" in (stored.type, other.type) else value
@@ -265,7 +287,7 @@ class SourceTable:
             return Stored(found[0], found[1].kind, found[1].type.lower())
         if column not in self._fields:
             self._fields[column] = self._field(column)
-        return self._fields[column]
+        return self._fields[column] or (self._beside[0]._find(column) if self._beside else None)
 
     def _field(self, path: str) -> Stored | None:
         """`properties.amount`: a field of a struct, a key of a map, or a key of JSON."""
@@ -316,6 +338,8 @@ class SourceTable:
 
     def _guarded(self, column: str, role: Role, zone: str = "UTC") -> exp.Expr:
         """The reading, but failing the query on a filled cell that it does not take."""
+        if self._beside and not self._whole.find(column) and self._beside[0].has(column):
+            return self._beside[0]._guarded(column, role, zone)
         stored, reading = self.stored(column), self._reading(column, role, zone)
         if stored.kind in _SOUND[role]:
             return reading

@@ -102,7 +102,7 @@ def _request(name: str, /, **fields: Any) -> Any:
 CompareRequest: TypeAlias = _request(  # type: ignore[valid-type]
     "compare",
     totals=(
-        _any_of(*(_built(kind.totals) for kind in KINDS.values())),
+        _any_of(*(_built(kind.totals) for kind in KINDS.values() if kind.typed)),
         Field(description="Of one test. The names of its fields tell the kind of metric."),
     ),
     arms=_optional(list[str], "The arms' names. A, B, C and so on if not given."),

@@ -1,0 +1,235 @@
+"""A join that partly fails: ids spelt two ways, a clock in another zone, one arm's events gone missing."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from sqlglot import exp, select
+
+from liftwise.core import formats
+from liftwise.core.checks import Check
+from liftwise.core.wording import counted, quoted
+from liftwise.inference.arrays import Floats
+from liftwise.inference.moments import share
+from liftwise.scan.cells import Cells
+from liftwise.scan.census import HOUR, Census
+from liftwise.scan.fates import FATES, ZONES
+from liftwise.scan.losses import Found, contrast, uneven, which
+from liftwise.scan.reading import Reader
+from liftwise.scan.recipe import Feed
+from liftwise.scan.steps import INCOMPLETE, KEPT, counting
+from liftwise.sources.fragments import MICROS_A_DAY as DAY
+from liftwise.sources.fragments import replaced, sql
+from liftwise.sources.parts import shown
+
+MOST_MISSES = 0.005  # of the events that do join
+MOST_WHOLE = 500_000  # events. Of more, those whose id ends in a 3 stand for all
+SILENCE = 20  # events that an arm should have had, for having none to be no accident
+
+Fault = tuple[int, str, str, str]  # a test, and the name, cause and cure of its failed check
+
+
+@dataclass(frozen=True)
+class Join:
+    """Of one feed's events to the units."""
+
+    reader: Reader
+    cells: Cells
+    feed: Feed
+    census: Census
+
+    def faults(self) -> Iterator[Fault]:
+        yield from self._near_misses()
+        if self.reader.log(self.feed.table).time:
+            yield from self._other_zone()
+            yield from self._uneven_past()
+            yield from self._silent_arm()
+
+    @property
+    def _log(self) -> str:
+        return self.reader.tables.events[self.feed.table].name
+
+    def _note(self, name: str) -> Floats:
+        return self.cells.floats(f"{self.reader.recipe.feeds[self.feed]}_{name}")
+
+    def _by_arm(self, *names: str) -> Floats:
+        figures = np.nansum([*map(self._note, names)], axis=0)
+        return self.cells.by_arm(figures, self.cells.status == KEPT)[:, :-1]
+
+    def _events(self) -> exp.Select:
+        own = self.reader.events(self.feed.table).subquery("own")
+        chosen = " OR ".join(map(self.reader.recipe.chosen, self.feed.selections))
+        return select("unit_id", "happened_at").from_(own).where(chosen)
+
+    def _units(self, *columns: str) -> exp.Select:
+        return (
+            select("unit_id AS known", *columns)
+            .from_(self.reader.scoped().subquery("scoped"))
+            .group_by("unit_id")
+        )
+
+    def _near_misses(self) -> Iterator[Fault]:
+        chosen, nameless = self.census.chosen(self.feed)
+        joined = self._by_arm(*FATES).sum(axis=-1).max()
+        if not self.reader.tables.ids_are_text or chosen - nameless - joined <= MOST_MISSES * joined:
+            return
+
+        def build() -> exp.Query:
+            sides = []
+            for number, (query, name) in enumerate([(self._units(), "known"), (self._events(), "unit_id")]):
+                own = select(name, _bare(exp.column(name)).as_(f"bare{number}")).from_(query.subquery("ids"))
+                own = own.where(f"{name} LIKE '%3'") if chosen > MOST_WHOLE else own
+                sides.append(own.subquery(f"side{number}"))
+            units = (
+                select("bare0", "MIN(known) AS lowest", "MAX(known) AS highest")
+                .from_(sides[0])
+                .group_by("bare0")
+            )
+            missed = "lowest = highest AND unit_id <> lowest"
+            figures = (
+                f"{counting(missed)} AS missed",
+                "COUNT(*) AS near",
+                f"MIN(CASE WHEN {missed} THEN unit_id END) AS example",
+            )
+            return select(*figures).from_(sides[1]).join(units.subquery("units"), on="bare0 = bare1")
+
+        missed, near, example = (column[0] for column in self.reader.engine.run(build).values())
+        if missed > max(MOST_MISSES * near, 2):
+            cause = (
+                f"{formats.percent(missed / near)} of the units' events in {self._log} do not join, "
+                "because their id, such as "
+                f"{shown(example)}, differs from the exposure's in letter case, punctuation or leading zeros."
+            )
+            cure = "Write the ids one way in both tables."
+            yield from ((test, "ids", cause, cure) for test in range(len(self.cells.tests)))
+
+    def _other_zone(self) -> Iterator[Fault]:
+        """Events that an exposure sets off begin sharply. If that is hours before it, the clocks differ."""
+        surplus = self._by_arm("onset").sum(axis=-1)
+        suspects = which(surplus > np.maximum(0.03 * self._by_arm("counted").sum(axis=-1), 15))
+        if not suspects or self.reader.grains.get(self.feed.table) == DAY:
+            return
+        step, steps = HOUR // 2, 4 * ZONES // HOUR
+
+        def build() -> exp.Query:
+            slot = f"FLOOR((seen_at - happened_at - 1) / {step:e})"
+            pairs = select(f"{slot} AS slot", "COUNT(DISTINCT known) AS n").from_(
+                self._events().subquery("events")
+            )
+            pairs = pairs.join(self._units("MIN(seen_at) AS seen_at").subquery("units"), on="unit_id = known")
+            return pairs.where(f"happened_at < seen_at AND happened_at >= seen_at - {steps * step}").group_by(
+                slot
+            )
+
+        found = self.reader.engine.run(build)
+        before = np.bincount(found["slot"].astype(int), found["n"], steps)  # by half hours back
+        onsets = {
+            back: before[back - 1] - before[back]
+            for back in range(2, steps // 2 + 1)
+            # Behaviour that leads up to an exposure rises towards it. Behaviour that follows one falls away.
+            if (near := before[back // 2 : back].mean()) >= 0.7 * before[: back // 2].mean()
+            and near * back >= 30
+            and min(near, before[back - 1]) > 4 * before[back : 2 * back].mean()
+        }
+        if onsets:
+            hours = max(onsets, key=onsets.__getitem__) / 2
+            cause = (
+                f"the events in {self._log} begin sharply {hours:g} hours before their units' exposures, "
+                "and those are left out."
+            )
+            cure = (
+                "They are probably in local time. Write them with their offset, "
+                "or put both tables in one zone."
+            )
+            yield from ((test, "clocks", cause, cure) for test in suspects)
+
+    def _uneven_past(self) -> Iterator[Fault]:
+        """No arm can change what came before it."""
+        had = self._by_arm("had")
+        others = np.maximum(
+            self.cells.by_arm(self.cells.counts("members"), self.cells.current)[:, :-1] - had, 0
+        )
+        for test in which(uneven(had, others)):
+            cause = (
+                f"the units with events in {self._log} before their first exposure are "
+                f"{contrast(self.cells, test, had, others)}."
+            )
+            yield (
+                test,
+                "before exposure",
+                cause,
+                "Log the exposure at the same moment in every arm, and by the same clock.",
+            )
+
+    def _silent_arm(self) -> Iterator[Fault]:
+        cells, kept = self.cells, (self.cells.status == KEPT) & self.cells.whole
+        last, arrived = np.full((2, len(cells.tests), cells.width), np.nan)
+        np.fmax.at(last, (cells.test[kept], cells.arm[kept]), self._note("last")[kept])
+        np.fmax.at(arrived, (cells.test[kept], cells.arm[kept]), cells.floats("arrived")[kept] * DAY)
+        latest, shares = (
+            np.fmax.reduce(last, axis=-1),
+            self._by_arm(*FATES) / max(self.census.chosen(self.feed)[0], 1),
+        )
+        for test, arm in np.argwhere((latest[:, None] - last >= DAY) & (arrived > last)).tolist():
+            due = shares[test, arm] * self.census.between(self.feed, last[test, arm], latest[test])
+            if due >= 2 * SILENCE or (due >= SILENCE and cells.phases == 1):
+                day = np.datetime64(int(last[test, arm] // DAY), "D")
+                cause = (
+                    f"arm {quoted(cells.arms[test][arm])} has no events in {self._log} after {day}, "
+                    "though its units kept coming."
+                )
+                yield (
+                    test,
+                    "silent arm",
+                    cause,
+                    "Either its logging broke, or the arm itself did. Mend that, "
+                    "or end the test on that day.",
+                )
+
+
+def _bare(unit: exp.Expr) -> exp.Expr:
+    """An id without what exports add to it or take from it."""
+    plain = replaced(exp.Lower(this=exp.cast(unit, "text")), [(mark, "") for mark in "- {}\"'"])
+    return sql("LTRIM(x, '0')", x=plain)
+
+
+def selective_losses(reader: Reader, cells: Cells) -> Found:
+    """Rows with no id or time are left out, which is harmless only if they are like the others."""
+    recipe, rows = reader.recipe, reader.recipe.study.rows
+    needed = [alias for alias, column in (("unit_id", rows.unit), ("seen_at", rows.time)) if column]
+    lost, kept = (cells.by_test("lines", status) for status in (INCOMPLETE, KEPT))
+    if recipe.study.events or rows.count or not needed or not (lost > 0.01 * kept).any():
+        return
+    outcomes = {
+        metric: recipe.needs.reads[read]
+        for metric, read in recipe.first_reads.items()
+        if read.column and not read.per
+    }
+
+    def build() -> exp.Query:
+        keys, lacks = [*reader.test(reader.rows, rows)], " OR ".join(f"{alias} IS NULL" for alias in needed)
+        sums = [f"{counting(lacks)} AS lost", "COUNT(*) AS every"]
+        for x in dict.fromkeys(outcomes.values()):
+            sums += [
+                f"{counting(f'({lacks}) AND {x} <> 0')} AS {x}_lost",
+                f"{counting(f'{x} <> 0')} AS {x}_every",
+            ]
+        own = reader.scoped(**reader.values(None)).subquery("scoped")
+        return select(*keys, *sums).from_(own).where("arm IS NOT NULL").group_by(*keys)
+
+    found = reader.engine.run(build)
+    for metric, x in outcomes.items():
+        lost, every, some_lost, some = (
+            cells.spread(found, name)[:, -1] for name in ("lost", "every", f"{x}_lost", f"{x}_every")
+        )
+        sizes, active = np.column_stack([lost, every - lost]), np.column_stack([some_lost, some - some_lost])
+        rates = share(active, sizes)
+        for test in which(uneven(active, sizes - active) & (rates.max(axis=-1) > 1.5 * rates.min(axis=-1))):
+            cause = (
+                f"the {counted(lost[test], 'row')} with no id or no time, which are left out, "
+                "are not like the rest: "
+                f'{formats.percent(rates[test, 0])} of them have some "{metric}", '
+                f"against {formats.percent(rates[test, 1])}."
+            )
+            cure = "Name an id and a time that every unit has, whatever it did."
+            yield test, Check.failure("incomplete rows", cause, cure, metric=metric)

@@ -1,0 +1,207 @@
+"""The steps that set each event against its unit's first exposure, and sum what counts.
+
+activity -> matched [-> numbered] -> judged -> gated [-> ranked] -> summed [-> states] [-> funnels]
+"""
+
+from collections.abc import Iterator
+
+from sqlglot import exp, parse_one
+
+from liftwise.inference.histograms import bucket
+from liftwise.metrics.aggregates import Read, Sql
+from liftwise.scan.fates import Fates, within
+from liftwise.scan.reading import microseconds
+from liftwise.scan.steps import CONTESTED, Steps, alike, counting, named, pick
+from liftwise.sources.fragments import MICROS_A_DAY, sql
+
+
+class Joining:
+    def __init__(self, steps: Steps, fates: Fates) -> None:
+        self._steps, self._fates, self._recipe, self._reader = steps, fates, steps.recipe, steps.reader
+        self._reads = steps.recipe.needs.reads
+        self._keys = [*steps.unit, "arm", *steps.segments, *self._recipe.known.values(), *steps.places]
+        self._timed = ["seen_at"] if steps.study.rows.time else []
+
+    def states(self, placed: str) -> str:
+        """Each active unit's sums; for a timeline, as they stood `since` one day and `till` another."""
+        steps, keys, notes = self._steps, self._keys, self._fates.of_unit
+        gated = self._gated(steps.extend("judged", self._numbered(self.matched(placed)), self._fates.of_row))
+        ranked = self._thresholds(rank_ids(steps, gated, "age"))
+        sums = read_sums(steps)
+        states = steps.add("summed", pick(ranked, *keys, *named(sums | notes)).group_by(*keys, copy=False))
+        if steps.changing:
+            unit = f"PARTITION BY {', '.join(steps.unit)} ORDER BY since"
+            till = f"LEAD(since) OVER ({unit})"
+            # Only a unit's last state is needed by segment; the others would multiply the cells.
+            kept = {key: f"CASE WHEN {till} IS NULL THEN {key} ELSE '' END" for key in steps.segments}
+            greatest = {x for read, x in self._reads.items() if read.how == "max"}
+            running = {
+                x: f"{'MAX' if x in greatest else 'SUM'}({x}) OVER ({unit} ROWS UNBOUNDED PRECEDING)"
+                for x in sums
+            }
+            columns = {key: key for key in (*keys, *notes)} | kept | {"till": till} | running
+            states = steps.add("states", pick(states, *named(columns)))
+        return self._funnels(states, gated)
+
+    def matched(self, placed: str) -> str:
+        """Every event of every unit, with its `age`: the time since that unit's first exposure."""
+        steps, activity = self._steps, self._reader.activity()
+        own = [f"a.{name}" for name in activity.named_selects if name not in ("unit_id", "test_name")]
+        columns = {key: parse_one(f"u.{key}") for key in (*self._keys, *self._timed)} | {"age": self._age()}
+        if self._timed:
+            columns["arrived"] = parse_one(
+                "CAST(NULL AS INT)"
+            )  # the roster has it, and it would multiply cells
+        if steps.changing:
+            columns["since"] = steps.day("GREATEST(COALESCE(happened_at, seen_at), seen_at)")
+        on = [f"u.{'known_as' if steps.study.identities else 'unit_key'} = a.unit_id"]
+        on += [] if steps.study.events else [f"u.{test} = a.{test}" for test in steps.test]
+        matched = pick(
+            f"{steps.add('activity', activity)} AS a",
+            *own,
+            *(value.as_(name) for name, value in columns.items()),
+        )
+        units = self._with_aliases(placed) if steps.study.identities else placed
+        return steps.add("matched", matched.join(f"{units} AS u", on=exp.and_(*on), copy=False))
+
+    def _age(self) -> exp.Expr:
+        """At the coarser precision: an event stamped with the second of its exposure follows it."""
+        if not self._timed:
+            return exp.convert(0)
+        age = exp.case().when("happened_at >= seen_at", "happened_at - seen_at")
+        age = age.when("happened_at IN (seen_at - seen_at % 1000, seen_at - seen_at % 1000000)", "0")
+        for number, name in enumerate(self._reader.tables.events):
+            grain, own = self._reader.grains.get(name, 1), exp.condition(f"origin = {number}")
+            if not self._reader.log(name).time:
+                age = age.when(own, "0")
+            elif grain == MICROS_A_DAY:
+                age = age.when(own.and_(self._steps.day("happened_at").eq(exp.column("arrived", "u"))), "0")
+            elif grain > 1:
+                age = age.when(own.and_(f"happened_at = seen_at - seen_at % {grain}"), "0")
+        return age.else_("happened_at - seen_at")
+
+    def _with_aliases(self, placed: str) -> str:
+        """Each unit under its own id, and again under each alias that is no other unit's id."""
+        steps, test = self._steps, self._steps.test
+        first = exp.Min(this=exp.column("unit_key"))
+        owner = self._reader.engine.first(first.this, exp.column("seen_at")) if self._timed else first
+        pairs = steps.add("identities", self._reader.aliases())
+        claims = pick(pairs, *test, "known_as", "MIN(arm) <> MAX(arm) AS contested", owner.as_("unit_key"))
+        claims = claims.join(placed, on="unit_key = owner_id").group_by(*test, "known_as")
+        columns = {key: f"u.{key}" for key in (*self._keys, *self._timed)}
+        contested = {
+            "unit_key": "CASE WHEN NOT contested THEN u.unit_key END",
+            "status": f"CASE WHEN contested THEN {CONTESTED} ELSE u.status END",
+        }
+        is_a_unit = " AND ".join(["o.unit_key = c.known_as", *(f"o.{key} = c.{key}" for key in test)])
+        aliased = (
+            pick(f"{steps.add('claims', claims)} AS c", *named(columns | contested), "known_as")
+            .join(f"{placed} AS u", on=alike("u", "c", steps.unit))
+            .join(f"{placed} AS o", on=is_a_unit, join_type="left")
+            .where("o.unit_key IS NULL")
+        )
+        themselves = pick(f"{placed} AS u", *named(columns), "unit_key AS known_as")
+        return steps.add("known", exp.union(themselves, aliased, distinct=False))
+
+    @property
+    def _has_ids(self) -> bool:
+        return any(self._reader.log(name).id for name in self._reader.tables.events)
+
+    def _numbered(self, step: str) -> str:
+        """Of the events with one name and id, the first is the 1st."""
+        same = ", ".join([*self._steps.unit, "origin", "event_name", "event_id"])
+        order = ", ".join(["happened_at", *self._reads.values()])
+        nth = (
+            "CASE WHEN event_id IS NULL THEN 1 ELSE ROW_NUMBER() OVER (PARTITION "
+            f"BY {same} ORDER BY {order}) END"
+        )
+        return self._steps.extend("numbered", step, {"nth": nth} if self._has_ids else {})
+
+    def _gated(self, step: str) -> str:
+        """A row keeps a number only where that counts."""
+        values = {}
+        for read, x in self._reads.items():
+            counts = [
+                f"age < 0 AND age >= {-microseconds(read.before)}"
+                if read.before
+                else within(read.rows.window)
+            ]
+            counts += ["nth = 1"] if self._has_ids else []
+            counts += [] if self._steps.study.events or read.before else ["logged_arm IS NOT NULL"]
+            values[x] = f"CASE WHEN {' AND '.join(counts)} THEN {x} END"
+        misspelt = ["misspelt"] if self._recipe.names_events else []
+        kept = [*self._keys, *self._timed, "happened_at", "age", *misspelt, *self._fates.of_row]
+        return self._steps.add("gated", pick(step, *kept, *named(values)))
+
+    def _thresholds(self, step: str) -> str:
+        """Beside each row, the bucket that holds its arm's quantile."""
+        steps, arm = self._steps, [*self._steps.test, "arm"]
+        query = pick(f"{step} AS e", "e.*")
+        for metric, read, x in ranked_rows(steps):
+            counts = pick("lw_gated", *arm, f"{bucket(x)} AS bucket").where(
+                f"{x} IS NOT NULL", *steps.closed(metric)
+            )
+            counts = pick(steps.add(f"{x}_buckets", counts), *arm, "bucket", "COUNT(*) AS n").group_by(
+                *arm, "bucket"
+            )
+            over = f"PARTITION BY {', '.join(arm)}"
+            shares = {
+                "below": f"SUM(n) OVER ({over} ORDER BY bucket ROWS UNBOUNDED PRECEDING)",
+                "everything": f"SUM(n) OVER ({over})",
+            }
+            running = steps.extend(f"{x}_running", steps.add(f"{x}_counts", counts), shares)
+            found = pick(running, *arm, f"MIN(bucket) AS {x}_at").where(
+                f"below >= {read.level:e} * everything"
+            )
+            own = steps.add(f"{x}_threshold", found.group_by(*arm))
+            query = query.select(f"{x}_at").join(own, on=alike("e", own, arm), join_type="left")
+        return steps.add("compared", query) if query.args.get("joins") else step
+
+    def _funnels(self, states: str, events: str) -> str:
+        """Whether a unit had reached each step: by its first such event no sooner than the step before."""
+        steps, query = self._steps, pick(f"{states} AS s", "s.*")
+        for read, x in self._reads.items():
+            if read.how != "step":
+                continue
+            unit = [f"e.{key}" for key in steps.unit]
+            first = pick(f"{events} AS e", *unit, "MIN(e.age) AS age", "MIN(e.seen_at + e.age) AS reached")
+            first = first.where(f"{x} > 0").group_by(*unit)
+            if read.after:
+                later = ">" if read.after.rows == read.rows else ">="  # one event is not two steps
+                on = f"{alike('e', 'p', steps.unit)} AND e.age {later} p.age"
+                first = first.join(f"lw_{self._reads[read.after]}_step AS p", on=on)
+            own = steps.add(f"{x}_step", first)
+            reached = exp.condition(f"{own}.reached IS NOT NULL")
+            reached = sql("day <= since", day=steps.day(f"{own}.reached")) if steps.changing else reached
+            query = query.select(sql("CASE WHEN x THEN 1e0 ELSE 0e0 END", x=reached).as_(x))
+            query = query.join(own, on=alike("s", own, steps.unit), join_type="left")
+        return steps.add("funnels", query) if query.args.get("joins") else states
+
+
+def ranked_rows(steps: Steps) -> Iterator[tuple[str, Read, str]]:
+    """Each read whose rows are ranked, with a metric that asks for it and its alias."""
+    metrics = {stages[0].aggregate.ranked: name for name, stages in steps.recipe.stages.items()}
+    return ((metrics[x], read, x) for read, x in steps.recipe.needs.reads.items() if read.how == "below")
+
+
+def rank_ids(steps: Steps, step: str, order: str) -> str:
+    """Numbers the rows of each session or value, so that distinct ones are a sum like any other."""
+    ranks = {
+        f"{x}_rank": f"ROW_NUMBER() OVER (PARTITION BY {', '.join([*steps.unit, x])} ORDER BY {order})"
+        for read, x in steps.recipe.needs.reads.items()
+        if read.counts_ids
+    }
+    return steps.extend("ranked", step, ranks)
+
+
+def read_sums(steps: Steps) -> Sql:
+    """What a unit's rows come to."""
+    needs, sums = steps.recipe.needs, {}
+    for read, x in needs.reads.items():
+        if read.counts_ids:
+            sums[x] = f"CAST(COUNT(CASE WHEN {x}_rank = 1 THEN {x} END) AS DOUBLE)"
+        elif read.how == "below":
+            sums[x] = f"CAST({counting(f'{bucket(x)} <= {x}_at')} AS DOUBLE)"
+        elif read.how != "step":
+            sums[x] = f"{'MAX' if read.how == 'max' else 'SUM'}({x})"
+    return sums | {f"{x}_gross": f"SUM(ABS({x}))" for x in sorted(needs.gross)}

@@ -1,0 +1,92 @@
+"""The steps that say who is in the test: one row a unit, with its arm, status, phase and days."""
+
+from sqlglot import exp, parse_one
+
+from liftwise.scan.fates import Fates
+from liftwise.scan.joining import rank_ids, read_sums
+from liftwise.scan.reading import microseconds
+from liftwise.scan.steps import CONFLICTED, INCOMPLETE, KEPT, LATE, Steps, alike, named, pick
+
+
+def placed_rows(steps: Steps, fates: Fates) -> str:
+    rows, scoped = steps.study.rows, steps.add("scoped", steps.reader.scoped())
+    if not steps.recipe.joined:
+        scoped = steps.extend("judged", scoped, fates.of_row)
+    if not rows.unit:
+        return place(steps, "placed", scoped, rows.count)
+    statuses = f"WHEN unit_key IS NULL THEN {INCOMPLETE} WHEN rival IS NOT NULL THEN {CONFLICTED}"
+    return _place(steps, "placed", _units(steps, scoped, fates), statuses)
+
+
+def place(steps: Steps, name: str, step: str, count: str | None) -> str:
+    """For rows that have no ids."""
+    needed = ["arm", *(["seen_at"] if steps.study.rows.time else []), *(["weight"] if count else [])]
+    return _place(
+        steps, name, step, f"WHEN {' OR '.join(f'{each} IS NULL' for each in needed)} THEN {INCOMPLETE}"
+    )
+
+
+def _units(steps: Steps, scoped: str, fates: Fates) -> str:
+    """Rows that lack an arm, an id or a time make one more unit, which counts them.
+
+    A unit whose own arm cannot be told has the least of its arms as `arm`, and the greatest as `rival`.
+    """
+    recipe, timed = steps.recipe, steps.study.rows.time
+    complete = "arm IS NOT NULL AND seen_at IS NOT NULL" if timed else "arm IS NOT NULL"
+    keyed = steps.extend("keyed", scoped, {"unit_key": f"CASE WHEN {complete} THEN unit_id END"})
+    arms = {"arm": "MIN(arm)", "rival": "NULLIF(MAX(arm), MIN(arm))"}
+    columns, described = {"row_count": "COUNT(*)"}, [*steps.segments, *recipe.known.values()]
+    first, seen = steps.reader.engine.first, exp.column("seen_at")
+    firsts = [first(exp.column(name), seen).as_(name) for name in described if timed]
+    if timed:
+        columns["seen_at"] = "MIN(seen_at)"
+    else:
+        columns |= {
+            z: f"{'MIN' if column in recipe.labels else 'AVG'}({z})" for column, z in recipe.known.items()
+        }
+        for name in steps.segments:
+            columns[name] = f"CASE WHEN MIN({name}) = MAX({name}) THEN MIN({name}) ELSE '(several)' END"
+    rows = keyed
+    if not recipe.joined:
+        rows = rank_ids(steps, keyed, "unit_key")
+        columns |= read_sums(steps) | fates.of_unit
+    units = steps.add(
+        "units", pick(rows, *steps.unit, *named(arms | columns), *firsts).group_by(*steps.unit, copy=False)
+    )
+    if not timed:
+        return units
+    # Only the few units with several arms are looked at again, for the arm that they saw first.
+    unit, same = [f"k.{key}" for key in steps.unit], alike("k", "u", steps.unit)
+    moved = pick(f"{keyed} AS k", *unit, "MIN(k.arm) AS arm", "NULLIF(MAX(k.arm), MIN(k.arm)) AS rival")
+    moved = moved.join(f"{units} AS u", on=f"{same} AND k.seen_at = u.seen_at").where("u.rival IS NOT NULL")
+    kept = (f"u.{name}" for name in dict.fromkeys([*steps.unit, *columns, *described]))
+    settled = pick(f"{units} AS u", *kept, "COALESCE(k.arm, u.arm) AS arm", "k.rival", "k.arm AS moved")
+    return steps.add(
+        "settled",
+        settled.join(f"{steps.add('moved', moved.group_by(*unit))} AS k", on=same, join_type="left"),
+    )
+
+
+def _place(steps: Steps, name: str, step: str, statuses: str) -> str:
+    """Adds each unit's status, phase and first day, and the days on which its windows closed."""
+    scope = steps.study.scope
+    if closes := scope.after(scope.enrol_until):
+        statuses += f" WHEN seen_at >= {microseconds(closes)} THEN {LATE}"
+    starts = [microseconds(scope.instant(start)) for start in scope.phases]
+    places = {"status": parse_one(f"CASE {statuses} ELSE {KEPT} END"), "phase": parse_one(_phase(starts, 0))}
+    places |= {"arrived": steps.day("seen_at"), "since": steps.day("seen_at")}
+    for alias, (wait, reach) in steps.gates.columns.items():
+        places[alias] = exp.case().when(f"seen_at <= {reach - wait}", steps.day(f"seen_at + {wait - 1}"))
+    columns = [places[place].as_(place) for place in steps.places if place in places]
+    if steps.study.rows.unit and name != "placed":
+        columns.append(parse_one("CAST(NULL AS TEXT) AS rival"))
+    return steps.add(name, pick(step, "*", *columns)) if columns else step
+
+
+def _phase(starts: list[int], first: int) -> str:
+    """The number of the phase that `seen_at` falls in, by bisection."""
+    if not starts:
+        return str(first)
+    half = len(starts) // 2
+    earlier, later = _phase(starts[:half], first), _phase(starts[half + 1 :], first + half + 1)
+    return f"CASE WHEN seen_at < {starts[half]} THEN {earlier} ELSE {later} END"

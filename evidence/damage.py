@@ -23,7 +23,7 @@ OUTCOMES = ["the clean answer", "refused", "invalid", "same verdict", "no verdic
 class Case:
     rng: np.random.Generator
     rows: pd.DataFrame
-    metric: lw.Metric
+    metric: object
     options: dict
     events: pd.DataFrame | None = None  # with each event's `arm`, which the analysis is not given
     logins: list = field(default_factory=list)

@@ -4,10 +4,11 @@ from xml.etree import ElementTree
 
 import matplotlib
 import numpy as np
+import pyarrow as pa
 import pytest
 from matplotlib.colors import to_rgb
 from scipy import stats
-from support.pages import HOSTILE
+from support.pages import HOSTILE, Page
 
 import liftwise as lw
 from liftwise.reporting import charts
@@ -103,3 +104,18 @@ def test_colours_meet_wcag_contrast_in_light_and_dark(background):
 def test_a_chart_that_cannot_be_drawn_says_why(winner, options, message):
     with pytest.raises(lw.InputError, match=message):
         winner.plot(**options)
+
+
+def test_an_arm_has_one_colour_in_every_chart_and_those_left_out_are_named():
+    rng, arms = np.random.default_rng(4), ["control", *"bcdefgh"]
+    number = np.arange(8000) % 8
+    up, down = (rng.normal(10 + sign * number, 1) for sign in (1, -1))
+    frame = pa.table({"arm": np.array(arms)[number], "up": up, "down": down, "shop": np.arange(8000) // 4000})
+    analysis = lw.analyze(frame, arm="arm", metrics=[lw.Numeric("up"), lw.Numeric("down")], by="shop")
+    up, down = (
+        [line.get_color() for line in analysis.plot("lift", metric=name).axes[0].lines[1:]]
+        for name in analysis
+    )
+    assert up == down
+    assert len(set(up)) == 6
+    assert 'chosen: "b", "c", "d" and "e".' in " ".join(Page(charts.to_svg(analysis.plot("segments"))).pieces)

@@ -2,11 +2,13 @@ import subprocess
 import sys
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from rich.cells import cell_len
 
 import liftwise as lw
 from liftwise.reporting import tables, terminal
+from liftwise.reporting.blocks import Range
 from liftwise.reporting.terminal import to_text
 
 
@@ -125,3 +127,39 @@ result.to_html()
 print({"matplotlib.pyplot"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["set()", "set()"]
+
+
+def test_five_metrics_fit_a_screen_and_the_rest_is_on_request():
+    rng = np.random.default_rng(2)
+    columns = {f"m{number}": rng.normal(10, 1, 4000) for number in range(5)}
+    frame = pa.table({"arm": ["control", "b"] * 2000, **columns})
+    analysis = lw.analyze(frame, arm="arm", metrics=[*map(lw.Numeric, columns)])
+    text = to_text(analysis.records())
+    assert len(text.splitlines()) <= 24
+    assert [len(rows(text, f"{name} ")) for name in columns] == [1] * 5
+    assert text.endswith("to_text(full=True).")
+    assert "The risk of choosing each arm" in analysis.to_text(full=True)
+
+
+@pytest.mark.parametrize(
+    ("means", "lower_is_better", "reading", "code"),
+    [
+        ([10, 12], False, "likely better", "32"),
+        ([10, 12], True, "likely worse", "31"),
+        ([10, 8], True, "likely better", "32"),
+        ([-10, -12], False, "likely worse", "31"),
+    ],
+)
+def test_the_scorecard_reads_good_and_bad_whatever_the_sign(means, lower_is_better, reading, code):
+    result = lw.compare(lw.NumericTotals(means, [1, 1], [900, 900]), lower_is_better=lower_is_better)
+    assert f"\x1b[1;{code}m{reading}" in to_text(result.records(), colour=True)
+
+
+def test_the_small_plot_touches_zero_only_if_the_interval_holds_it():
+    drawn = [terminal._plot(Range(*ends)) for ends in [(0.01, 0.6, 1), (-0.01, 0.4, 1), (-1, -0.8, -0.6)]]
+    assert drawn == ["     |--o--", "    -+-o---", "-o-  |     "]
+
+
+def test_raw_counts_are_those_given(winner):
+    assert (winner.successes.tolist(), winner.observed.tolist()) == ([2000, 2400], [0.1, 0.12])
+    assert rows(str(winner), "b ")[0].startswith("b 20,000 2,400 ")

@@ -84,7 +84,9 @@ def test_the_planner(visit):
     page.get_by_text("on 6%").wait_for()
     page.get_by_role("link", name="What can my days detect?").click()
     page.get_by_label("Days", exact=True).fill("21")
-    plan = json.loads(printed(*"plan --baseline 0.06 --days 21 --daily-units 20000 --json".split()))
+    plan = json.loads(
+        printed(*"plan --baseline 0.06 --lift .05 --days 21 --daily-units 20000 --final --json".split())
+    )
     page.get_by_text(plan["summary"]).wait_for()
     assert page.locator("figure > svg").is_visible()
 

@@ -61,8 +61,7 @@ def test_a_date_that_only_buyers_have_drops_nobody_unsaid(visit):
     page = choose(visit("/upload"), users_csv="\n".join(["user_id,variant,purchased,purchase_date", *rows]))
     assert counts(page) == {"control": ["1,000", "100"], "b": ["1,000", "100"]}
     page.get_by_label("Time", exact=True).select_option("purchase_date")
-    shown = settled(page).locator("#counts").inner_text()
-    assert "900" in shown or "1,800" in shown or counts(page)["b"] == ["1,000", "100"]
+    assert "no time 1,800" in " ".join(settled(page).locator("#counts").inner_text().split())
 
 
 def test_rows_of_totals_are_told_from_their_shape(visit):

@@ -1,16 +1,21 @@
 import re
 import tempfile
+from pathlib import Path
 
 import pytest
 from support.pages import Page
 from support.web import client, figures, messages, percents, users_csv
 
+import liftwise
+from liftwise.core.messages import Option
 from liftwise.sources.preview import preview
 from liftwise.web.guesses import guess
+from liftwise.web.wording import as_field
 
 site = client()
 USERS = users_csv()
 CHOSEN = {"step": "report", "arm": "variant", "use-purchased": "binary"}
+NEVER_OF_AN_UPLOAD = {"dialect", "table", "query", "timeout"}
 
 
 @pytest.fixture(autouse=True)
@@ -124,3 +129,68 @@ def test_the_report_downloads():
 def test_guesses_on_real_files(public_data, name, roles, first):
     guessed = guess(preview(public_data / name))
     assert (guessed.roles, next(iter(guessed.metrics.items()))) == (roles, first)
+
+
+def guessed_roles(tmp_path, text):
+    (tmp_path / "rows.csv").write_text(text)
+    return guess(preview(tmp_path / "rows.csv")).roles
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "count"),
+    [
+        ("day,variant,shown,got", "2026-03-{day:02},{arm},{big},{small}", "shown"),
+        ("day,variant,shown,got", '2026-03-{day:02},{arm},"1,{big}",{small}', "shown"),
+        ("variant,sessions,orders", "{arm},{big},{small}", None),  # a user a row, with no id
+        ("email,variant,age,orders", "{n}@example.com,{arm},{big},{small}", None),
+        ("at,variant,age,orders", "2026-03-01 09:{n:02},{arm},{big},{small}", None),
+    ],
+)
+def test_rows_of_totals_are_told_from_rows_of_users(tmp_path, header, row, count):
+    rows = [row.format(n=n, day=1 + n // 2, arm="AB"[n % 2], big=100 + n, small=n % 7) for n in range(40)]
+    assert guessed_roles(tmp_path, "\n".join([header, *rows])).get("count") == count
+
+
+def test_a_ratio_of_totals_takes_each_sides_spread():
+    rows = "arm,users,spend,spend_sd,orders,orders_sd\ncontrol,900,4,21,0.5,0.3\nb,900,4.5,22,0.5,0.3\n"
+    fields = {"step": "report", "arm": "arm", "count": "users", "use-spend": "ratio"}
+    sides = {
+        "denominator-spend": "orders",
+        "numerator_sd-spend": "spend_sd",
+        "denominator_sd-spend": "orders_sd",
+    }
+    assert messages(send(fields, rows)).keys() == sides.keys()
+    assert "+12" in send(fields | sides, rows).text  # 9 an order against 8
+
+
+@pytest.mark.parametrize("field", ["where", "where-purchased"])
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "(select count(*) from read_csv('{}')) > 0",
+        "length(read_text('{}')) > 0",
+        "country in (from '{}')",
+        "1 = 1; copy (select 1) to '{}'",
+        "country = getenv('HOME')",
+        "country = current_setting('temp_directory')",
+    ],
+)
+def test_a_filter_is_only_a_condition_on_the_row(tmp_path, field, condition):
+    other = tmp_path / "other.csv"
+    other.write_text("country\nUK\nnot for the sender\n")
+    page = send(CHOSEN | {field: condition.format(other)}).text
+    assert ("lw-banner" in page, "not for the sender" in page, "filter" in page) == (False, False, True)
+    assert other.read_text().endswith("sender\n")
+
+
+def test_every_option_that_a_message_about_rows_can_name_is_on_the_page():
+    source = Path(liftwise.__file__).parent
+    modules = "scan/* sources/* sources/files/* metrics/* decisions/* reporting/reasons api/batches".split()
+    texts = (path.read_text() for pattern in modules for path in source.glob(f"{pattern}.py"))
+    named = {name for text in texts for name in re.findall(r'\bOption\(\s*"([\w.]+)"', text)}
+    uses = {"use-purchased": "binary", "use-revenue": "revenue", "use-orders": "numeric"}
+    shown = " ".join(Page(send(CHOSEN | uses | more).text).text for more in ({}, {"count": "spend_before"}))
+    labels = {name: re.findall("“(.*?)”", as_field(Option(name))) for name in named - NEVER_OF_AN_UPLOAD}
+    assert [
+        name for name, found in labels.items() if not found or any(each not in shown for each in found)
+    ] == []

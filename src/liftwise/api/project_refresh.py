@@ -14,6 +14,7 @@ from liftwise.api.project_changes import Change, Kind, Standing
 from liftwise.api.project_entries import Entry
 from liftwise.core.errors import LiftwiseError, redacted
 from liftwise.core.messages import Message
+from liftwise.core.places import from_folder, naming
 from liftwise.core.wording import quoted
 from liftwise.decisions.earnings import Evidence
 from liftwise.experiments import file, project_file, store
@@ -133,16 +134,16 @@ def analysed(
     progress: Progress | None,
 ) -> Found:
     """An experiment as `liftwise analyze` has it; or, if it is decided, as it stood then."""
-    definition, study = experiment.definition, experiment.study()
+    definition = experiment.definition
     if decision := definition.decision:
         as_of = decision.as_of or decision.at
-    study = _as_of(study, as_of)
-    (analysis,) = run(study, progress=progress, **experiment.terms()).values()
+    moment = Scope(end=as_of, time_zone=definition.study.scope.time_zone).until
+    version = definition.running(moment or now)  # one that is only planned would hide the verdict
+    with naming(from_folder(folder)):  # what is stored is served, and may be moved
+        study = _as_of(experiment.study(version), as_of)
+        (analysis,) = run(study, progress=progress, **experiment.terms(version)).values()
     (record,) = analysis.records(charts=True)
-    moment, is_valid = (
-        Scope(end=as_of, time_zone=study.scope.time_zone).until,
-        analysis.verdict.action != "invalid",
-    )
+    is_valid = analysis.verdict.action != "invalid"
     standing = project_changes.standing(record, definition.study.scope, moment or now)
     result = Stored(
         record=record,

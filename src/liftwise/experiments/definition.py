@@ -72,6 +72,12 @@ class Definition:
             raise InputError(f'there is no version {version!r}: "{self.name}" has {known}.')
         return int(version)
 
+    def running(self, moment: datetime) -> int | None:
+        """The latest version that had begun by then, or else the first. None where none is declared."""
+        instant = self.study.scope.instant
+        begun = sum(each.start is None or instant(each.start) < moment for each in self.versions)
+        return max(begun, 1) if self.versions else None
+
     def end_of(self, number: int) -> datetime | None:
         following = self.versions[number].start if number < len(self.versions) else None
         return self.study.scope.instant(following) if following else self.study.scope.until

@@ -52,7 +52,7 @@ def _screenful(record: Record) -> Iterator[Block]:
     if found := record.get("waiting"):
         blocks.append(Text(found["message"]))
     if ledger.is_amiss(record):
-        blocks += ledger.blocks(record, ledger.TITLE)
+        blocks += ledger.blocks(record, short=True)
     yield from (block.bare() if isinstance(block, Table) else block for block in blocks)
     if (amiss := checks(record, "fail", "warn")).checks:
         yield amiss
@@ -103,8 +103,8 @@ def counted(record: Record) -> Iterator[Block]:
     """What was read, with nothing concluded from it: for checking the choice of columns."""
     if metric := primary(record):
         yield tables.counts(metric)
-    if ledger.left_out(record):
-        yield from ledger.blocks(record, ledger.TITLE)
+    if ledger.left_out(record) or record.get("ledger_bounds"):
+        yield from ledger.blocks(record, short=True)
     if (failed := checks(record, "fail")).checks:
         yield failed
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from liftwise.reporting import ledger, method, outline, tables
-from liftwise.reporting.blocks import Banner, Block, Column, Record, Table, Text
+from liftwise.reporting.blocks import Banner, Block, Column, Record, Text
 from liftwise.reporting.columns import Columns
 from liftwise.reporting.records import (
     focus,
@@ -94,7 +94,8 @@ class _Test:
 
     def _verdict(self) -> Banner:
         banner = outline.verdict(self.record)
-        if (metric := self._deciding()) and kind_of(metric).is_rate:
+        tells_a_loss = self.record["verdict"]["arm"] is None or self.record["rule"]["tolerance"]
+        if (metric := self._deciding()) and kind_of(metric).is_rate and tells_a_loss:
             return replace(banner, hints=["pp is percentage points: from 8% to 9% is 1 pp.", *banner.hints])
         return banner
 
@@ -118,7 +119,8 @@ class _Test:
             risk = of.expected_cost(stakes["currency"]) if stakes else of.expected_loss()
             columns = [of.mean(), of.chance_best(), risk]
         else:
-            columns = [of.mean(), of.chance_best()]
+            # The best may be an arm that is ruled out, and then not to be the best says nothing.
+            columns = [of.mean(), of.chance_to_beat() if ruled_out(self.record) else of.chance_best()]
             if stakes and arm["forecast"] is not None:
                 columns.append(of.forecast(stakes["currency"]))
         days = [day["day"] for day in view(metric, "timeline")]
@@ -139,9 +141,7 @@ class _Test:
     def _metrics(self) -> Iterator[Part]:
         for metric in measured(self.record):
             yield outline.metric_heading(metric)
-            decides = metric["role"] == "primary" and self._deciding()
-            status = [Columns(metric, metric["arms"]).status()] if decides else []
-            yield Table([*tables.results(metric).columns, *status])
+            yield tables.results(metric)
             yield from self._figures((metric, "lift"), (metric, "posterior"))
             if view(metric, "steps"):
                 yield tables.steps(metric)

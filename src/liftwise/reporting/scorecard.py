@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from liftwise.reporting.blocks import Block, Column, Range, Ranges, Record, Table, Text, Tone
 from liftwise.reporting.columns import Columns, estimate
-from liftwise.reporting.records import effect, kind_of, left_out, measured, strongest
+from liftwise.reporting.records import effect, kind_of, left_out, measured, ruled_out, strongest
 
 _MOST_ARMS = 3
 _READING = "whether the interval is all on the good side or the bad. Only the verdict says when to act."
@@ -40,7 +40,7 @@ def scorecard(record: Record) -> Iterator[Block]:
             [_title(metric, len(metrics)) * (arm["arm"] == names[0]) for metric, arm in rows],
             words=True,
         ),
-        *[of.names()] * (len(first["arms"]) > 2),
+        *[of.choices(ruled_out(record))] * (len(first["arms"]) > 2),
         replace(
             lift, cells=changes, tones=tones, interval=lift.interval and replace(lift.interval, cells=ends)
         ),

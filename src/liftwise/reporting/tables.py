@@ -33,7 +33,7 @@ def arms(record: Record, metric: Record) -> Table:
     """What the scorecard does not say of each arm."""
     of = Columns(metric, metric["arms"])
     columns = [of.choices(ruled_out(record)), of.units(), *of.successes(), of.mean(), of.chance_best()]
-    return Table([*columns, of.expected_loss()], metric["name"])
+    return Table(columns if ruled_out(record) else [*columns, of.expected_loss()], metric["name"])
 
 
 def steps(metric: Record) -> Table:
@@ -62,14 +62,9 @@ def steps(metric: Record) -> Table:
 
 def money(record: Record, metric: Record) -> Table:
     of, currency = Columns(metric, metric["arms"]), record["stakes"]["currency"]
-    return Table(
-        [
-            of.choices(ruled_out(record)),
-            of.forecast(currency),
-            of.impact(currency),
-            of.expected_cost(currency),
-        ]
-    )
+    # Risks are against the best arm, and would make one that is ruled out look the safest.
+    risks = [] if ruled_out(record) else [of.expected_cost(currency)]
+    return Table([of.choices(ruled_out(record)), of.forecast(currency), of.impact(currency), *risks])
 
 
 def risk(record: Record, metric: Record) -> Table:

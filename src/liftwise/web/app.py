@@ -88,6 +88,7 @@ def serve(experiments: Path | None, host: str, port: int, announce: Callable[[st
             log_level="warning",  # an access log would hold every test's figures
             server_header=False,
             ws="none",
+            timeout_graceful_shutdown=1,  # or Ctrl-C would wait for a database that never answers
             h11_max_incomplete_event_size=limits.MAX_URL_BYTES,
         )
         work.warm_up(2)

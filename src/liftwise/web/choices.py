@@ -44,6 +44,8 @@ class Choices:
             form.typed |= {role: key_of(name) for role, name in guessed.roles.items()}
             form.typed |= {uses[name].key: kind for name, kind in guessed.metrics.items()}
             form.typed["primary"] = key_of(next(iter(guessed.metrics), ""))
+        elif len(known) < len(uses) and form.typed.get("step") == "columns" and not form.typed.get("arm"):
+            form.typed["arm"] = key_of(guessed.roles.get("arm", ""))  # new files or sheets may answer that
         arm, *others = (column_field(_OF_ROWS[name], seen.columns) for name in _ROLES)
         arms = next((c.examples for c in seen.columns if key_of(c.name) == form.text(arm)), ())
         control = replace(_CONTROL, choices=[(name, name) for name in arms])

@@ -11,14 +11,15 @@ from starlette.responses import Response
 from liftwise.api.experiment import Experiment
 from liftwise.api.project import Project
 from liftwise.api.project_entries import Entry
+from liftwise.core import formats
 from liftwise.core.errors import InputError, LiftwiseError
 from liftwise.core.messages import spelled
 from liftwise.core.places import from_folder, named, naming
 from liftwise.core.wording import quoted
 from liftwise.reporting import html, outline, tables
 from liftwise.reporting.blocks import Banner, Column, Record, respelled, visible
-from liftwise.reporting.records import named as named_arm
-from liftwise.reporting.records import primary
+from liftwise.reporting.columns import Columns
+from liftwise.reporting.records import focus, primary
 from liftwise.web.pages import BAD_INPUT, UNEXPECTED, Site, download
 from liftwise.web.wording import as_key
 
@@ -123,25 +124,29 @@ def _made(at: datetime, as_of: datetime | None) -> str:
 
 
 def _row(file: str, experiment: Experiment, record: Record) -> Row:
-    metric, verdict = primary(record), respelled(outline.verdict(record), as_key)
-    arms = metric["arms"] if metric else []
-    leader = named_arm(record, arms) or {}
-    shown = next((each["number"] for each in record.get("versions", ()) if each["current"]), 0)
-    return Row(
+    metric, shown = primary(record), _version(record)
+    row = Row(
         file,
         experiment.name,
-        verdict,
+        respelled(outline.verdict(record), as_key),
         tables.ACTIONS[record["verdict"]["action"]],
         _planned(experiment),
-        () if metric else range(1, shown),
-        experiment.definition.study.metrics[0].name,
-        tables.overview([record]).columns[2:] if metric else (),
-        {
-            "units": sum(arm["units"] for arm in arms),
-            "lift": leader.get("lift"),
-            "best": leader.get("prob_best"),
-        },
+        metric=experiment.definition.study.metrics[0].name,
     )
+    if metric is None:
+        return replace(row, earlier=range(1, shown or 0))
+    if len(metric["arms"]) < 2 or record["verdict"]["action"] == "invalid":
+        return row
+    arm, units = focus(record, metric), sum(each["units"] for each in metric["arms"])
+    of = Columns(metric, [arm])
+    figures = [of.names(), Column("Units in all", [formats.count(units)]), of.change(), of.chance_to_beat()]
+    return replace(
+        row, figures=figures, order={"units": units, "lift": arm["lift"], "chance": arm["chance_to_beat"]}
+    )
+
+
+def _version(record: Record) -> int | None:
+    return next((each["number"] for each in record.get("versions", ()) if each["current"]), None)
 
 
 def page(site: Site, file: str, version: str, downloads: bool, entry: Entry | None) -> Response:
@@ -165,7 +170,7 @@ def page(site: Site, file: str, version: str, downloads: bool, entry: Entry | No
         problem = spelled(error.message, as_key)
     name = experiment.name if experiment else key_of(file)
     if record:
-        number = next((each["number"] for each in record.get("versions", ()) if each["current"]), None)
+        number = _version(record)
     if record and downloads:
         whole = html.to_html([record], as_key, source=file, notes=notes)
         return download(whole, f"{name} v{number}" if experiment and len(experiment.versions) > 1 else name)
@@ -191,10 +196,8 @@ def _analyze(folder: Path, experiment: Experiment, version: int | None, *, chart
 
 
 def _running(experiment: Experiment) -> int | None:
-    """The latest version that has begun, or else the first. One that is only planned has no verdict."""
-    now, scope = datetime.now(UTC), experiment.definition.study.scope
-    begun = sum(each.start is None or scope.instant(each.start) <= now for each in experiment.versions)
-    return max(begun, 1) if experiment.versions else None
+    """A version that is only planned has no verdict, and must not hide today's."""
+    return experiment.definition.running(datetime.now(UTC))
 
 
 def _planned(experiment: Experiment) -> list[str]:

@@ -44,6 +44,8 @@ class Field:
             else option.default,
             required=option.default is MISSING,
         )
+        if option.is_flag and option.default is None:  # a box could not say both "no" and "you tell"
+            field = replace(field, kind="choice", choices=_YES_OR_NO, read=lambda text, _: text == "yes")
         return replace(field, **changes)
 
     @property
@@ -59,6 +61,7 @@ class Field:
         return self.read(text, self.label) if self.read else text
 
 
+_YES_OR_NO = [("", "detect"), ("yes", "yes"), ("no", "no")]
 _KINDS: dict[Any, Any] = {None: "text", grammar.split: "text", grammar.quantity: "count"}
 
 

@@ -27,18 +27,11 @@ from liftwise.web.wording import as_field
 router = APIRouter()
 
 _MOST_FIELDS = 2_000
-_CHOICES = {
-    "decimal": [("", "detect"), (".", "1.5"), (",", "1,5")],
-    "day_first": [("", "detect"), ("dm", "day first"), ("md", "month first")],
-}
-_READING = Group(
-    "How to read it",
-    [
-        replace(field, kind="choice", choices=_CHOICES[name]) if name in _CHOICES else field
-        for name, field in fields_of(File).items()
-        if name != "format"
-    ],
+_OF_FILE = fields_of(File)
+_OF_FILE["decimal"] = replace(
+    _OF_FILE["decimal"], kind="choice", choices=[("", "detect"), (".", "1.5"), (",", "1,5")]
 )
+_READING = Group("How to read it", [field for name, field in _OF_FILE.items() if name != "format"])
 _OF_ONE_COPY = ("encoding", "separator", "decimal", "day_first")  # saving a file again may change these
 _COUNTS_ONLY: dict[str, Any] = {"by": (), "timeline": False}
 _DIGEST = Field("digest", "The content that those were chosen for")
@@ -71,8 +64,6 @@ def _answer(site: Site, typed: Mapping[str, str], received: Received) -> Respons
         form.typed = {name: text for name, text in typed.items() if name not in _OF_ONE_COPY}
     form.typed[_DIGEST.key] = received.digest
     reading = form.read(_READING.fields)
-    if "day_first" in reading:
-        reading["day_first"] = reading["day_first"] == "dm"
     if not form.errors:
         with form.blaming(_READING.fields, default="source"):
             received = received.read(reading)

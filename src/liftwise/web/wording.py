@@ -20,6 +20,9 @@ _OF_METRIC = _labels(*(kind.metric for kind in KINDS.values()))
 LABELS = _OF_METRIC | _labels(Scope, File, Rows, Terms, Rule, Stakes)
 PLAN_LABELS = LABELS | _labels(Baseline, Effect, Goal, Design) | {"plan.final": "Look only once"}
 PLAN_LABELS["baseline"] = PLAN_LABELS["mean"]
+_YES_OR_NO = {
+    each.name for holder in (File, Rows) for each in declared(holder) if each.is_flag and each.default is None
+}
 _WITHOUT_A_FIELD = {
     "by": "“segments” under “Use as”",
     "metric.value": f"“{_OF_METRIC['value']}”",
@@ -31,6 +34,8 @@ def as_field(option: Option, labels: dict[str, str] = LABELS) -> str:
     if option.name not in labels:
         return _WITHOUT_A_FIELD.get(option.name, str(option))
     label = f"“{labels[option.name]}”"
+    if isinstance(option.value, bool) and option.name in _YES_OR_NO:
+        return f"{'yes' if option.value else 'no'} under {label}"
     if isinstance(option.value, bool):
         return f"{label} {'ticked' if option.value else 'off'}"
     return label if option.value is None else f"{option.typed} under {label}"

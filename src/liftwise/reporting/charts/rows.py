@@ -139,7 +139,8 @@ def cost(record: Record, metric: Record) -> list[Chart]:
     # Such an arm is no choice, however little it gives up on this metric.
     if harmful := [arm["arm"] for arm in arms if arm["arm"] in ruled_out(record)]:
         arms = [arm for arm in arms if arm["arm"] not in harmful]
-        note = f" Ruled out by a guardrail, and not drawn: {listed(harmful)}.{note}"
+        forgone = "Every bar includes what is forgone by that."
+        note = f" Ruled out by a guardrail, and not drawn: {listed(harmful)}. {forgone}{note}"
     currency = stakes["currency"] if stakes else ""
     in_money = any(arm["expected_cost"] is not None for arm in arms)
     field = "expected_cost" if in_money else "expected_loss"

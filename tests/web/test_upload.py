@@ -15,7 +15,7 @@ from liftwise.web.wording import as_field
 site = client()
 USERS = users_csv()
 CHOSEN = {"step": "report", "arm": "variant", "use-purchased": "binary"}
-NEVER_OF_AN_UPLOAD = {"dialect", "table", "query", "timeout"}
+NEVER_OF_AN_UPLOAD = {"dialect", "table", "query", "timeout", "events.id"}
 
 
 @pytest.fixture(autouse=True)

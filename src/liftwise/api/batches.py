@@ -88,12 +88,12 @@ def batches(scan: Scan, study: Study, terms: StudyTerms, *, timeline_shown: bool
         alike[scan.shape(number), test.has_control, shares, test.priors].append(test)
     if len(misfits) == len(scan.arms):
         raise misfits[0]
-    found = []
+    found, zone = [], study.scope.time_zone if study.rows.time else None
     for tests in alike.values():
         tally = scan.take([test.number for test in tests], [test.order for test in tests])
         names = [tuple(scan.arms[test.number][arm] for arm in test.order) for test in tests]
         case = _case(tally, tests, names, study, terms)
-        found.append(Batch(tally, Findings(case), terms.versions, timeline_shown))
+        found.append(Batch(tally, Findings(case), terms.versions, timeline_shown, zone))
     return found
 
 

@@ -30,6 +30,7 @@ class Batch:
     found: Findings
     versions: Sequence[dict[str, Any]] = ()
     timeline_shown: bool = True
+    time_zone: str | None = None  # of its days, where the rows have times
 
     @lazy
     def numbers(self) -> dict[str, int]:
@@ -43,6 +44,7 @@ class Batch:
         for at, record in zip(places, records, strict=True):
             record["name"] = self.tally.names[at]
             record["ledger"], record["ledger_bounds"] = self.ledger(at), self.tally.ledger.bounds
+            record["time_zone"] = self.time_zone
             if self.versions:
                 record["versions"] = list(self.versions)
         for metric, number in self.numbers.items():

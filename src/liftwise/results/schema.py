@@ -153,6 +153,7 @@ class Test(TypedDict):
     waiting: Waiting | None
     checks: list[Check]
     metrics: list[Metric]
+    time_zone: NotRequired[Annotated[str | None, Help("Of its days. Null where the rows have no times.")]]
     ledger: NotRequired[list[Line]]
     ledger_bounds: NotRequired[Annotated[str | None, Help("Which rows the ledger covers, unless all.")]]
     versions: NotRequired[list[dict[str, Any]]]

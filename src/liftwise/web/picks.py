@@ -7,17 +7,17 @@ from urllib.parse import quote
 
 from liftwise.core.options import declared
 from liftwise.metrics import KINDS, PLAIN
-from liftwise.metrics.metric import Metric
+from liftwise.metrics.metric import BOUNDS, Metric
 from liftwise.sources.preview import ColumnPreview
 from liftwise.web.forms import Field, Form
 
 SEGMENTS = "by"
-_KINDS = {name: kind for name, kind in KINDS.items() if not getattr(kind, "needs_events", False)}
+_KINDS = {name: kind for name, kind in KINDS.items() if not kind.needs_events}
 _USES = [("", "skip"), *((name, kind.title.lower()) for name, kind in _KINDS.items()), (SEGMENTS, "segments")]
 _COLUMNS = ("denominator", "sd", "buyers", "per", "covariate")  # the options whose value is another column
 _NOT_OFFERED = ("event", "table", "prior")
-_NOT_FOR_TOTALS = ("where", "per", "cap", "covariate", "mean", "window", "success")
-_IN_SIGHT = ("lower_is_better", "margin")
+_NOT_FOR_TOTALS = ("where", "per", "covariate", "mean", "window", "success", *BOUNDS)
+_IN_SIGHT = ("q", "lower_is_better", "margin")
 
 
 def key_of(name: str) -> str:

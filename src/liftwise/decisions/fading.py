@@ -11,7 +11,7 @@ from liftwise.decisions.case import Measurement
 from liftwise.inference.arrays import Bools, Floats, Ints, divide
 
 CUTS = (1 / 8, 1 / 4, 1 / 2, 3 / 4)  # of the days so far: novelty may last days or weeks
-BY_CHANCE = 2.5e-4  # for one cut on one day, shared among the variants
+BY_CHANCE = 6e-4  # for one cut on one day, shared among the variants
 LEAST_PART = 0.05  # of the control's total, on either side of a cut
 CLEAR_OF_ZERO = 5  # standard errors of the control's mean, without which a relative lift means little
 

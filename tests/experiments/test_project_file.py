@@ -105,7 +105,7 @@ def test_several_tables_attributes_and_identities(tmp_path):
         '[metrics.spend]\nkind = "revenue"\ntable = "orders"\ncolumn = "amount"\n'
         'window = ["0 days", "2 days"]\n'
         'covariate = ["age", { look_back = "7 days" }]\n'
-        '[metrics.slow]\nkind = "quantile"\ntable = "events"\ncolumn = "amount"\nquantile = 0.9\n'
+        '[metrics.slow]\nkind = "quantile"\ntable = "events"\ncolumn = "amount"\nq = 0.9\n'
         '[metrics.path]\nkind = "funnel"\ntable = "events"\nsteps = ["view", "purchase"]\n'
     )
     more = "as_of = 2026-03-09\nenrol_until = 2026-03-05\n"

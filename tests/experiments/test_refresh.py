@@ -19,7 +19,7 @@ RICH = PROJECT + (
     'numerator = "amount"\ndenominator = {}\n'
     '[metrics.return]\nkind = "binary"\ntable = "events"\nevent = "view"\nwindow = ["1 day", "4 days"]\n'
     '[metrics.dear]\nkind = "quantile"\ntable = "events"\nevent = "purchase"\ncolumn = "amount"\n'
-    "quantile = 0.75\n"
+    "q = 0.75\n"
     '[metrics.path]\nkind = "funnel"\ntable = "events"\nsteps = ["view", "purchase"]\n'
 )
 VARIED = {
@@ -149,7 +149,8 @@ def test_every_kind_of_change(tmp_path):
 def test_events_that_stop_early_are_stale(shop):
     events = logs({"win": 0.5, "flat": 0})["events"]
     write(shop, {"events": events.filter(pc.less(events["at"], pa.scalar((MARCH + 6 * 86_400).item())))})
-    assert ("flat", "stale_data") in told(refreshed(shop))
+    stale = [change["message"] for change in refreshed(shop, "")["changes"] if change["kind"] == "stale_data"]
+    assert sum('"conversion" stop on 2026-03-06' in message for message in stale) == 2
 
 
 def test_a_fault_in_one_experiment_stops_no_other(shop):

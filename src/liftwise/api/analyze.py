@@ -11,7 +11,7 @@ from liftwise.decisions.rule import Rule, Stakes
 from liftwise.decisions.shares import Split, arms_without_share
 from liftwise.metrics.metric import Metric
 from liftwise.results.analysis import Analyses, Analysis
-from liftwise.scan.fetch import Fetched, fetch
+from liftwise.scan.fetch import Fetched, Opener, fetch
 from liftwise.scan.losses import nameless_events, units_that_matter, which
 from liftwise.scan.steps import CONFLICTED
 from liftwise.scan.study import Attributes, Events, Identities, Rows, Scope, Study, Visitors
@@ -86,7 +86,14 @@ def _analyze(source: Source, metrics: Sequence[Metric], given: Options, **column
     return run(Study(rows, metrics, **take(Study)), **options)
 
 
-def run(study: Study, *, name: str | None = None, progress: Progress | None = None, **terms: Any) -> Analyses:
+def run(
+    study: Study,
+    *,
+    name: str | None = None,
+    progress: Progress | None = None,
+    opener: Opener | None = None,
+    **terms: Any,
+) -> Analyses:
     """Scan a study, and judge each test in it on the given `Terms`. `name` is for a study of one test."""
     judging, shown = StudyTerms(**terms), study.timeline
     judging.deciding(study.metrics)  # refused now, not after a long scan
@@ -104,7 +111,7 @@ def run(study: Study, *, name: str | None = None, progress: Progress | None = No
     judging = replace(judging, ended=end is not None and end <= min(now, scope.after(scope.as_of) or now))
     if judging.stakes and study.rows.time is None:
         judging.stakes.require_traffic()
-    return judge(fetch(study, now, progress), study, judging, name=name, timeline_shown=shown)
+    return judge(fetch(study, now, progress, opener), study, judging, name=name, timeline_shown=shown)
 
 
 def judge(

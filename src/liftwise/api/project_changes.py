@@ -64,10 +64,10 @@ def standing(record: Record, scope: Scope, moment: date) -> Standing:
 
 
 def _timing(record: Record, scope: Scope, now: datetime) -> Standing:
-    if ((end := scope.until) and end <= now) or record["rule"]["mode"] == "final":
+    if ((end := scope.after(scope.end)) and end <= now) or record["rule"]["mode"] == "final":
         return {("past_end", ""): "It is past its planned end. Record what was done with `liftwise decide`."}
     last, today = last_day(record), now.astimezone(ZoneInfo(scope.time_zone)).date()
-    if last and today - last > STALE_AFTER:
+    if last and today - last > STALE_AFTER and not (scope.enrol_until or scope.as_of):
         return {("stale_data", "all"): f"Its data stop on {last}. Is the export, or the test, still running?"}
     return {}
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from liftwise.api.experiment import Experiment
 from liftwise.api.project_changes import last_day
 from liftwise.api.project_entries import Entry
-from liftwise.api.project_refresh import analysed
+from liftwise.api.project_refresh import analysed, study_of
 from liftwise.core.errors import InputError, under
 from liftwise.core.messages import Option
 from liftwise.core.wording import listed, quoted
@@ -33,7 +33,7 @@ def decide(
         with store.opened(project) as stored:
             result = stored.latest(experiment.name)
     if result is None or result.definition != digest(experiment.definition, folder):
-        result = analysed(experiment, folder, now, None, progress).result
+        result = analysed(experiment, study_of(experiment, now, None), folder, now, progress).result
     if ship:
         _require_variant(ship, result)
     as_of, last = result.moment.replace(microsecond=0), last_day(result.record)

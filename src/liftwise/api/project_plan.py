@@ -114,11 +114,16 @@ def measure(experiment: Experiment, progress: Progress | None) -> Recent:
     last = survey.last_seen(study.rows, scope, progress)
     whose = "this experiment's control"
     if not last and everyone:
-        study, whose = replace(study, rows=file.connected(everyone)), "the units of all tests"
+        study, whose = (
+            replace(study, rows=file.connected(replace(everyone, test=None))),
+            "the units of all tests",
+        )
         last = survey.last_seen(study.rows, scope, progress)
         # A unit is in many tests, and so in many arms. Here they all count as one.
         rows = replace(study.rows, source={"control": study.rows.source}, arm="arm")
-        study = replace(study, rows=rows, scope=replace(scope, arms=("control", "none"), end=None))
+        study = replace(
+            study, rows=rows, scope=replace(scope, arms=("control", "none"), end=None, enrol_until=None)
+        )
     if not last:
         raise InputError(
             "there are no exposures to take a baseline from. Plan without the file, from ",

@@ -2,8 +2,10 @@
 
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, get_args
 
@@ -25,7 +27,9 @@ from liftwise.reporting import export, markdown, programme, terminal
 from liftwise.reporting.blocks import Block, Record
 from liftwise.results.exports import Destination, Exports, save
 from liftwise.scan import survey
-from liftwise.scan.study import Scope, Study
+from liftwise.scan.fetch import Opener
+from liftwise.scan.shared import Shared, Test, are_files, can_share
+from liftwise.scan.study import Study
 from liftwise.sources import Progress
 
 
@@ -80,7 +84,7 @@ class Found(NamedTuple):
 
 def refresh(folder: Path, as_of: datetime | date | None, progress: Progress | None) -> Refresh:
     now, defaults = datetime.now(UTC), project_file.Defaults.load(folder)
-    scope = replace(defaults.scope(), end=as_of)
+    scope = replace(defaults.scope(), as_of=as_of)
     entries = project_entries.from_files(folder)
     with store.opened(folder) as stored:  # a store that cannot be used is refused before any query
         entries = [project_entries.with_result(entry, stored, folder) for entry in entries]
@@ -89,17 +93,16 @@ def refresh(folder: Path, as_of: datetime | date | None, progress: Progress | No
     due = {
         entry.file: entry for entry in entries if entry.experiment and not (entry.decision and entry.result)
     }
-    found: dict[str, Found] = {}
-    for number, (key, entry) in enumerate(due.items()):
-        assert entry.experiment
+    with naming(from_folder(folder)), ExitStack() as cleanup:
+        night = _Night(folder, now, as_of, progress)
+        found, faults = night.analyse(
+            {key: entry.experiment for key, entry in due.items() if entry.experiment}, cleanup
+        )
+        errors |= faults
         try:
-            found[key] = analysed(entry.experiment, folder, now, as_of, _part(progress, number, len(due)))
-        except Exception as error:  # whatever happens to one experiment, the others go on
-            errors[key] = _reason(key, error)
-    try:
-        unfiled = _unfiled(defaults, scope, {entry.name.strip() for entry in entries})
-    except LiftwiseError as error:
-        unfiled, errors[project_file.NAME] = None, _reason(project_file.NAME, error)
+            unfiled = night.unfiled(defaults, {entry.name.strip() for entry in entries})
+        except LiftwiseError as error:
+            unfiled, errors[project_file.NAME] = None, _reason(project_file.NAME, error)
 
     names = {entry.file: entry.name for entry in entries}
     changes = [Change(names.get(key, key), "error", message) for key, message in errors.items()]
@@ -116,32 +119,96 @@ def refresh(folder: Path, as_of: datetime | date | None, progress: Progress | No
         )
         changes.sort(key=lambda change: get_args(Kind).index(change.kind))
         unfiled = known if unfiled is None else unfiled
-        stored.add_visit(Visit(at=now, as_of=scope.until, changes=changes, errors=errors, unfiled=unfiled))
+        stored.add_visit(
+            Visit(at=now, as_of=scope.after(as_of), changes=changes, errors=errors, unfiled=unfiled)
+        )
     entries = [
         replace(entry, result=found[entry.file].result, is_outdated=False)
         if entry.file in found
         else replace(entry, error=errors.get(entry.file))
         for entry in entries
     ]
-    return Refresh(at=now, as_of=scope.until, entries=entries, changes=changes, errors=errors)
+    return Refresh(at=now, as_of=scope.after(as_of), entries=entries, changes=changes, errors=errors)
+
+
+class _Night:
+    """The analyses of one refresh."""
+
+    def __init__(
+        self, folder: Path, now: datetime, as_of: datetime | date | None, progress: Progress | None
+    ) -> None:
+        self._folder, self._now, self._as_of, self._progress = folder, now, as_of, progress
+        self._shared: Shared | None = None
+        self._step, self._steps, self._done = 0, 1, 0.0
+
+    def analyse(
+        self, due: Mapping[str, Experiment], cleanup: ExitStack
+    ) -> tuple[dict[str, Found], dict[str, str]]:
+        """By file: the results, and why the others have none."""
+        studies, found, errors = {}, {}, dict[str, str]()
+        for key, experiment in due.items():
+            with _caught(errors, key):
+                studies[key] = study_of(experiment, self._now, self._as_of)
+        if len(alike := [study for study in studies.values() if can_share(study)]) > 1:
+            with suppress(LiftwiseError):
+                self._shared = Shared(alike, self._progress and self._advance, cleanup)
+        self._steps = len(studies)
+        for self._step, (key, study) in enumerate(studies.items()):
+            self._advance(0)
+            with _caught(errors, key):
+                found[key] = self._analyse(due[key], study)
+        return found, errors
+
+    def unfiled(self, defaults: project_file.Defaults, names: set[str]) -> Sequence[str]:
+        rows, scope = defaults.rows(), replace(defaults.scope(), as_of=self._as_of)
+        if not (rows and rows.test):
+            return []
+        rows = file.connected(rows)
+        last_seen = self._shared.last_seen if self._shared and are_files(rows.source) else survey.last_seen
+        return [name for name in last_seen(rows, scope) if name and name not in names]
+
+    def _analyse(self, experiment: Experiment, study: Study) -> Found:
+        analyse = partial(
+            analysed, experiment, study, self._folder, self._now, self._progress and self._advance
+        )
+        if self._shared and can_share(study):
+            column = experiment.definition.all_rows and experiment.definition.all_rows.test
+            # A fault may be another experiment's, met in a shared table. Alone, it gets only its own.
+            with suppress(LiftwiseError):
+                return analyse(
+                    partial(self._shared.open, test=Test(column, experiment.name) if column else None)
+                )
+        return analyse()
+
+    def _advance(self, share: float | None) -> None:
+        """An experiment runs several queries, each of which starts again from nothing."""
+        self._done = max(self._done, (self._step + (share or 0)) / max(self._steps, 1))
+        if self._progress:
+            self._progress(self._done)
+
+
+def study_of(experiment: Experiment, now: datetime, as_of: datetime | date | None) -> Study:
+    """As `liftwise analyze` has it or, once it is decided, as it stood then. An earlier `as_of` in the file holds."""
+    scope, decision = experiment.definition.study.scope, experiment.decision
+    given = (decision.as_of or decision.at) if decision else as_of
+    as_of = min(filter(None, (scope.as_of, given)), key=lambda mark: scope.after(mark) or now, default=None)
+    # A version that is only planned would hide the verdict.
+    study = experiment.study(experiment.definition.running(scope.after(as_of) or now))
+    return replace(study, scope=replace(study.scope, as_of=as_of))
 
 
 def analysed(
     experiment: Experiment,
+    study: Study,
     folder: Path,
     now: datetime,
-    as_of: datetime | date | None,
     progress: Progress | None,
+    opener: Opener | None = None,
 ) -> Found:
-    """An experiment as `liftwise analyze` has it; or, if it is decided, as it stood then."""
-    definition = experiment.definition
-    if decision := definition.decision:
-        as_of = decision.as_of or decision.at
-    moment = Scope(end=as_of, time_zone=definition.study.scope.time_zone).until
-    version = definition.running(moment or now)  # one that is only planned would hide the verdict
+    definition, moment = experiment.definition, study.scope.after(study.scope.as_of)
+    terms = experiment.terms(definition.running(moment or now))
     with naming(from_folder(folder)):  # what is stored is served, and may be moved
-        study = _as_of(experiment.study(version), as_of)
-        (analysis,) = run(study, progress=progress, **experiment.terms(version)).values()
+        (analysis,) = run(study, progress=progress, opener=opener, **terms).values()
     (record,) = analysis.records(charts=True)
     is_valid = analysis.verdict.action != "invalid"
     standing = project_changes.standing(record, definition.study.scope, moment or now)
@@ -158,15 +225,6 @@ def analysed(
     return Found(result, standing)
 
 
-def _as_of(study: Study, as_of: datetime | date | None) -> Study:
-    """The earlier of `as_of` and the file's own."""
-    if as_of is None:
-        return study
-    scope = replace(study.scope, end=as_of)
-    own, given = study.scope.until, scope.until
-    return study if own and given and own < given else replace(study, scope=scope)
-
-
 def _kept(stored: store.Store, entry: Entry, found: Found) -> Iterator[Change]:
     """Store a result, and say how it differs from the one before."""
     assert entry.experiment
@@ -180,22 +238,15 @@ def _kept(stored: store.Store, entry: Entry, found: Found) -> Iterator[Change]:
         yield from project_changes.since(entry.name, before, *found)
 
 
-def _unfiled(defaults: project_file.Defaults, scope: Scope, names: set[str]) -> Sequence[str]:
-    rows = defaults.rows()
-    if not (rows and rows.test):
-        return []
-    return [name for name in survey.last_seen(file.connected(rows), scope) if name and name not in names]
+@contextmanager
+def _caught(errors: dict[str, str], place: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # whatever happens to one experiment, the others go on
+        errors[place] = _reason(place, error)
 
 
 def _reason(place: str, error: Exception) -> str:
     if isinstance(error, LiftwiseError):
         return Message(f"{place}: ", error.message)
     return redacted(f"{place}: something unexpected went wrong: {error!r:.300}")
-
-
-def _part(progress: Progress | None, number: int, count: int) -> Progress | None:
-    """Progress through one of `count` equal steps, as a share of them all."""
-    if progress is None:
-        return None
-    progress(number / count)
-    return lambda done: progress((number + (done or 0)) / count)

@@ -80,7 +80,8 @@ class Definition:
 
     def end_of(self, number: int) -> datetime | None:
         following = self.versions[number].start if number < len(self.versions) else None
-        return self.study.scope.instant(following) if following else self.study.scope.until
+        scope = self.study.scope
+        return scope.instant(following) if following else scope.after(scope.end)
 
     def version(self, number: int) -> Version:
         """A version as it ran: without the planned phases that the next version cut off."""

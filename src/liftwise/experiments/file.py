@@ -4,7 +4,7 @@ import glob
 import os
 import re
 import tomllib
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import fields, replace
 from datetime import date, datetime, timedelta
@@ -35,11 +35,18 @@ from liftwise.experiments.versions import Phase, Stickiness, Version, checked_ti
 from liftwise.inference.priors import BetaPrior, LiftPrior, NormalPrior
 from liftwise.metrics import KINDS, PLAIN
 from liftwise.metrics.metric import Metric
-from liftwise.scan.study import Events, Exposures, Rows, Scope, Study, Visitors, both
+from liftwise.scan.study import Attributes, Events, Exposures, Identities, Rows, Scope, Study, Visitors, both
 from liftwise.sources import Database, File
 
 FORMAT = 1
-SOURCES: dict[str, type] = {"exposures": Exposures, "rows": Rows, "events": Events, "visitors": Visitors}
+SOURCES: dict[str, type] = {
+    "exposures": Exposures,
+    "rows": Rows,
+    "events": Events,
+    "visitors": Visitors,
+    "attributes": Attributes,
+    "identities": Identities,
+}
 LOG = Events  # each of [tables]
 _SCOPE = [option.name for option in declared(Scope, without=("start",))]  # a version has the start
 _PRIORS: dict[str, type] = {"beta": BetaPrior, "normal": NormalPrior, "lift": LiftPrior}
@@ -90,10 +97,7 @@ def definition(values: dict[str, Any]) -> Definition:
     if tables := values.get("tables"):
         if "events" in logs and "events" in tables:
             raise InputError("[events] and [tables.events] are one table. Give only one of them.")
-        tables = take("events") | tables
-        if len(tables) > 1:
-            raise InputError("give one table of events.")
-        logs["events"] = next(iter(tables.values()))
+        logs["events"] = take("events") | tables
     (table,) = rows.values()
     study = Study(
         _of_test(table, values["name"]),
@@ -104,9 +108,7 @@ def definition(values: dict[str, Any]) -> Definition:
         **take("memory_limit"),
     )
     own = (each.name for each in fields(Definition) if each.kw_only)
-    return Definition(
-        values["name"], study, all_rows=replace(table, test=None) if table.test else None, **take(*own)
-    )
+    return Definition(values["name"], study, all_rows=table if table.test else None, **take(*own))
 
 
 def _of_test(rows: Rows, name: str) -> Rows:
@@ -118,14 +120,6 @@ def _of_test(rows: Rows, name: str) -> Rows:
     return replace(rows, test=None, where=both(own, rows.where))
 
 
-def names_their_tables(metrics: Sequence[Metric]) -> bool:
-    return all(
-        getattr(side, "table", None) or getattr(metric, "table", None)
-        for metric in metrics
-        for side in metric.sides
-    )
-
-
 def resolve(study: Study) -> Study:
     """`study` with what the file only named: its database connection and its saved priors."""
 
@@ -134,19 +128,12 @@ def resolve(study: Study) -> Study:
             return metric
         return replace(metric, prior=load_prior(metric.prior))
 
-    tables = (name for name in ("rows", *SOURCES) if hasattr(study, name))
-    return replace(
-        study,
-        metrics=[with_prior(metric) for metric in study.metrics],
-        **{name: connected(getattr(study, name)) for name in tables},
-    )
+    return replace(study, metrics=[with_prior(metric) for metric in study.metrics]).with_parts(connected)
 
 
 def connected(table: Any) -> Any:
-    """A table, or several by name, with its connection open."""
-    if isinstance(table, Mapping):
-        return {name: connected(each) for name, each in table.items()}
-    source = table and table.source
+    """The table, with its connection open."""
+    source = table.source
     if not (isinstance(source, Database) and isinstance(source.connection, Connection)):
         return table
     return replace(table, source=replace(source, connection=source.connection.open()))
@@ -304,19 +291,17 @@ def read_metric(
 
     sides = dict.fromkeys(KINDS[name].metric.parts, side)
     return build(
-        KINDS[name].metric,
-        table,
-        key,
-        like,
-        kind=typed(str),
-        table=typed(str),
-        prior=prior,
-        covariate=_covariate,
-        **sides,
+        KINDS[name].metric, table, key, like, kind=typed(str), prior=prior, covariate=_covariate, **sides
     )
 
 
 def _covariate(value: Any, key: str) -> Any:
+    if isinstance(value, list):
+        return [_one_covariate(item, f"{key}[{number}]") for number, item in enumerate(value, 1)]
+    return _one_covariate(value, key)
+
+
+def _one_covariate(value: Any, key: str) -> Any:
     if isinstance(value, dict):
         return read_table(value, key, {"look_back": parsed(parse_period)}, ["look_back"])["look_back"]
     return typed(str)(value, key)

@@ -180,13 +180,11 @@ class _Heir:
     def _tables(self, metrics: Sequence[Metric]) -> dict[str, Any]:
         """Only those that the metrics name, if they all do."""
         own = typed(dict)(self.own.get("tables", {}), "tables")
-        named = {getattr(part, "table", None) for metric in metrics for part in (metric, *metric.sides)} - {
-            None
-        }
+        named = {side.table for metric in metrics for side in metric.sides}
         names = [*dict.fromkeys([*self.project.document.get("tables", {}), *own])]
         if "events" in self.own:  # which is the table of any metric that names none
             names = [name for name in names if name in own or name in named - {"events"}]
-        elif file.names_their_tables(metrics) and named <= set(names):
+        elif named <= set(names):
             names = [name for name in names if name in named]
         return {
             name: self._table(file.LOG, own.get(name), f"tables.{name}", partial(self._their_table, name))

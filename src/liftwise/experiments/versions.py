@@ -138,9 +138,9 @@ def _after(previous: datetime | None, start: datetime | date, key: str, scope: S
             f"{key}.start is {stamp(moment)}, which is not after {stamp(previous)}, the start before it. "
             "Versions and phases go in order of time."
         )
-    if scope.until and moment >= scope.until:
+    if (end := scope.after(scope.end)) and moment >= end:
         raise InputError(
-            f"{key}.start is {stamp(moment)}, but the experiment ends at {stamp(scope.until)}. "
+            f"{key}.start is {stamp(moment)}, but the experiment ends at {stamp(end)}. "
             "Move `end` later, or remove it."
         )
     return moment

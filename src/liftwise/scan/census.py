@@ -8,7 +8,7 @@ import numpy as np
 from sqlglot import exp, select
 
 from liftwise.inference.arrays import Floats
-from liftwise.scan.reading import Reader, microseconds
+from liftwise.scan.reading import CENSUS, WEIGHT, Reader, microseconds
 from liftwise.scan.recipe import Feed
 from liftwise.scan.steps import counting
 from liftwise.sources.fragments import MICROS_A_DAY as DAY
@@ -92,24 +92,32 @@ class Census:
 
     def _query(self, reader: Reader) -> exp.Query:
         recipe, name = self._recipe, self.name
-        sums = {"every": "COUNT(*)", "every_last": "MAX(happened_at)"}
+        is_thinned = CENSUS in reader.tables.events.get(name, reader.rows).stand_ins
+        events = reader.events(name, CENSUS, **({WEIGHT: exp.column(WEIGHT)} if is_thinned else {}))
+
+        def count(condition: str) -> str:
+            return (
+                f"SUM(CASE WHEN {condition} THEN {WEIGHT} ELSE 0 END)" if is_thinned else counting(condition)
+            )
+
+        sums = {"every": f"SUM({WEIGHT})" if is_thinned else "COUNT(*)", "every_last": "MAX(happened_at)"}
         for choice, alias in recipe.choices.items() if name else ():
             if choice.table == name:
                 sums |= {
-                    alias: counting(f"e.{alias}"),
+                    alias: count(f"e.{alias}"),
                     f"{alias}_last": f"MAX(CASE WHEN e.{alias} THEN happened_at END)",
                 }
         for feed, alias in recipe.feeds.items() if name else ():
             if feed.table == name:
                 chosen = " OR ".join(f"e.{recipe.chosen(each)}" for each in feed.selections)
                 sums |= {
-                    alias: counting(chosen),
-                    f"{alias}_nameless": counting(f"unit_id IS NULL AND ({chosen})"),
+                    alias: count(chosen),
+                    f"{alias}_nameless": count(f"unit_id IS NULL AND ({chosen})"),
                 }
         hour, start = f"FLOOR(happened_at / {HOUR:e})", reader.covered_from(name)
         return (
             select(f"{hour} AS hour_number", *(f"{sql} AS {alias}" for alias, sql in sums.items()))
-            .from_(reader.events(name).subquery("e"))
+            .from_(events.subquery("e"))
             .where(None if start is None else f"COALESCE(happened_at, {start}) >= {start}")
             .group_by(hour)
             .order_by("hour_number")

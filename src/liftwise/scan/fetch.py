@@ -1,7 +1,7 @@
 """From a study to its cells, and what further queries say of them. The rows stay in their engine."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import chain
@@ -29,6 +29,8 @@ from liftwise.sources.failures import StrayCellError
 from liftwise.sources.parts import shown
 from liftwise.sources.table import WHY
 
+Opener = Callable[[Study, datetime], Reader]  # on an engine that is open already
+
 
 class Fetched(NamedTuple):
     source: str  # its name, for messages
@@ -39,8 +41,10 @@ class Fetched(NamedTuple):
 
 
 @np.errstate(over="ignore", invalid="ignore")  # values too large to square are refused by name later
-def fetch(study: Study, now: datetime, progress: Progress | None = None) -> Fetched:
-    with _open(study, now, progress) as (reader, censuses):
+def fetch(
+    study: Study, now: datetime, progress: Progress | None = None, opener: Opener | None = None
+) -> Fetched:
+    with _open(study, now, progress, opener) as (reader, censuses):
         run = reader.engine.run
         reader, cells = _read(reader)
         if not cells.tests:
@@ -76,12 +80,18 @@ def show_sql(study: Study, dialect: str | None = None) -> str:
 
 
 @contextmanager
-def _open(study: Study, now: datetime, progress: Progress | None) -> Iterator[tuple[Reader, Censuses]]:
-    sources = [part.source for part in study.parts]
-    with connect(
-        sources, progress=progress, memory_limit=study.memory_limit, confined=study.confined
-    ) as engine:
-        reader = Reader.open(Recipe(study), engine, now)
+def _open(
+    study: Study, now: datetime, progress: Progress | None, opener: Opener | None = None
+) -> Iterator[tuple[Reader, Censuses]]:
+    with ExitStack() as cleanup:
+        if opener:
+            reader = opener(study, now)
+        else:
+            sources = [part.source for part in study.parts]
+            own = connect(
+                sources, progress=progress, memory_limit=study.memory_limit, confined=study.confined
+            )
+            reader = Reader.open(Recipe(study), cleanup.enter_context(own), now)
         if levels := probes.text_levels(reader):
             reader = replace(reader, recipe=Recipe(reader.recipe.study, levels))
         yield take_census(probes.glance(reader))

@@ -15,7 +15,7 @@ from liftwise.scan.cells import Cells
 from liftwise.scan.census import HOUR, Census
 from liftwise.scan.fates import FATES, ZONES
 from liftwise.scan.losses import Found, contrast, uneven, which
-from liftwise.scan.reading import Reader
+from liftwise.scan.reading import JOINED, Reader
 from liftwise.scan.recipe import Feed
 from liftwise.scan.steps import INCOMPLETE, KEPT, counting
 from liftwise.sources.fragments import MICROS_A_DAY as DAY
@@ -57,7 +57,7 @@ class Join:
         return self.cells.by_arm(figures, self.cells.status == KEPT)[:, :-1]
 
     def _events(self) -> exp.Select:
-        own = self.reader.events(self.feed.table).subquery("own")
+        own = self.reader.events(self.feed.table, JOINED).subquery("own")
         chosen = " OR ".join(map(self.reader.recipe.chosen, self.feed.selections))
         return select("unit_id", "happened_at").from_(own).where(chosen)
 
@@ -77,7 +77,7 @@ class Join:
         def build() -> exp.Query:
             sides = []
             for number, (query, name) in enumerate([(self._units(), "known"), (self._events(), "unit_id")]):
-                own = select(name, _bare(exp.column(name)).as_(f"bare{number}")).from_(query.subquery("ids"))
+                own = select(name, bare(exp.column(name)).as_(f"bare{number}")).from_(query.subquery("ids"))
                 own = own.where(f"{name} LIKE '%3'") if chosen > MOST_WHOLE else own
                 sides.append(own.subquery(f"side{number}"))
             units = (
@@ -187,7 +187,7 @@ class Join:
                 )
 
 
-def _bare(unit: exp.Expr) -> exp.Expr:
+def bare(unit: exp.Expr) -> exp.Expr:
     """An id without what exports add to it or take from it."""
     plain = replaced(exp.Lower(this=exp.cast(unit, "text")), [(mark, "") for mark in "- {}\"'"])
     return sql("LTRIM(x, '0')", x=plain)

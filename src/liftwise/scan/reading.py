@@ -20,6 +20,8 @@ from liftwise.sources.fragments import MICROS_A_DAY, replaced
 from liftwise.sources.table import SourceTable
 
 EMPTY = "(empty)"  # the segment or test of a row that names none
+# The uses for which a table may have a stand-in. In that for the census, each row has a weight.
+FILTERED, JOINED, CENSUS, WEIGHT = "filtered", "joined", "census", "lw_weight"
 
 Columns = dict[str, exp.Expr]
 
@@ -132,12 +134,14 @@ class Reader:
         ids = {"owner_id": self.tables.id(table, given.unit), "known_as": self.tables.id(table, given.alias)}
         return _select(table, ids)
 
-    def events(self, name: str | None, **more: exp.Expr) -> exp.Select:
+    def events(self, name: str | None, use: str = FILTERED, /, **more: exp.Expr) -> exp.Select:
         """A table's events up to the end: whose and when they were, and which metrics choose them."""
         table, log, scope = self.tables.events.get(name, self.rows), self.log(name), self.recipe.study.scope
         columns = {"unit_id": self.tables.id(table, log.unit)} if log.unit else {}
         columns["happened_at"] = self.time(table, log.time) if log.time else _nothing("bigint")
-        return self._select(table, log, columns | self.choices(name) | more, None, scope.until)
+        return self._select(
+            table, log, columns | self.choices(name) | more, None, scope.until, use if name else FILTERED
+        )
 
     def activity(self) -> exp.Query:
         """From every table, the events that some metric counts or, spelt its way, would count."""
@@ -224,7 +228,7 @@ class Reader:
                 "event_name": self.event_name(name) if log.name else _nothing("text"),
             }
         wanted = [self._conditions(choice, loosely=True) for choice in recipe.choices if choice.table == name]
-        events = self.events(name, **columns)
+        events = self.events(name, JOINED, **columns)
         return (
             events.where(exp.or_(*(exp.and_(*each) for each in wanted)), copy=False)
             if all(wanted)
@@ -307,17 +311,18 @@ class Reader:
         columns: Columns,
         since: datetime | None,
         until: datetime | None,
+        use: str = FILTERED,
     ) -> exp.Select:
         """A row with no time is kept for now, so that it is counted among those left out."""
         conditions = [self.condition(table, rows.where)] if rows.where else []
         if rows.time and (since or until):
             conditions.append(table.during(rows.time, since, until, self.recipe.study.scope.time_zone))
-        return _select(table, columns).where(*conditions, copy=False)
+        return _select(table, columns, use).where(*conditions, copy=False)
 
 
-def _select(table: SourceTable, columns: Columns) -> exp.Select:
+def _select(table: SourceTable, columns: Columns, use: str = "") -> exp.Select:
     aliased = (exp.alias_(value, alias, copy=False) for alias, value in columns.items())
-    return select(*aliased, copy=False).from_(table.relation, copy=False)
+    return select(*aliased, copy=False).from_(table.relation_as(table.stand_ins.get(use)), copy=False)
 
 
 def _nothing(kind: str) -> exp.Expr:

@@ -21,16 +21,18 @@ def last_seen(
         return last_seen_in(engine, rows, scope)
 
 
-def last_seen_in(engine: Engine, rows: Rows, scope: Scope) -> dict[str | None, datetime | None]:
+def last_seen_in(
+    engine: Engine, rows: Rows, scope: Scope, copy: exp.Table | None = None
+) -> dict[str | None, datetime | None]:
     table = engine.open(rows.source, [column for column in (rows.arm, rows.test, rows.time) if column])
 
     def build() -> exp.Query:
         test = table.label(rows.test) if rows.test else exp.cast(exp.null(), "text")
         time = table.timestamp(rows.time, scope.time_zone) if rows.time else exp.cast(exp.null(), "bigint")
-        kept = select(test.as_("test_name"), time.as_("seen_at")).from_(table.relation)
+        kept = select(test.as_("test_name"), time.as_("seen_at")).from_(table.relation_as(copy))
         kept = kept.where(table.filter(rows.where, scope.time_zone)) if rows.where else kept
         tests = select("test_name", "MAX(seen_at) AS seen_at").from_(kept.subquery("kept"))
-        if rows.time and (cutoff := scope.until):
+        if rows.time and (cutoff := scope.after(scope.as_of)):
             tests = tests.where(f"seen_at < {(cutoff - _EPOCH) // timedelta(microseconds=1)}")
         return tests.group_by("test_name").order_by("test_name").limit(MOST_TESTS)
 

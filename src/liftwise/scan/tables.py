@@ -56,12 +56,12 @@ class Tables:
             self._open(identities.source, identities.unit, identities.alias) if identities else None
         )
 
-        self._ids: list[Id] = [(self.rows, rows.unit)] if rows.unit else []
-        self._ids += [(table, study.tables[name].unit) for name, table in self.events.items() if name]
+        self.ids: list[Id] = [(self.rows, rows.unit)] if rows.unit else []
+        self.ids += [(table, study.tables[name].unit) for name, table in self.events.items() if name]
         if identities and self.identities:
-            self._ids += [(self.identities, identities.unit), (self.identities, identities.alias)]
+            self.ids += [(self.identities, identities.unit), (self.identities, identities.alias)]
         if attributes and self.attributes:
-            self._ids.append((self.attributes, attributes.unit))
+            self.ids.append((self.attributes, attributes.unit))
             self._refuse_twice(self.attributes, attributes.unit)
             for name in dict.fromkeys([None, *self.events]):
                 part, table = (study.tables[name], self.events[name]) if name else (rows, self.rows)
@@ -76,12 +76,12 @@ class Tables:
                         f"{table.name} may hold aliases, which have no attributes. "
                         "Put a condition on attributes in the exposures' `where`, or segment by them."
                     )
-                table.attach(self.attributes, partial(self._same, (table, str(part.unit)), self._ids[-1]))
+                table.attach(self.attributes, partial(self._same, (table, str(part.unit)), self.ids[-1]))
 
     def id(self, table: SourceTable, column: str | None) -> exp.Expr:
         """An id, in a type that it has in every table."""
         assert column
-        peers = self._ids
+        peers = self.ids
         if (table, column) not in peers:  # a session's, say
             peers = [(other, column) for other in (self.rows, *self.events.values()) if other.has(column)]
         own = table.stored(column)
@@ -98,7 +98,7 @@ class Tables:
 
     @property
     def ids_are_text(self) -> bool:
-        return any(table.stored(column).kind not in WHOLE for table, column in self._ids)
+        return any(table.stored(column).kind not in WHOLE for table, column in self.ids)
 
     def _open(self, source: Source, *needs: str | None) -> SourceTable:
         return self._engine.open(source, needs=[column for column in dict.fromkeys(needs) if column])

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from typing import Any, Protocol
@@ -54,6 +55,7 @@ class SourceTable:
         self._fields: dict[str, Stored | None] = {}
         self._beside: tuple[SourceTable, Callable[[], exp.Expr]] | None = None
         self._whole = stack(self._parts, self._needs, self._engine.describe)
+        self.stand_ins: dict[str, Relation] = {}  # by use, fewer rows that would serve as well
         self.checks: dict[str, tuple[str, Role]] = {}  # by the name under which a query reports each
 
     @property
@@ -68,7 +70,11 @@ class SourceTable:
 
     @property
     def relation(self) -> Relation:
-        relation = self._whole.aliased(self._alias)
+        return self.relation_as(None)
+
+    def relation_as(self, stand_in: Relation | None) -> Relation:
+        """With a copy of some of its rows in the place of them all, if one is given."""
+        relation = (replace(self._whole, relation=stand_in) if stand_in else self._whole).aliased(self._alias)
         if self._beside:
             other, on = self._beside
             relation.set("joins", [exp.Join(this=other.relation, side="LEFT", on=on())])
@@ -78,6 +84,19 @@ class SourceTable:
     def skipped(self) -> Mapping[str, int]:
         """How many rows the readers of its files left out, by reason."""
         return self._whole.skipped
+
+    @property
+    def is_attached(self) -> bool:
+        return self._beside is not None
+
+    def again(self, alias: str, needs: Sequence[str]) -> "SourceTable":
+        """The same source for another analysis, without opening it anew."""
+        return SourceTable(self._engine, self._parts, alias, needs)
+
+    def behind(self, column: str) -> list[exp.Column]:
+        """The stored column that holds a column or a field, if there is one."""
+        stored = self._find(column)
+        return list(stored.value.find_all(exp.Column)) if stored else []
 
     def attach(self, other: "SourceTable", on: Callable[[], exp.Expr]) -> None:
         """From now on, a column that this table lacks is looked for in the row of `other` that meets `on`."""

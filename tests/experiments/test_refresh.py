@@ -1,5 +1,6 @@
 """Refreshing a project: its figures, what it reports, and decisions."""
 
+import re
 import shutil
 
 import pyarrow as pa
@@ -10,6 +11,8 @@ from support.databases import PASSWORD
 from support.projects import MARCH, PROJECT, assert_same, experiment, logs, refreshed, told, write
 
 import liftwise as lw
+from liftwise.api import project_refresh
+from liftwise.sources.backends.duckdb import DuckDB
 
 EVEN = "split = { control = 1, b = 1 }\n"
 RICH = PROJECT + (
@@ -28,13 +31,13 @@ VARIED = {
     "windowed": experiment(
         "windowed", '"revenue", "return"', "window = '2 days'\nsegments = ['country']\n[rule]\ndays = 9"
     ),
-    "ended": experiment("ended", '"spend", "basket"', "end = 2026-03-09\ntime_zone = 'Asia/Tokyo'"),
+    "ended": experiment("ended", '"spend", "basket"', "end = 2026-03-09\ntime_zone = 'Asia/Kolkata'"),
     "filtered": experiment(
         "filtered", '"path", "dear"', "enrol_until = 2026-03-08\n[exposures]\nwhere = \"country = 'UK'\""
     ),
     "revised": experiment(
         "revised",
-        more=f"[[versions]]\n{EVEN}[[versions]]\nstart = 2026-03-04\n{EVEN}"
+        more=f"[[versions]]\n{EVEN}[[versions]]\nstart = 2026-03-04T09:20:00Z\n{EVEN}"
         f"[[versions.phases]]\nstart = 2026-03-09\n{EVEN}",
     ),
 }
@@ -65,16 +68,70 @@ def untidy_logs():
     return tables
 
 
-def assert_equals_analyze(folder):
+def assert_equals_analyze(folder, names=VARIED):
     tests = {test["name"]: test for test in refreshed(folder, "")["tests"]}
-    assert tests.keys() == VARIED.keys()
+    assert tests.keys() == set(names)
     for name, test in tests.items():
         assert test["metrics"][0]["arms"][0]["units"] > 100
         assert_same(test, record(f"analyze {folder}/{name}.toml"), name)
+    return tests
 
 
+@pytest.fixture
+def _only_shared(monkeypatch):
+    """An experiment that fell back on reading for itself would equal `analyze` for nothing."""
+    real = project_refresh.analysed
+    monkeypatch.setattr(project_refresh, "analysed", lambda *given: real(*given[:5], given[5]))
+
+
+@pytest.mark.usefixtures("_only_shared")
 def test_refreshed_figures_equal_those_of_analyze(tmp_path):
     assert_equals_analyze(write(tmp_path, untidy_logs(), RICH, **VARIED))
+
+
+@pytest.mark.usefixtures("_only_shared")
+@pytest.mark.parametrize(
+    "more",
+    ["", '[identities]\nsource = "logins.csv"\nunit = "id"\nalias = "account"\n'],
+    ids=["ids", "aliases"],
+)
+def test_so_they_do_from_text_files_with_ids_that_nearly_join(tmp_path, more):
+    seen, done = (table.to_pandas() for table in logs({"a": 0, "b": 0}, units=800, users=1_200).values())
+    seen["user_id"], done["user_id"] = "u-" + seen.user_id.astype(str), "u-" + done.user_id.astype(str)
+    logins = (
+        done.user_id[::9]
+        .rename("id")
+        .to_frame()
+        .assign(account=done.user_id[::9].str.replace("u", "a" if more else "U"))
+    )
+    done.loc[::9, "user_id"] = logins.account
+    logins.drop_duplicates().to_csv(tmp_path / "logins.csv", index=False)
+    seen[["user_id", "country"]].drop_duplicates().to_csv(tmp_path / "users.csv", index=False)
+    seen.drop(columns="country").to_csv(tmp_path / "exposures.csv", index=False)
+    done.to_csv(tmp_path / "events.csv", index=False, sep=";", decimal=",")
+    project = (
+        PROJECT.replace(".parquet", ".csv") + more + '[attributes]\nsource = "users.csv"\nunit = "user_id"\n'
+    )
+    own = '{ name = "revenue", where = "amount > 15.5" }'
+    write(tmp_path, project=project, a=experiment("a", own), b=experiment("b", more="segments = ['country']"))
+    tests = assert_equals_analyze(tmp_path, "ab")
+    assert any(check["name"] == "ids" for check in tests["b"]["checks"]) == (not more)
+
+
+def test_each_file_is_read_once(tmp_path, monkeypatch):
+    names, queries, execute = "abc", [], DuckDB._execute
+    write(tmp_path, logs(dict.fromkeys(names, 0), units=500), **{name: experiment(name) for name in names})
+    monkeypatch.setattr(DuckDB, "_execute", lambda self, query: queries.append(query) or execute(self, query))
+    assert not lw.Project.load(tmp_path).refresh().errors
+    scans = [
+        query
+        for query in queries
+        if "READ_PARQUET" in query and not re.search("^DESCRIBE|LIMIT [01]$", query)
+    ]
+    assert [sum(name in query for query in scans) for name in ("exposures.parquet", "events.parquet")] == [
+        1,
+        1,
+    ]
 
 
 @pytest.mark.postgres

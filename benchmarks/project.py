@@ -1,4 +1,4 @@
-"""A project's refresh against a hand-written query for each experiment. SCALE=0.1 makes it a tenth the size."""
+"""A project's refresh against a query by hand for each experiment. SCALE=0.1 gives a tenth of the size."""
 
 import os
 import sys
@@ -83,7 +83,8 @@ def generate(folder, seed):
             FROM RANGE({TESTS}) AS tests(t), RANGE({UNITS}) AS units(i) ORDER BY seen_at
         """).write_parquet(str(folder / "exposures.parquet"))
         db.sql(f"""
-            SELECT CAST(FLOOR({uniform("i")} * {USERS}) AS BIGINT) AS user_id, {day(f"i / {EVENTS} * {DAYS}")} AS "at",
+            SELECT CAST(FLOOR({uniform("i")} * {USERS}) AS BIGINT) AS user_id,
+                {day(f"i / {EVENTS} * {DAYS}")} AS "at",
                 CASE WHEN u < 0.05 THEN 'purchase' WHEN u < 0.15 THEN 'cart' WHEN u < 0.17 THEN 'error'
                     WHEN u < 0.7 THEN 'view' ELSE 'scroll' END AS event,
                 CASE WHEN u < 0.05 THEN ROUND(5 - 30 * LN(u / 0.05), 2) END AS amount

@@ -101,7 +101,7 @@ SHOP = {
     "saved-cards": (35, 0.15, 'ship = "b"'),
     "new-menu": (42, -0.03, "keep_control = true"),
     "size-guide": (49, 0.0, "keep_control = true"),
-    "checkout": (72, 0.25, None),
+    "checkout": (72, 0.35, None),
     "search": (76, 0.02, None),
     "new-basket": (76, 0.0, None),  # which trebles the errors
 }
@@ -176,7 +176,7 @@ def generate_project(folder):
     treated = rng.rand(len(test)) < 0.5
     is_buggy = treated & (test == list(SHOP).index("new-basket"))
     buyer = np.flatnonzero(rng.rand(len(test)) < 0.1 * (1 + treated * lift[test]))
-    unlucky = np.flatnonzero(rng.rand(len(test)) < np.where(is_buggy, 0.09, 0.03))
+    unlucky = np.flatnonzero(rng.rand(len(test)) < np.where(is_buggy, 0.15, 0.05))
     actor = np.concatenate([buyer, unlucky])
     at = seen[actor] + rng.randint(1, 7_200, len(actor))
     amount = np.concatenate([rng.lognormal(3.2, 0.6, len(buyer)).round(2), np.zeros(len(unlucky))])

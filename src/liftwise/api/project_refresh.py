@@ -188,7 +188,7 @@ class _Night:
 
 
 def study_of(experiment: Experiment, now: datetime, as_of: datetime | date | None) -> Study:
-    """As `liftwise analyze` has it or, once it is decided, as it stood then. An earlier `as_of` in the file holds."""
+    """A decided test is taken as it stood then. An earlier `as_of` in the file holds."""
     scope, decision = experiment.definition.study.scope, experiment.decision
     given = (decision.as_of or decision.at) if decision else as_of
     as_of = min(filter(None, (scope.as_of, given)), key=lambda mark: scope.after(mark) or now, default=None)

@@ -1,5 +1,6 @@
 """Refreshing a project: its figures, what it reports, and decisions."""
 
+import json
 import re
 import shutil
 
@@ -73,7 +74,10 @@ def assert_equals_analyze(folder, names=VARIED):
     assert tests.keys() == set(names)
     for name, test in tests.items():
         assert test["metrics"][0]["arms"][0]["units"] > 100
-        assert_same(test, record(f"analyze {folder}/{name}.toml"), name)
+        alone = json.dumps(record(f"analyze {folder}/{name}.toml"))
+        assert_same(
+            test, json.loads(alone.replace(f"{folder}/", "")), name
+        )  # a store names files from its folder
     return tests
 
 

@@ -67,7 +67,9 @@ def test_a_plan_in_days_stops_early_and_stays_over():
 @pytest.mark.parametrize("rule", [lw.Rule(), lw.Rule(days=10)])
 @pytest.mark.parametrize("lifts", [[0.5] * 8, [0] * 8, [0.6] * 5 + [-0.04] * 23])
 def test_testers_before_the_launch_do_not_start_the_days(rule, lifts):
-    assert actions(analyze(lifts, testers=True, running=False, rule=rule))[40:] == actions(analyze(lifts, rule=rule))
+    assert actions(analyze(lifts, testers=True, running=False, rule=rule))[40:] == actions(
+        analyze(lifts, rule=rule)
+    )
 
 
 def test_a_plan_in_days_needs_times():

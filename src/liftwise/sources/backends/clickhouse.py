@@ -61,13 +61,47 @@ def _unions_in_doubles(query: exp.Expr) -> None:
                     column.replace(exp.cast(value, "DOUBLE").as_(column.output_name or "value"))
 
 
+def _stars_by_name(query: exp.Expr) -> None:
+    """Of e.*, a column that a joined table has too would be named "e.arm", not "arm"."""
+    columns: dict[str, list[str]] = {}
+    for step in query.ctes if isinstance(query, exp.Query) else ():
+        select = step.this.find(exp.Select, bfs=False)
+        sources = [select.args["from_"].this, *(join.this for join in select.args.get("joins") or ())]
+        known = {source.alias_or_name: columns.get(source.name, []) for source in sources}
+        names = []
+        for each in list(select.expressions):
+            table = each.text("table") if each.is_star else None
+            if table and known.get(table):
+                each.replace([exp.column(name, table) for name in known[table]])
+            starred = known.get(table, []) if table else [name for own in known.values() for name in own]
+            names += starred if each.is_star else [each.output_name]
+        columns[step.alias] = list(dict.fromkeys(names))
+
+
+def _unmatched_as_null(query: exp.Expr) -> None:
+    """A left join fills in 0 or '' for a column of the user's that cannot be NULL. Ours all can."""
+    steps = {step.alias for step in query.find_all(exp.CTE)}
+    for join in list(query.find_all(exp.Join)):
+        select, alias = join.parent_select, join.this.alias
+        if join.side != "LEFT" or join.this.name in steps or not select:
+            continue
+        join.set("this", exp.select("*", "1 AS lw_found").from_(join.this).subquery(alias))
+        found = exp.column("lw_found", alias).eq(1)
+        for column in list(rewrites.own(select, exp.Column, ("expressions", "where", "group"))):
+            value: exp.Expr = column
+            while value.parent and (isinstance(value.parent, exp.Dot) or value.parent.name == "MAP_VALUE"):
+                value = value.parent
+            if column.table == alias:
+                value.replace(sql("CASE WHEN found THEN x END", found=found, x=value))
+
+
 def _plain_aliases(query: exp.Expr) -> None:
-    """An alias hides the column of its name, as in MIN(arm) AS arm. A left join gives 0 if NULL cannot be."""
+    """An alias hides the column of its name, as in MIN(arm) AS arm. Each is also made able to be NULL."""
     for select in rewrites.selects(query):
         rewrites.name_columns(select)
         aliases = [each for each in select.expressions if isinstance(each, exp.Alias)]
         for alias in aliases:
-            alias.set("this", sql("toNullable(x)", x=alias.this))
+            alias.set("this", exp.Anonymous(this="toNullable", expressions=[alias.this]))
         used = {
             c.name for c in rewrites.own(select, exp.Column, ("expressions", "where", "joins")) if not c.table
         }
@@ -116,10 +150,12 @@ class ClickHouse(Engine):
             "substring": "substringUTF8($x, $y, $z)",
         },
         rewrites=(
+            _stars_by_name,
             rewrites.sets_by_union,
             rewrites.percentiles_by_rank,
             rewrites.extremes_skip_nulls,
             _whole_frames,
+            _unmatched_as_null,
             _unions_in_doubles,
             _plain_aliases,
         ),

@@ -126,8 +126,9 @@ def _unite_sets(select: exp.Select) -> bool:
 
 
 def name_columns(select: exp.Select) -> None:
-    named = [each.as_(each.this) if isinstance(each, exp.Column) else each for each in select.expressions]
-    select.set("expressions", named)
+    for each in list(select.expressions):
+        if isinstance(each, exp.Column) and not each.is_star:
+            each.replace(each.as_(each.this))
 
 
 def _over(select: exp.Select, function: exp.Expr | str, *order: exp.Expr) -> exp.Window:

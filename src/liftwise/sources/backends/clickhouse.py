@@ -68,7 +68,7 @@ def _stars_by_name(query: exp.Expr) -> None:
         select = step.this.find(exp.Select, bfs=False)
         sources = [select.args["from_"].this, *(join.this for join in select.args.get("joins") or ())]
         known = {source.alias_or_name: columns.get(source.name, []) for source in sources}
-        names = []
+        names: list[str] = []
         for each in list(select.expressions):
             table = each.text("table") if each.is_star else None
             if table and known.get(table):

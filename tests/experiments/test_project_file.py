@@ -2,10 +2,13 @@
 
 import re
 import shutil
+import tomllib
+from copy import copy
 from datetime import timedelta
 
 import pyarrow as pa
 import pytest
+import tomlkit
 from support import experiments
 from support.commands import record, run
 from support.projects import PROJECT, assert_same, experiment, logs, write
@@ -210,3 +213,32 @@ def test_init_writes_a_project_that_runs_and_replaces_nothing(tmp_path):
     before = (folder / "liftwise.toml").read_text()
     assert run(f"init {folder}")[0] == 2
     assert (folder / "liftwise.toml").read_text() == before
+
+
+def _spoilt(document):
+    """The document with each of its values, in turn, of each wrong type."""
+    for key in document.keys() if isinstance(document, dict) else range(len(document)):
+        inner = _spoilt(document[key]) if isinstance(document[key], dict | list) else ()
+        for value in (*inner, 7, "", True, [], [[1]], {}, {"x": {}}):
+            changed = copy(document)
+            changed[key] = value
+            yield changed
+
+
+@pytest.mark.slow
+def test_no_value_of_a_wrong_type_gets_past_as_anything_but_an_error_of_that_file(tmp_path):
+    own = "[rule]\ndays = 9\n[stakes]\nvalue = 2\n[exposures]\nwhere = 'a'\n[tables.events]\nid = 'b'\n"
+    own += "[decision]\nat = 2026-03-01\nship = 'b'\n"
+    files = {
+        "liftwise": RULED,
+        "a": experiment("a", '{ name = "conversion", table = "events" }, "revenue"', own),
+    }
+    project, refused = lw.Project.load(write(tmp_path, **files)), 0
+    assert project.entries()[0].error is None
+    for name, text in files.items():
+        for document in _spoilt(tomllib.loads(text)):
+            write(tmp_path, **files | {name: tomlkit.dumps(document)})
+            for entry in project.entries():
+                assert entry.experiment or entry.error.startswith("a.toml: ")
+                refused += not entry.experiment
+    assert refused > 250

@@ -99,6 +99,7 @@ def test_refreshed_figures_equal_those_of_analyze(tmp_path):
     ["", '[identities]\nsource = "logins.csv"\nunit = "id"\nalias = "account"\n'],
     ids=["ids", "aliases"],
 )
+@pytest.mark.slow
 def test_so_they_do_from_text_files_with_ids_that_nearly_join(tmp_path, more):
     seen, done = (table.to_pandas() for table in logs({"a": 0, "b": 0}, units=800, users=1_200).values())
     seen["user_id"], done["user_id"] = "u-" + seen.user_id.astype(str), "u-" + done.user_id.astype(str)
@@ -229,6 +230,17 @@ def test_a_fault_in_one_experiment_stops_no_other(shop):
     ]
     assert sorted(errors) == sorted(f"{name}.toml" for name in faulty)
     assert sum(bool(entry.error) for entry in lw.Project.load(shop).entries()) == 4
+
+
+def test_a_test_with_no_rows_is_misnamed_unless_it_is_planned(shop):
+    write(
+        shop,
+        later=experiment("later", more=f"[[versions]]\nstart = 2026-04-01\n{EVEN}"),
+        slip=experiment("flatt"),
+    )
+    assert lw.Project.load(shop).refresh(as_of="2026-03-14").errors == {
+        "slip.toml": 'slip.toml: name is "flatt", but the exposures have no such test. Did you mean "flat"?'
+    }
 
 
 def test_an_outage_loses_no_result_and_withdraws_no_verdict(shop):

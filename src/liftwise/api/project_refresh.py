@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
+from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, get_args
@@ -29,7 +30,7 @@ from liftwise.results.exports import Destination, Exports, save
 from liftwise.scan import survey
 from liftwise.scan.fetch import Opener
 from liftwise.scan.shared import Shared, Test, are_files, can_share
-from liftwise.scan.study import Study
+from liftwise.scan.study import Rows, Scope, Study
 from liftwise.sources import Progress
 
 
@@ -93,16 +94,17 @@ def refresh(folder: Path, as_of: datetime | date | None, progress: Progress | No
     due = {
         entry.file: entry for entry in entries if entry.experiment and not (entry.decision and entry.result)
     }
+    experiments = {key: entry.experiment for key, entry in due.items() if entry.experiment}
+    unfiled: Sequence[str] | None = None
     with naming(from_folder(folder)), ExitStack() as cleanup:
         night = _Night(folder, now, as_of, progress)
-        found, faults = night.analyse(
-            {key: entry.experiment for key, entry in due.items() if entry.experiment}, cleanup
-        )
-        errors |= faults
-        try:
-            unfiled = night.unfiled(defaults, {entry.name.strip() for entry in entries})
-        except LiftwiseError as error:
-            unfiled, errors[project_file.NAME] = None, _reason(project_file.NAME, error)
+        found, faults = night.analyse(experiments, cleanup)
+        with _caught(faults, project_file.NAME):
+            if (rows := defaults.rows()) and rows.test:
+                seen = night.tests_in(rows, scope)
+                unfiled = sorted(seen - {entry.name.strip() for entry in entries})
+                faults |= {key: _unseen(key, experiments[key], rows, seen) or faults[key] for key in faults}
+    errors |= faults
 
     names = {entry.file: entry.name for entry in entries}
     changes = [Change(names.get(key, key), "error", message) for key, message in errors.items()]
@@ -118,7 +120,7 @@ def refresh(folder: Path, as_of: datetime | date | None, progress: Progress | No
             for name in sorted({*(unfiled or ())} - {*known})
         )
         changes.sort(key=lambda change: get_args(Kind).index(change.kind))
-        unfiled = known if unfiled is None else unfiled
+        unfiled = known if unfiled is None else unfiled  # as the exposures could not be read
         stored.add_visit(
             Visit(at=now, as_of=scope.after(as_of), changes=changes, errors=errors, unfiled=unfiled)
         )
@@ -159,13 +161,9 @@ class _Night:
                 found[key] = self._analyse(due[key], study)
         return found, errors
 
-    def unfiled(self, defaults: project_file.Defaults, names: set[str]) -> Sequence[str]:
-        rows, scope = defaults.rows(), replace(defaults.scope(), as_of=self._as_of)
-        if not (rows and rows.test):
-            return []
-        rows = file.connected(rows)
+    def tests_in(self, rows: Rows, scope: Scope) -> set[str]:
         last_seen = self._shared.last_seen if self._shared and are_files(rows.source) else survey.last_seen
-        return [name for name in last_seen(rows, scope) if name and name not in names]
+        return set(filter(None, last_seen(file.connected(rows), scope)))
 
     def _analyse(self, experiment: Experiment, study: Study) -> Found:
         analyse = partial(
@@ -244,6 +242,19 @@ def _caught(errors: dict[str, str], place: str) -> Iterator[None]:
         yield
     except Exception as error:  # whatever happens to one experiment, the others go on
         errors[place] = _reason(place, error)
+
+
+def _unseen(place: str, experiment: Experiment, rows: Rows, seen: set[str]) -> str | None:
+    """A better reason for a fault, where it is only that the exposures do not name the experiment."""
+    if experiment.definition.all_rows != rows or experiment.name.strip() in seen:
+        return None
+    near = get_close_matches(experiment.name, seen, 1)
+    cure = (
+        f"Did you mean {quoted(near[0])}?"
+        if near
+        else "If it has yet to begin, give it a version with its start."
+    )
+    return f"{place}: name is {quoted(experiment.name)}, but the exposures have no such test. {cure}"
 
 
 def _reason(place: str, error: Exception) -> str:

@@ -14,6 +14,7 @@ from liftwise.core.errors import InputError, under
 from liftwise.core.wording import listed, quoted
 from liftwise.decisions.rule import Stakes
 from liftwise.experiments import file, storage
+from liftwise.experiments.connection import Connection
 from liftwise.experiments.definition import Definition
 from liftwise.experiments.keys import UnknownKeyError, required_keys, typed
 from liftwise.metrics import KINDS
@@ -49,12 +50,15 @@ class Defaults:
         with under(NAME), under("time_zone"):
             return Scope(**file.read({"time_zone": self.document.get("time_zone", "UTC")}, self.folder, None))
 
-    def read(self, keys: Collection[str], **instead: Any) -> dict[str, Any]:
+    def read(
+        self, keys: Collection[str], connection: Connection | None = None, **instead: Any
+    ) -> dict[str, Any]:
         """The values of some top-level keys, once others have been put `instead` of the project's."""
         document = {key: value for key, value in (self.document | instead).items() if key in keys}
         with under(NAME):
-            connection = file.connection_of(self.document | instead, self.folder)
-            return file.read(document, self.folder, connection)
+            return file.read(
+                document, self.folder, connection or file.connection_of(self.document, self.folder)
+            )
 
     def metric(self, name: str, key: str) -> Metric:
         defined = self.document.get("metrics", {})
@@ -196,17 +200,14 @@ class _Heir:
         if given is None:
             return theirs()
         like = None if _is_whole(kind, given) else theirs()
-        connection = file.connection_of(self.own, self.folder) or self.project.read(["connection"]).get(
-            "connection"
-        )
+        own = file.connection_of(self.own, self.folder)
+        connection = own or self.project.read(["connection"]).get("connection")
         with file.explained():
             return file.read_source(kind, given, key, folder=self.folder, connection=connection, like=like)
 
     def _their_source(self, key: str, **instead: Any) -> Any:
-        if "connection" in self.own:  # which serves the project's tables too
-            file.connection_of(self.own, self.folder)
-            instead["connection"] = self.own["connection"]
-        return self.project.read([key], **instead).get(key)
+        own = file.connection_of(self.own, self.folder)  # which serves the project's tables too
+        return self.project.read([key], own, **instead).get(key)
 
     def _their_table(self, name: str) -> Any:
         tables = self.project.document.get("tables", {})

@@ -132,5 +132,6 @@ def assert_prints_whole(pdf, signed):
     text = subprocess.run(["pdftotext", "-layout", "-", "-"], input=pdf, capture_output=True, check=True)
     words = text.stdout.decode().split()
     assert "The risk of choosing each arm" in " ".join(words)
+    assert "Hold back" in " ".join(words)  # a label in a chart
     assert any(len(word) >= len("+£1,140,000") and word.startswith("-£") for word in signed)
     assert Counter(signed) <= Counter(words)

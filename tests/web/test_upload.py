@@ -194,3 +194,20 @@ def test_every_option_that_a_message_about_rows_can_name_is_on_the_page():
     assert [
         name for name, found in labels.items() if not found or any(each not in shown for each in found)
     ] == []
+
+
+def test_a_subtotal_points_to_the_filter_that_removes_it():
+    rows = "variant,users,bought\ncontrol,1000,50\nb,1000,70\nTotal,2000,120\n"
+    fields = {"step": "report", "arm": "variant", "count": "users", "use-bought": "binary"}
+    assert "with a filter (“Only where”)" in send(fields, rows).text
+    assert "subtotal" not in send(fields | {"where": "variant <> 'Total'"}, rows).text
+
+
+def test_a_code_for_yes_and_a_percentile_have_fields():
+    rows = "variant,answer,ms\n" + "".join(
+        f"{'ab'[n % 2]},{'oui' if n % 5 == 0 else 'peut-être'},{n}\n" for n in range(2000)
+    )
+    fields = {"step": "report", "arm": "variant", "use-answer": "binary", "use-ms": "quantile", "q-ms": "90%"}
+    assert "“Success”" in send(fields, rows).text
+    shown = Page(send(fields | {"success-answer": "oui"}, rows).text).text
+    assert ("a 1,000 200 " in shown, "ms p90" in shown) == (True, True)

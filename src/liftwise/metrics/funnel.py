@@ -85,6 +85,6 @@ FUNNEL = replace(
     needs_events=True,
     title="Funnel",
     default_name="funnel",
-    mean_label="Finished",
+    mean_label="Completion rate",
     model="each exposed unit finishes every step or does not, and the true rate has a Beta distribution",
 )

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from liftwise.core import formats
+from liftwise.core.messages import sentence
 from liftwise.core.wording import counted
 from liftwise.reporting.blocks import Block, Column, Record, Table, Text
 from liftwise.reporting.records import label, primary
@@ -36,8 +37,8 @@ def is_amiss(record: Record) -> bool:
 
 
 def summary(record: Record) -> str:
-    rows = left_out(record)
-    return f"{counted(rows, 'row')} did not count towards the verdict" if rows else "Every row was counted"
+    rows, among = left_out(record), "Within the filters and dates, " if record.get("ledger_bounds") else ""
+    return sentence(f"{among}the verdict leaves out {counted(rows, 'row') if rows else 'no row'}")
 
 
 def blocks(record: Record, *, short: bool = False) -> Iterator[Block]:

@@ -56,7 +56,7 @@ def scorecard(record: Record) -> Iterator[Block]:
 
 def _title(metric: Record, among: int) -> str:
     notes = [{"primary": "decides" * (among > 1), "guardrail": "guardrail"}.get(metric["role"], "")]
-    notes.append("lower is better" * metric["lower_is_better"])
+    notes += ["lower is better" * metric["lower_is_better"], metric.get("window", "")]
     return f"{metric['name']} ({', '.join(filter(None, notes))})" if any(notes) else str(metric["name"])
 
 

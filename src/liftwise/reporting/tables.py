@@ -45,7 +45,7 @@ def steps(metric: Record) -> Table:
             heading, ["" if arm[key] is None else write(arm[key]) for _, arm in rows], meaning=meaning
         )
 
-    onward = "of those at the step before. The arm may change who gets that far, so a gap here is no effect."
+    onward = "of those at the step before. An arm can change who those are, so a gap may not be its effect."
     return Table(
         [
             Column("Step", [name for name, _ in rows], words=True),

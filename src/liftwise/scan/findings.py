@@ -7,6 +7,7 @@ import numpy as np
 
 from liftwise.core import formats
 from liftwise.core.checks import Check
+from liftwise.core.messages import Message, Option
 from liftwise.scan.cells import Cells, Column
 from liftwise.scan.steps import CONFLICTED, INCOMPLETE, KEPT, LATE
 from liftwise.sources.parts import fold
@@ -16,7 +17,7 @@ TOTAL = re.compile(
     r"|(?P<of>.+) (?:sub)?total|(?P<vague>all|sum|overall)",
     re.I,
 )
-TOTAL_CURE = "Delete such rows, or leave them out with a filter (`where`)."
+TOTAL_CURE = Message("Delete such rows, or leave them out with a filter (", Option("where"), ").")
 
 
 def problems(cells: Cells) -> dict[int, str]:
@@ -84,7 +85,10 @@ def _subtotal_arms(cells: Cells) -> Iterator[tuple[int, str]]:
             is_stray = own <= max(1, others.max(initial=0) / 100)
             fits = (not match["vague"] or own == others.sum()) if rows.count else is_stray
             if fits and match["of"] in (None, *map(_plain, arms)):
-                yield test, f'the row with "{arm}" in column "{rows.arm}" is a subtotal. {TOTAL_CURE}'
+                yield (
+                    test,
+                    Message(f'the row with "{arm}" in column "{rows.arm}" is a subtotal. ', TOTAL_CURE),
+                )
 
 
 def _plain(label: str) -> str:

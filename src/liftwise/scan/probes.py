@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 from sqlglot import exp, select
 
+from liftwise.core.messages import Message
 from liftwise.inference.arrays import Floats
 from liftwise.inference.totals import MAX_ARMS
 from liftwise.scan.cells import MAX_SEGMENTS, Cells, require_few
@@ -125,7 +126,7 @@ def hidden_subtotals(reader: Reader, cells: Cells) -> dict[int, str]:
     lines, sums = (cells.overall.total(each).sum(axis=(0, 2)) for each in (cells.counts("lines"), total))
     is_half = (lines > 2) & (largest > 0) & np.isclose(2 * largest, sums, rtol=1e-9, atol=0)
     suspects = {(cells.tests[test], cells.arms[test][arm]): int(test) for test, arm in np.argwhere(is_half)}
-    found = {}
+    found: dict[int, str] = {}
     for (name, arm), (first, *others) in _rows_of(reader, column, suspects.keys()).items():
         named = [[bool(TOTAL.fullmatch(label)) for label in row] for row in (first, *others)]
         blank = [[not label for label in row] for row in (first, *others)]
@@ -133,7 +134,9 @@ def hidden_subtotals(reader: Reader, cells: Cells) -> dict[int, str]:
         marks = np.hstack([named, blank] if reader.recipe.study.rows.count and len(others) > 2 else [named])
         if others and (marks[0] & ~marks[1:].any(axis=0)).any():
             row = ", ".join(first)
-            found[suspects[name, arm]] = f'the row "{row:.100}" is a subtotal of arm "{arm}". {TOTAL_CURE}'
+            found[suspects[name, arm]] = Message(
+                f'the row "{row:.100}" is a subtotal of arm "{arm}". ', TOTAL_CURE
+            )
     return found
 
 

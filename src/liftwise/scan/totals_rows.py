@@ -113,7 +113,7 @@ class TotalsRows:
                 f"row{'s' * (len(numbers) > 1)} {joined([*map(str, numbers)])}" if numbers else "some rows"
             )
             labels = joined([f'"{text:.60}"' for text in sorted(texts)])
-            return f'column "{column}" marks a subtotal in {where}: {labels}. {TOTAL_CURE}'
+            return Message(f'column "{column}" marks a subtotal in {where}: {labels}. ', TOTAL_CURE)
         return None
 
     def _dates(self) -> list[int]:

@@ -78,6 +78,14 @@ async def _refuse(request: Request, error: Exception) -> Response:
     return refusal(request, HTTPException(500, UNEXPECTED))
 
 
+class _Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Hanging up stops each request's work. Ctrl-C must not wait for a database that never answers."""
+        for connection in [*self.server_state.connections]:
+            connection.transport.abort()
+        await super().shutdown(sockets)
+
+
 def serve(experiments: Path | None, host: str, port: int, announce: Callable[[str, bool], None]) -> None:
     """Serve until interrupted. `announce` gets the address, and whether only this machine can reach it."""
     with _listen(host, port) as listener:
@@ -88,12 +96,11 @@ def serve(experiments: Path | None, host: str, port: int, announce: Callable[[st
             log_level="warning",  # an access log would hold every test's figures
             server_header=False,
             ws="none",
-            timeout_graceful_shutdown=1,  # or Ctrl-C would wait for a database that never answers
             h11_max_incomplete_event_size=limits.MAX_URL_BYTES,
         )
         work.warm_up(2)
         announce(f"http://{name}:{port}", private)
-        uvicorn.Server(config).run([listener])
+        _Server(config).run([listener])
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -29,7 +29,9 @@ _ARMS = Group(
     "Control, split and direction",
     [_LOWER, *options.TERMS.values(), _PRIOR],
 )
-_GROUPS = (options.STAKES, options.RULE, _ARMS)
+_NEED_TIMES = ("days", "min_days")
+_RULE = Group(options.RULE.title, [field for field in options.RULE.fields if field.name not in _NEED_TIMES])
+_GROUPS = (options.STAKES, _RULE, _ARMS)
 _OPTIONS = [field for group in _GROUPS for field in group.fields]
 _IN_ITS_UNITS = ("tolerance", "value", "prior", "lower_is_better")  # so no use to another kind of metric
 _KINDS = {name: kind for name, kind in KINDS.items() if kind.typed}

@@ -151,7 +151,7 @@ def _rule_query(answer: Plan, kind: str) -> str:
     """For a link to the calculator, set up to judge the test as it was planned."""
     scenario = answer.scenario
     # A plan's `final` is how the test will be judged. The calculator's says that it has ended already.
-    rule = replace(answer.rule, final=False, horizon=answer.units_per_arm)
+    rule = replace(answer.rule, final=False, horizon=answer.units_per_arm, days=None)
     settings = {
         each.name: getattr(rule, each.name)
         for each in declared(rule)

@@ -87,12 +87,14 @@ def _take() -> _Worker:
 
 
 async def _release(worker: _Worker, asking: "asyncio.Task[Any]") -> None:
-    await asyncio.wait([asking], timeout=_GRACE)
-    if asking.done():
-        _idle.append(worker)
-    else:
-        worker.process.kill()
-        await asyncio.wait([asking])
+    try:
+        await asyncio.wait([asking], timeout=_GRACE)
+    finally:
+        if asking.done():
+            _idle.append(worker)
+        else:
+            worker.process.kill()
+    await asyncio.wait([asking])
 
 
 @atexit.register

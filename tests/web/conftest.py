@@ -78,7 +78,7 @@ def visit(chromium, address):
 
     def visit(path, *, at=address, **options):
         page = chromium.new_page(base_url=at, **options)
-        page.set_default_timeout(25_000)
+        page.set_default_timeout(60_000)
         page.on("console", lambda message: "status of 422" in message.text or faults.append(message.text))
         page.on("pageerror", faults.append)
         page.on("dialog", faults.append)

@@ -22,6 +22,8 @@ def folder(tmp_path_factory):
         "missing.toml": experiment_toml("missing", outer / "private data" / "gone.csv"),
         "pattern.toml": experiment_toml("pattern", "gone/*.csv"),
         "quiet.toml": experiment_toml("quiet") + 'event = "refund"\n' + EVENTS,
+        "junk.duckdb": "no database",
+        "junk.toml": experiment_toml("junk", "users") + '[connection]\nurl = "junk.duckdb"\n',
         "pyproject.toml": "[project]",
     }
     for name, text in files.items():
@@ -35,7 +37,7 @@ def test_the_list_gives_each_verdict_despite_broken_files(folder):
     assert verdict["reason"] in page.text
     assert "<b>Sound</b>" in page.text
     assert ("href", "/experiments/sound%20%231") in page.attributes
-    assert page.text.count("Cannot be analysed") == 3
+    assert page.text.count("Cannot be analysed") == 4
     assert "broken.toml: this is not valid TOML" in page.text
 
 
@@ -45,6 +47,7 @@ def test_no_message_says_where_the_files_are(folder):
         "missing": "../private data/gone.csv",
         "pattern": "&#39;gone/*.csv",
         "quiet": "users.csv has no",
+        "junk": "junk.duckdb",
         "broken": "",
     }.items():
         text = site.get(f"/experiments/{key}").text

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -15,9 +16,17 @@ def named(path: str | os.PathLike[str]) -> str:
     return _naming.get()(os.fspath(path))
 
 
+def paths_named(complaint: str) -> str:
+    """An engine's own words, with each file that they quote by its absolute path as `named` has it."""
+    quoted = re.findall(r"""["'](/[^"']*)""", complaint)
+    for path in filter(os.path.exists, quoted):
+        complaint = complaint.replace(path, named(path))
+    return complaint
+
+
 @contextmanager
 def naming(name_of: Callable[[str], str]) -> Iterator[None]:
-    """Meanwhile, and in this thread alone, messages call each path what `name_of` does."""
+    """Meanwhile, and in this context alone, messages call each path what `name_of` does."""
     before = _naming.set(name_of)
     try:
         yield

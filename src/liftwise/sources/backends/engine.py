@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import ExitStack, closing, suppress
+from contextvars import copy_context
 from decimal import Decimal
 from functools import partial
 from threading import Thread
@@ -16,7 +17,7 @@ from sqlglot import exp
 
 from liftwise.core.errors import InputError
 from liftwise.core.messages import Option
-from liftwise.core.places import named
+from liftwise.core.places import named, paths_named
 from liftwise.sources.backends import refusals, relations
 from liftwise.sources.backends.address import Address
 from liftwise.sources.backends.profile import Profile
@@ -216,7 +217,7 @@ class Engine:
 
     def _reason(self, error: Exception) -> str:
         """An engine's complaint, cut to its first line."""
-        text = str(error)
+        text = paths_named(str(error))
         for secret in self._secrets:
             text = text.replace(secret, "***")
         return " ".join(text.strip().partition("\n")[0].split())[:300]
@@ -257,7 +258,7 @@ def _in_background(work: Callable[[], T]) -> Future[T]:
         except BaseException as error:
             result.set_exception(error)
 
-    Thread(target=attempt, daemon=True).start()
+    Thread(target=copy_context().run, args=[attempt], daemon=True).start()
     return result
 
 

@@ -427,6 +427,12 @@ class TestTrino:
         source = lw.Database(trino_connection(trino_url), query=f"SELECT {row}")
         assert read(source, number="cart.total", label="tags.k", flag="doc.a") == [[2.5], ["v"], [1]]
 
+    def test_too_large_a_plan_gets_a_cure(self, trino_url):
+        mine = trino_connection(trino_url)
+        mine.cursor().execute("SET SESSION query_max_stage_count = 1").fetchall()
+        with pytest.raises(lw.InputError, match="one at a time"):
+            read(lw.Database(mine, query="SELECT x FROM ready GROUP BY x"), number="x")
+
     def test_a_timeout_stops_the_query(self, trino_url):
         numbers = "UNNEST(SEQUENCE(1, 10000))"
         endless = f"SELECT MAX(a * b + c) AS x FROM {numbers} x(a), {numbers} y(b), {numbers} z(c)"

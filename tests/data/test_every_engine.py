@@ -7,6 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from sqlglot import exp
+from support.engines import ENGINES, on
+from support.logs import generate
 
 import liftwise as lw
 from liftwise.sources.backends.registry import connect
@@ -235,3 +237,32 @@ def test_ids_of_different_types_join(site):
             lambda: exp.select(b.id("x").as_("id")).from_(a.relation).join(b.relation, on=same)
         )
     assert sorted(found["id"]) == [7, 8, 2**62 + 1]
+
+
+@on(*ENGINES[1:])
+@pytest.mark.parametrize(
+    "metrics",
+    [
+        [lw.Funnel(["view", "purchase"]), lw.Binary(event="view", window=("1 day", "2 days"))],
+        [
+            lw.Quantile("amount", 0.6, event="purchase"),
+            lw.Numeric("amount", max=True, name="largest"),
+            lw.Numeric("session", distinct=True),
+        ],
+    ],
+    ids=["funnel and retention", "quantile, greatest and distinct"],
+)
+def test_timelines_in_another_zone_are_duckdbs(site, metrics):
+    def timelines(load):
+        exposures, events = (load(pa.Table.from_pylist(rows)) for rows in generate(seed=7))
+        log = lw.Events(events, unit="user_id", time="happened", name="event")
+        options = {"arm": "variant", "unit": "user_id", "time": "seen", "events": log}
+        analysis = lw.analyze(
+            exposures, metrics=metrics, scope=lw.Scope(time_zone="America/New_York"), **options
+        )
+        rows = [row for name in analysis for row in analysis.timeline(name)]
+        return np.array([(row["units"], row["mean"]) for row in rows], dtype=float).ravel()
+
+    expected = timelines(lambda table: table)
+    assert len(np.unique(expected)) > 50
+    assert timelines(site.load) == pytest.approx(expected, rel=1e-9, nan_ok=True)

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, time, timedelta
 import numpy as np
 import pyarrow as pa
 import pytest
+from support.engines import ENGINES, on
 from support.shop import AS_OF, DAY, ENROLLED, Shop, generate, steps_taken
 
 import liftwise as lw
@@ -13,6 +14,8 @@ import liftwise as lw
 TABLES = generate(seed=5)
 SHOP = Shop(TABLES)
 ARMS = ("control", "b")
+# Trino takes minutes to plan so many metrics beside identities. test_every_engine.py gives it fewer.
+ALL_BUT_TRINO = [name for name in ENGINES if name != "trino"]
 STEPS = ["view", "cart", "pay"]
 
 
@@ -91,6 +94,7 @@ def views_of(analysis, metric):
     yield own.timeline.totals[7, 0], lambda user: True, datetime.combine(day, time(), UTC) + DAY
 
 
+@on(*ALL_BUT_TRINO)
 def test_means_agree_overall_by_segment_and_by_day(site):
     analysis = analyze(site, *(metric for metric, _, _ in MEANS), by="plan")
     for metric, days, value in MEANS:
@@ -136,6 +140,7 @@ QUANTILES = [
 ]
 
 
+@on(*ALL_BUT_TRINO)
 def test_quantiles_agree_overall_by_segment_and_by_day(site):
     analysis = analyze(site, *(metric for metric, _, _ in QUANTILES), by="plan")
     for metric, days, values in QUANTILES:

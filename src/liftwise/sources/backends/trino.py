@@ -54,6 +54,14 @@ class Trino(Engine):
         given["port"] = int(given["port"]) if "port" in given else None
         return import_module("trino.dbapi").connect(**given, source="liftwise")
 
+    def _failure(self, error: Exception) -> Exception:
+        if getattr(error, "error_name", None) in ("QUERY_HAS_TOO_MANY_STAGES", "OPTIMIZER_TIMEOUT"):
+            return InputError(
+                "this analysis is too large a query for Trino, which works out a step again at each use. "
+                "Analyse funnels and quantiles one at a time, or join identities beforehand in a table."
+            )
+        return super()._failure(error)
+
     def _reason(self, error: Exception) -> str:
         return super()._reason(Exception(getattr(error, "message", error)))
 

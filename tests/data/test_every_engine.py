@@ -266,3 +266,17 @@ def test_timelines_in_another_zone_are_duckdbs(site, metrics):
     expected = timelines(lambda table: table)
     assert len(np.unique(expected)) > 50
     assert timelines(site.load) == pytest.approx(expected, rel=1e-9, nan_ok=True)
+
+
+@on(*(name for name in ENGINES if name != "redshift"))  # which has no RANGE frame
+def test_running_totals_end_at_their_last_row(site):
+    rows = [
+        {"day": date(2026, 3, day), "arm": arm, "visitors": 100 * day, "buyers": rate * day}
+        for day in range(1, 7)
+        for arm, rate in (("a", 7), ("b", 9))
+    ]
+    options = {"arm": "arm", "count": "visitors", "time": "day", "running": True}
+    totals = lw.analyze(
+        site.load(pa.Table.from_pylist(rows)), metrics=[lw.Binary("buyers")], **options
+    ).primary.totals
+    assert (totals.units.tolist(), totals.conversions.tolist()) == ([600, 600], [42, 54])

@@ -78,6 +78,14 @@ def _stars_by_name(query: exp.Expr) -> None:
         columns[step.alias] = list(dict.fromkeys(names))
 
 
+def _values_at_once(query: exp.Expr) -> None:
+    """Rows of literal text, which SQLGlot would write as a SELECT each."""
+    for values in list(query.find_all(exp.Values)):
+        types = ", ".join(f"{name} Nullable(String)" for name in values.alias_column_names)
+        call = exp.Anonymous(this="values", expressions=[exp.convert(types), *values.expressions])
+        values.replace(exp.Table(this=call))
+
+
 def _unmatched_as_null(query: exp.Expr) -> None:
     """A left join fills in 0 or '' for a column of the user's that cannot be NULL. Ours all can."""
     steps = {step.alias for step in query.find_all(exp.CTE)}
@@ -96,7 +104,9 @@ def _unmatched_as_null(query: exp.Expr) -> None:
 
 
 def _plain_aliases(query: exp.Expr) -> None:
-    """An alias hides the column of its name, as in MIN(arm) AS arm. Each is also made able to be NULL."""
+    """An alias hides the column of its name, as in MIN(arm) AS arm. Each is also made able to be NULL,
+    or left joins and GROUPING SETS would fill in 0.
+    """
     for select in rewrites.selects(query):
         rewrites.name_columns(select)
         aliases = [each for each in select.expressions if isinstance(each, exp.Alias)]
@@ -151,7 +161,7 @@ class ClickHouse(Engine):
         },
         rewrites=(
             _stars_by_name,
-            rewrites.sets_by_union,
+            _values_at_once,
             rewrites.percentiles_by_rank,
             rewrites.extremes_skip_nulls,
             _whole_frames,

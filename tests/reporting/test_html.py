@@ -111,7 +111,7 @@ def test_the_report_makes_no_request_and_fits_a_phone(name, request, tmp_path):
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
         boxes = page.eval_on_selector_all("svg text", "all => all.map(text => text.getBoundingClientRect())")
         assert len(boxes) > 30
-        assert all(box["left"] >= 0 and box["right"] <= 360 and box["height"] >= 11 for box in boxes)
+        assert [box for box in boxes if box["left"] < 0 or box["right"] > 360 or box["height"] < 11] == []
 
 
 def test_a_test_with_one_arm_does_not_spoil_the_others(tmp_path):

@@ -58,7 +58,7 @@ def test_the_list_is_sorted_and_filtered_and_its_link_shares_that(visit):
 
 def test_the_scorecard_is_coloured_by_good_and_bad_and_a_harmful_arm_is_no_choice(visit):
     page = visit("/experiments/arms")
-    assert page.locator(".lw-banner + h4 + .lw-scorecard svg").count() == 9
+    assert page.locator(".lw-banner + div .lw-scorecard svg").count() == 9
     lifts = page.locator('.lw-scorecard [data-label="Lift"]')
     shown = lifts.evaluate_all("all => all.map(e => [e.innerText[0], getComputedStyle(e).color])")
     assert shown[:3] == [["+", GREEN], ["+", GREEN], ["-", RED]]  # purchases, in b, slow and worse
@@ -101,6 +101,7 @@ def test_a_database_that_never_answers_holds_up_only_its_own_experiments(visit, 
             waiting, _ = silent.accept()
             for _ in range(6):
                 page.reload(wait_until="commit")
+                page.locator(".awaited:visible").first.wait_for()
             row(page, "z.toml").get_by_text("Ship b").wait_for()
             assert httpx.get(f"{address}/experiments/z", trust_env=False, timeout=60).status_code == 200
             with waiting:  # the page that wanted this has gone, so it is given up

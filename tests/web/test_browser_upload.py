@@ -142,7 +142,7 @@ def test_a_filter_dates_and_a_cap_have_fields(visit, served):
     page.locator("#end").fill("2026-03-03")
     column(page, "revenue").get_by_label("Decides the test").check()
     column(page, "revenue").get_by_text("More options").click()
-    column(page, "revenue").get_by_label("Cap").fill("99%")
+    column(page, "revenue").get_by_label("Cap", exact=True).fill("99%")
     kept = [
         line for line in users_csv().splitlines() if ",b,2026-03-02,UK" in line or ",b,2026-03-03,UK" in line
     ]

@@ -41,7 +41,7 @@ from liftwise.reporting.records import (
 _MOST_ARMS = 20
 _MOST_SEGMENTS = 50
 _SHORT_NAME = 15  # longer names go above their rows, where there is room
-_NAME_LINE = 48
+_NAME_LINE = 45
 
 
 @dataclass(frozen=True)

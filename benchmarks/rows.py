@@ -1,11 +1,12 @@
 """Scanning rows and event logs, beside queries written by hand and beside tea-tasting.
 
-    python benchmarks/rows.py [--rows 10000000] [rows] [process] [events] [breakdowns] [scale]
+    python benchmarks/rows.py [--rows 10000000] [rows] [process] [events] [kinds] [percentile] [breakdowns] [scale]
 
 `scale` writes ten times as many rows, about 2 GB at the default size.
 """
 
 import argparse
+import subprocess
 import tempfile
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -37,16 +38,45 @@ BY_UNIT = """(
         SUM(load_ms) AS load_ms, SUM(orders::DOUBLE) AS orders, SUM(sessions::DOUBLE) AS sessions
     FROM '{}' GROUP BY user_id HAVING MIN(variant) = MAX(variant)
 )"""
-JOIN = """
+EXPOSED = """
     WITH exposed AS (
         SELECT user_id, MIN(variant) AS variant, MIN(seen_at) AS seen_at
-        FROM '{}' GROUP BY user_id HAVING MIN(variant) = MAX(variant)
-    ), bought AS (
-        SELECT user_id, SUM(amount) AS spend FROM exposed JOIN '{}' USING (user_id)
+        FROM '{0}' GROUP BY user_id HAVING MIN(variant) = MAX(variant)
+    )"""
+JOIN = """, bought AS (
+        SELECT user_id, SUM(amount) AS spend FROM exposed JOIN '{1}' USING (user_id)
         WHERE event = 'purchase' AND happened_at >= seen_at GROUP BY user_id
     )
     SELECT variant, COUNT(*), COUNT(spend), SUM(spend), SUM(spend * spend), MIN(spend), MAX(spend)
     FROM exposed LEFT JOIN bought USING (user_id) GROUP BY variant
+"""
+FUNNEL = """, viewed AS (
+        SELECT user_id, variant, MIN(happened_at) AS reached FROM exposed JOIN '{1}' USING (user_id)
+        WHERE event = 'page_view' AND happened_at >= seen_at GROUP BY ALL
+    ), carted AS (
+        SELECT user_id, variant, MIN(happened_at) AS reached FROM viewed JOIN '{1}' USING (user_id)
+        WHERE event = 'cart' AND happened_at >= viewed.reached GROUP BY ALL
+    ), paid AS (
+        SELECT DISTINCT user_id, variant FROM carted JOIN '{1}' USING (user_id)
+        WHERE event = 'purchase' AND happened_at >= reached
+    )
+    SELECT 0, variant, COUNT(*) FROM exposed GROUP BY ALL
+    UNION ALL SELECT 1, variant, COUNT(*) FROM viewed GROUP BY ALL
+    UNION ALL SELECT 2, variant, COUNT(*) FROM carted GROUP BY ALL
+    UNION ALL SELECT 3, variant, COUNT(*) FROM paid GROUP BY ALL
+"""
+QUANTILE = """, loads AS (
+        SELECT user_id, variant, load_ms FROM exposed JOIN '{1}' USING (user_id)
+        WHERE event = 'page_view' AND happened_at >= seen_at AND load_ms IS NOT NULL
+    ), levels AS (
+        SELECT variant, QUANTILE_DISC(load_ms, [0.949, 0.95, 0.951]) AS ms FROM loads GROUP BY variant
+    ), users AS (
+        SELECT variant, COUNT(*) AS k, COUNT_IF(load_ms <= ms[2])::DOUBLE AS b
+        FROM loads JOIN levels USING (variant) GROUP BY variant, user_id
+    )
+    SELECT * FROM (SELECT variant, COUNT(*) FROM exposed GROUP BY 1) JOIN levels USING (variant)
+    JOIN (SELECT variant, COUNT(*), SUM(k), SUM(b), SUM(k * k), SUM(b * k), SUM(b * b) FROM users GROUP BY 1)
+    USING (variant)
 """
 
 
@@ -75,11 +105,13 @@ def moment(share, days):
     return f"make_timestamp(1772323200000000 + ({share} * {days} * 86400e6)::BIGINT)"
 
 
-def users(folder, size):
+def users(folder, size, unit=None):
+    """Ids repeat if they are to be the `unit`."""
+    user = "chance(i, 0) * 1000 + i // 1000 * 1000" if unit else f"i * 7919 % {size}"
     return write(
-        folder / f"users_{size}.parquet",
+        folder / f"users_{size}_{unit}.parquet",
         size,
-        f"""(chance(i, 0) * 1000 + i // 1000 * 1000)::BIGINT AS user_id,
+        f"""({user})::BIGINT AS user_id,
         IF(chance(user_id, 1) < 0.5, 'control', 'b') AS variant, (chance(i, 2) < 0.05)::INT AS purchased,
         purchased * ROUND(EXP(2 + 3 * chance(i, 3)), 2) AS revenue,
         ROUND(200 + 900 * chance(i, 4), 1) AS load_ms,
@@ -99,7 +131,8 @@ def rows(folder, size):
     compare(
         f"{size:,} rows, four metrics", study, f"SELECT variant, {SUMS} FROM '{path}' GROUP BY 1", within=1.25
     )
-    study = replace(study, rows=replace(study.rows, unit="user_id"))
+    path = users(folder, size, "user_id")
+    study = replace(study, rows=replace(study.rows, source=path, unit="user_id"))
     compare(
         "the same, with unit ids", study, f"SELECT variant, {SUMS} FROM {BY_UNIT.format(path)} GROUP BY 1"
     )
@@ -115,7 +148,7 @@ def whole_process(folder, size):
     report(f"{size:,} rows, as a whole process", ours, "tea-tasting", theirs, faster=2, notes=notes)
 
 
-def events(folder, size):
+def logs(folder, size):
     user = f"(hash({{}}) % {2 * size})::BIGINT AS user_id"
     exposures = write(
         folder / "exposures.parquet",
@@ -127,7 +160,8 @@ def events(folder, size):
         folder / "events.parquet",
         3 * size,
         f"""{user.format(f"(hash(i, 2) % {size})::BIGINT")}, {moment(f"i / {3 * size}", 28)} AS happened_at,
-        IF(chance(i, 3) < 0.1, 'purchase', 'page_view') AS event,
+        IF(chance(i, 3) < 0.1, 'purchase', IF(chance(i, 3) < 0.3, 'cart', 'page_view')) AS event,
+        IF(event = 'page_view', ROUND(200 * EXP(3 * chance(i, 5)), 1), NULL) AS load_ms,
         IF(event = 'purchase', ROUND(EXP(2 + 3 * chance(i, 4)), 2), NULL) AS amount""",
     )
     study = Study(
@@ -135,9 +169,31 @@ def events(folder, size):
         [lw.Binary(event="purchase"), lw.Revenue("amount", event="purchase")],
         events=lw.Events(log, unit="user_id", time="happened_at", name="event"),
     )
-    query = JOIN.format(exposures, log)
+    return exposures, log, study
+
+
+def events(folder, size):
+    exposures, log, study = logs(folder, size)
+    query = (EXPOSED + JOIN).format(exposures, log)
     compare(f"{size:,} exposures, {3 * size:,} events", replace(study, timeline=False), query, within=1.3)
     compare("the same, with a timeline", study, query, notes="the query by hand has no timeline")
+
+
+def kinds(folder, size):
+    exposures, log, study = logs(folder, size)
+    funnel, p95 = lw.Funnel(["page_view", "cart", "purchase"]), lw.Quantile("load_ms", 0.95, event="page_view")
+    for metric, query in (funnel, FUNNEL), (p95, QUANTILE):
+        own, work = replace(study, metrics=[metric], timeline=False), f"a {metric.kind} over {3 * size:,} events"
+        compare(work, own, (EXPOSED + query).format(exposures, log), within=1.5)
+
+
+def percentile(folder, size):
+    path, resamples = users(folder, size // 10), 100
+    ours = seconds(lambda: lw.analyze(path, arm="variant", metrics=[lw.Quantile("load_ms", 0.95)]).primary.lift_low)
+    script = Path(__file__).with_name("peers") / "tea_tasting_quantile.py"
+    theirs = float(subprocess.check_output([peer_python("tea-tasting"), script, path, str(resamples)]))
+    notes = f"theirs is scaled from {resamples} resamples to its default 10,000, with percentile intervals"
+    report(f"a p95 of {size // 10:,} rows", ours, "tea-tasting", theirs * 10_000 / resamples, faster=100, notes=notes)
 
 
 def breakdowns(folder, size):
@@ -145,7 +201,8 @@ def breakdowns(folder, size):
     study = Study(Rows(path, arm="variant", time="seen_at"), METRICS, by=["region"])
     query = f"SELECT variant, region, seen_at::DATE, {SUMS} FROM '{path}' GROUP BY ALL"
     compare(f"{size:,} rows, 365 days and 50 segments", study, query)
-    study = replace(study, rows=replace(study.rows, unit="user_id"))
+    path = users(folder, size, "user_id")
+    study = replace(study, rows=replace(study.rows, source=path, unit="user_id"))
     query = f"SELECT variant, {SUMS} FROM {BY_UNIT.format(path)} GROUP BY 1"
     compare("the same, with unit ids", study, query, notes="the query by hand has no days or segments")
 
@@ -153,7 +210,7 @@ def breakdowns(folder, size):
 def scale(folder, size):
     for unit in (None, "user_id"):
         small, large = (
-            Study(Rows(users(folder, count), arm="variant", unit=unit), METRICS, memory_limit="2GB")
+            Study(Rows(users(folder, count, unit), arm="variant", unit=unit), METRICS, memory_limit="2GB")
             for count in (size, 10 * size)
         )
         work = f"{10 * size:,} rows in 2 GB" + (", with unit ids" if unit else "")
@@ -161,7 +218,7 @@ def scale(folder, size):
         report(work, next(times), f"{size:,} rows", next(times), within=12)
 
 
-PARTS = {"rows": rows, "process": whole_process, "events": events, "breakdowns": breakdowns, "scale": scale}
+PARTS = {"rows": rows, "process": whole_process, "events": events, "kinds": kinds, "percentile": percentile, "breakdowns": breakdowns, "scale": scale}
 
 
 def main(size=10_000_000, parts=tuple(PARTS)):

@@ -1,6 +1,6 @@
 """Scanning rows and event logs, beside queries written by hand and beside tea-tasting.
 
-    python benchmarks/rows.py [--rows 10000000] [rows] [process] [events] [kinds] [percentile] [breakdowns] [scale]
+    python benchmarks/rows.py [--rows 10000000] [PART ...]
 
 `scale` writes ten times as many rows, about 2 GB at the default size.
 """
@@ -181,19 +181,34 @@ def events(folder, size):
 
 def kinds(folder, size):
     exposures, log, study = logs(folder, size)
-    funnel, p95 = lw.Funnel(["page_view", "cart", "purchase"]), lw.Quantile("load_ms", 0.95, event="page_view")
+    funnel, p95 = (
+        lw.Funnel(["page_view", "cart", "purchase"]),
+        lw.Quantile("load_ms", 0.95, event="page_view"),
+    )
     for metric, query in (funnel, FUNNEL), (p95, QUANTILE):
-        own, work = replace(study, metrics=[metric], timeline=False), f"a {metric.kind} over {3 * size:,} events"
+        own, work = (
+            replace(study, metrics=[metric], timeline=False),
+            f"a {metric.kind} over {3 * size:,} events",
+        )
         compare(work, own, (EXPOSED + query).format(exposures, log), within=1.5)
 
 
 def percentile(folder, size):
     path, resamples = users(folder, size // 10), 100
-    ours = seconds(lambda: lw.analyze(path, arm="variant", metrics=[lw.Quantile("load_ms", 0.95)]).primary.lift_low)
+    ours = seconds(
+        lambda: lw.analyze(path, arm="variant", metrics=[lw.Quantile("load_ms", 0.95)]).primary.lift_low
+    )
     script = Path(__file__).with_name("peers") / "tea_tasting_quantile.py"
     theirs = float(subprocess.check_output([peer_python("tea-tasting"), script, path, str(resamples)]))
     notes = f"theirs is scaled from {resamples} resamples to its default 10,000, with percentile intervals"
-    report(f"a p95 of {size // 10:,} rows", ours, "tea-tasting", theirs * 10_000 / resamples, faster=100, notes=notes)
+    report(
+        f"a p95 of {size // 10:,} rows",
+        ours,
+        "tea-tasting",
+        theirs * 10_000 / resamples,
+        faster=100,
+        notes=notes,
+    )
 
 
 def breakdowns(folder, size):
@@ -218,7 +233,15 @@ def scale(folder, size):
         report(work, next(times), f"{size:,} rows", next(times), within=12)
 
 
-PARTS = {"rows": rows, "process": whole_process, "events": events, "kinds": kinds, "percentile": percentile, "breakdowns": breakdowns, "scale": scale}
+PARTS = {
+    "rows": rows,
+    "process": whole_process,
+    "events": events,
+    "kinds": kinds,
+    "percentile": percentile,
+    "breakdowns": breakdowns,
+    "scale": scale,
+}
 
 
 def main(size=10_000_000, parts=tuple(PARTS)):

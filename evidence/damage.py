@@ -107,6 +107,11 @@ def rows_are_visits(case, arms):
     case.options.pop("unit", None)
 
 
+def rows_repeated(case, arms):
+    case.rows = stacked(case.rows, case.rows[case.some(case.rows, arms, 0.3)])
+    case.metric = lw.Revenue("bought", covariate=case.metric.covariate)
+
+
 def buyers_in_two_arms(case, arms):
     moved = case.rows[case.some(case.rows, arms, 0.035) & (case.rows.bought > 0)]
     case.rows = stacked(
@@ -213,6 +218,11 @@ def orders_six_days_stale(case, arms):
     case.events = case.events[~(case.purchases(arms) & (case.events["at"] > START + 15 * DAY))].copy()
 
 
+def outage(case, arms):
+    days = case.events["at"].between(START + 6 * DAY, START + 11 * DAY)
+    case.events = case.events[~(case.some(case.events, arms) & days)].copy()
+
+
 def fast_clocks(case, arms):
     fast = case.events[case.some(case.events, arms) & (case.events.event == "view")][:20]
     ahead = [pd.Timestamp("2031-01-01"), *(START + 21 * DAY + case.rng.uniform(0, 6, 19) * DAY)]
@@ -251,6 +261,7 @@ DAMAGES = {  # in the order in which a pair of them is done
             buyers_in_two_arms,
             no_times,
             rows_are_visits,
+            rows_repeated,
         ),
         *(
             ids_written_null,
@@ -264,6 +275,7 @@ DAMAGES = {  # in the order in which a pair of them is done
     log: [
         *(
             orders_six_days_stale,
+            outage,
             fast_clocks,
             events_in_seconds,
             events_in_local_time,

@@ -58,6 +58,6 @@ def as_window(given: str | timedelta | Sequence[str | timedelta]) -> Window:
     start, end = (parse_period(each, or_zero=True) if isinstance(each, str) else each for each in ends)
     require_period("a window's end", end)
     if not (isinstance(start, timedelta) and timedelta(0) <= start < end):
-        cure = 'Give when it starts and then when it ends, as in ("7 days", "8 days").'
+        cure = "Give when it starts and then when it ends, such as 7 days and then 8 days."
         raise InputError(f"the window {given!r:.60} ends before it starts. {cure}", field="window")
     return Window(start, end)

@@ -50,7 +50,9 @@ class Numeric(Measure):
                 not self.column or self.per or sum(getattr(self, way) for way in ways) > 1
             ):
                 self._refuse(
-                    name, f"asks for `{name}`, which needs a column and no `per`, and must stand alone."
+                    name,
+                    f"asks for `{name}`, which needs a column, "
+                    "and cannot go with `per` or with another of `mean`, `max` and `distinct`.",
                 )
 
     @property

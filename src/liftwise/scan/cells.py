@@ -32,6 +32,7 @@ MAX_CANCELLATION = 1e4
 LONG_GAP = 60  # days with no data, which a timeline passes over
 NO_ARM = {"undefined", "null", "none", "nan", "n/a", "(not set)", "unknown"}  # what code logs for no value
 MOST_STRAY = 0.01
+_EPOCH = date(1970, 1, 1).toordinal()
 _SPAN = 2**32  # makes one number of a test and a day
 
 Column = NDArray[Any]
@@ -197,6 +198,18 @@ class Cells:
         since, till = (self._place_of(self.floats(name))[taken] for name in (gate or "since", "till"))
         return self._view(taken, 0, self.arrivals.shape[0], (since, till))
 
+    def daily(self, values: Floats, day: str) -> Floats:
+        """(days, tests, arms): a figure of the units that are kept, by the days in that column."""
+        assert self.arrivals
+        assert self._place_of
+        taken = (self.status == KEPT) & self.whole & ~np.isnan(self.floats(day))
+        taken &= (
+            self.floats(day)
+            <= np.array([days[-1].toordinal() - _EPOCH if days else 0 for days in self.days])[self.test]
+        )
+        view = self._view(taken, self._place_of(self.floats(day)), self.arrivals.shape[0])
+        return np.asarray(view.total(np.nan_to_num(values)).sum(axis=-2))
+
     def put_back(self, column: str) -> "Cells":
         """With the units that have no first arm in the least of theirs ("arm"), or the greatest ("rival")."""
         is_conflicted, columns = self.status == CONFLICTED, self.columns
@@ -298,8 +311,15 @@ class Cells:
         length = int(places.max()) + 1
 
         def place_of(day: Floats) -> Ints:
-            at = np.searchsorted(used, self.test * _SPAN + np.nan_to_num(day).astype(np.int64) + _SPAN // 2)
-            return np.where(np.isnan(day), length, places[np.minimum(at, len(used) - 1)])
+            key, owner = (
+                self.test * _SPAN + np.nan_to_num(day).astype(np.int64) + _SPAN // 2,
+                np.searchsorted(tests[starts], self.test).clip(max=len(starts) - 1),
+            )
+            at = np.searchsorted(used, key)
+            # A day between two that are used is as far before the later one. Others go to the nearest end.
+            at = at.clip(starts[owner], ends[owner])
+            place = (places[at] - np.maximum(used[at] - key, 0)).clip(0)
+            return np.where(np.isnan(day), length, place)
 
         self._place_of, arrived = place_of, self.floats("arrived")
         self.arrivals = self._view(taken & ~np.isnan(arrived), place_of(arrived), length)

@@ -37,7 +37,8 @@ def reach(times: Floats, counts: Floats, until: float) -> float:
     age = np.maximum(times - times[:1], DAY)
     rate = np.minimum(due[0], due[1] * np.maximum(7 * DAY / age, 1))
     few = running[-1] - running[1:] <= min(max(FEW, STRAYS * running[-1]), MOST_STRAYS * running[-1])
-    stops = few & (rate * np.diff(times, append=until) >= SILENCE)
+    gaps = np.r_[times[1:] // HOUR * HOUR, until][: len(times)] - times  # at least this long
+    stops = few & (rate * gaps >= SILENCE)
     return float(times[stops.argmax()]) if stops.any() else until
 
 
@@ -56,11 +57,6 @@ class Census:
         """The rows that a feed chooses, and how many of them have no id."""
         alias = self._recipe.feeds[feed]
         return float(self._columns[alias].sum()), float(self._columns[f"{alias}_nameless"].sum())
-
-    def between(self, feed: Feed, start: float, end: float) -> float:
-        """About how many rows a feed chooses from then to then."""
-        hours = self._columns["hour_number"] * HOUR
-        return float(self._columns[self._recipe.feeds[feed]][(hours > start) & (hours + HOUR <= end)].sum())
 
     def end(self, now: float) -> float:
         """The table's last time, ignoring strays."""

@@ -66,12 +66,16 @@ def _joined(reader: Reader, cells: Cells, name: str, table: SourceTable, unit: s
     test, run = [*reader.test(reader.rows, reader.recipe.study.rows)], reader.engine.run
 
     def build() -> exp.Query:
-        units = select(*test, "unit_id").from_(reader.scoped().subquery("scoped")).distinct()
+        units = (
+            select(*test, "unit_id", "MIN(arm) AS arm")
+            .from_(reader.scoped().subquery("scoped"))
+            .group_by(*test, "unit_id")
+        )
         own = select(reader.tables.id(table, unit).as_("own_id")).from_(table.relation)
-        pairs = select(*test, "COUNT(*) AS n").from_(own.subquery("own"))
-        return pairs.join(units.subquery("units"), on="own_id = unit_id").group_by(*test)
+        pairs = select(*test, "arm", "COUNT(*) AS n").from_(own.subquery("own"))
+        return pairs.join(units.subquery("units"), on="own_id = unit_id").group_by(*test, "arm")
 
     counted = cells.spread(run(build), "n")
     (rows,) = run(lambda: select("COUNT(*) AS n").from_(table.relation))["n"]
     yield Line(name, COUNTED, counted)
-    yield Line(name, STRANGER, in_no_arm(cells, rows) - counted)
+    yield Line(name, STRANGER, in_no_arm(cells, rows - counted.sum(axis=-1)))

@@ -21,42 +21,71 @@ def within(window: Window | None) -> str:
 
 
 class Fates:
+    """Columns of each row, unit and cell. A cell's are named for their feed, as `f0_early`."""
+
     def __init__(self, reader: Reader) -> None:
         self._reader, self._recipe = reader, reader.recipe
         self.of_row: Sql = {}
         self.of_unit: Sql = {}
         self.of_cell: Sql = {}
+        self.first_event: str | None = None  # of each unit, in the first feed that has times
         for feed, alias in self._recipe.feeds.items():
-            self._follow(feed, alias)
+            if self._recipe.joined:
+                self._follow(feed, alias)
+            else:
+                self._follow_rows(feed, alias)
         if self._recipe.names_events:
-            self._note("misspelt", counting("misspelt AND age >= 0"))
+            self.of_cell["misspelt"] = f"SUM({self._unit(counting('misspelt AND age >= 0'))})"
+
+    def _follow_rows(self, feed: Feed, alias: str) -> None:
+        """With no join, a row is lost only with its unit, which has no value in any of its rows."""
+        recipe = self._recipe
+        if empty := " OR ".join(f"{recipe.needs.reads[read]} IS NULL" for read in feed.cells):
+            self.of_cell[f"{alias}_empty"] = (
+                f"SUM(CASE WHEN {empty} THEN {'row_count' if recipe.study.rows.unit else 1} END)"
+            )
+        if feed.session:
+            self.of_cell[f"{alias}_sessionless"] = (
+                f"SUM({self._unit(counting(f'{recipe.needs.reads[feed.session]} IS NULL'))})"
+            )
 
     def _follow(self, feed: Feed, alias: str) -> None:
-        recipe, tests = self._recipe, self._tests(feed)
-        if not (tests or feed.table):
-            return
-        chosen = " OR ".join(map(recipe.chosen, feed.selections))
-        if feed.table and (start := self._reader.covered_from(feed.table)) is not None:
-            chosen = f"({chosen}) AND COALESCE(happened_at, {start}) >= {start}"
-        elif not feed.table and recipe.joined:
-            chosen = "age >= 0 AND logged_arm IS NOT NULL"  # the others are in the roster's own lines
-        cases = " ".join(f"WHEN {test} THEN {FATES.index(fate)}" for fate, test in tests.items())
-        self.of_row[alias] = f"CASE WHEN {chosen} THEN {f'CASE {cases} ELSE 0 END' if cases else 0} END"
-        for fate in ["counted", *tests] if feed.table else tests:
-            self._note(f"{alias}_{fate}", counting(f"{alias} = {FATES.index(fate)}"))
-        if feed.table and feed.summed:
-            self.of_cell[f"{alias}_some"] = counting(f"{alias}_counted > 0")
-            self.of_cell[f"{alias}_odd"] = f"SUM({alias}_counted % 2)"
+        tests = self._tests(feed)
+        fate = self._fate(feed, tests)
+        counts = {name: self._unit(counting(f"{fate} = {FATES.index(name)}")) for name in tests}
+        # What is lacking in a row that would count differs between feeds that share everything else.
+        lacks, counted = self._lacks(feed), f"{fate} = 0"
+        for name, lack in lacks.items():
+            counts[name] = self._unit(counting(f"{counted} AND ({lack})"))
+            counted += f" AND NOT ({lack})"
+        if feed.table:
+            rows = self._unit(counting(f"{fate} = 0"))
+            counts["counted"] = " - ".join([rows, *(counts[name] for name in lacks)])
+            self.of_cell |= {f"{alias}_some": counting(f"{rows} > 0"), f"{alias}_odd": f"SUM({rows} % 2)"}
         if "early" in tests:
-            self.of_cell[f"{alias}_had"] = counting(f"{alias}_early > 0")
-            self._note(f"{alias}_last", f"MAX(CASE WHEN {alias} >= 0 THEN happened_at END)", "MAX")
+            self.of_cell[f"{alias}_had"] = counting(f"{counts['early']} > 0")
+            counts["delay"] = self._unit(f"SUM(CASE WHEN {fate} = 0 THEN CAST(age AS DOUBLE) END)")
             # How many more events came in the hours before the exposure than in the hours before those.
             surplus = f"CASE WHEN age >= {-ZONES - SAME_VISIT} THEN 1 ELSE -1 END"
-            near = f"age < {-SAME_VISIT} AND age >= {-2 * ZONES - SAME_VISIT} AND {alias} >= 0"
-            self._note(f"{alias}_onset", f"SUM(CASE WHEN {near} THEN {surplus} END)")
+            near = f"age < {-SAME_VISIT} AND age >= {-2 * ZONES - SAME_VISIT} AND {fate} >= 0"
+            counts["onset"] = self._unit(f"SUM(CASE WHEN {near} THEN {surplus} END)")
+            self.first_event = self.first_event or f"MIN(CASE WHEN {fate} = 0 THEN happened_at END)"
+        self.of_cell |= {f"{alias}_{name}": f"SUM({count})" for name, count in counts.items()}
+
+    def _fate(self, feed: Feed, tests: Sql) -> str:
+        """The column of a row's place in `FATES`, which is NULL where the feed does not choose it."""
+        chosen = " OR ".join(map(self._recipe.chosen, feed.selections))
+        if not feed.table:
+            chosen = "age >= 0 AND logged_arm IS NOT NULL"  # the others are in the roster's own lines
+        elif (start := self._reader.covered_from(feed.table)) is not None:
+            chosen = f"({chosen}) AND COALESCE(happened_at, {start}) >= {start}"
+        cases = " ".join(f"WHEN {test} THEN {FATES.index(fate)}" for fate, test in tests.items())
+        return _shared(
+            self.of_row, "fate", f"CASE WHEN {chosen} THEN {f'CASE {cases} ELSE 0 END' if cases else 0} END"
+        )
 
     def _tests(self, feed: Feed) -> Sql:
-        """The fates that can befall a feed's rows, in the order in which they are tried."""
+        """What can keep a feed's rows from counting, in the order in which it is tried."""
         recipe, log, tests = self._recipe, self._reader.log(feed.table), dict[str, str]()
         if feed.table and log.time:
             tests |= {"untimed": "age IS NULL", "early": "age < 0"}
@@ -65,15 +94,24 @@ class Fates:
         if any(each.window for each in feed.selections):
             inside = (f"{recipe.chosen(each)} AND {within(each.window)}" for each in feed.selections)
             tests["outside"] = f"NOT COALESCE({' OR '.join(inside)}, FALSE)"
-        if feed.cells:
-            reads = recipe.needs.reads
-            tests["empty"] = " OR ".join(
-                f"{recipe.chosen(read.rows)} AND {reads[read]} IS NULL" for read in feed.cells
-            )
-        if feed.session and recipe.choice(feed.session.rows).table == feed.table:
-            tests["sessionless"] = f"{recipe.needs.reads[feed.session]} IS NULL"
         return tests
 
-    def _note(self, name: str, of_unit: str, across: str = "SUM") -> None:
-        self.of_unit[name] = of_unit
-        self.of_cell[name] = f"{across}({name})" if self._recipe.study.rows.unit else of_unit
+    def _lacks(self, feed: Feed) -> Sql:
+        recipe, reads = self._recipe, self._recipe.needs.reads
+        empty = (
+            f"COALESCE({recipe.chosen(read.rows)}, FALSE) AND {reads[read]} IS NULL" for read in feed.cells
+        )
+        tests = {"empty": " OR ".join(empty)} if feed.cells else {}
+        if feed.session and recipe.choice(feed.session.rows).table == feed.table:
+            tests["sessionless"] = f"{reads[feed.session]} IS NULL"
+        return tests
+
+    def _unit(self, sql: str) -> str:
+        return _shared(self.of_unit, "note", sql)
+
+
+def _shared(columns: Sql, prefix: str, sql: str) -> str:
+    """The alias of a column, which is added unless it is there."""
+    alias = next((alias for alias, other in columns.items() if other == sql), f"{prefix}{len(columns)}")
+    columns[alias] = sql
+    return alias

@@ -24,7 +24,7 @@ from liftwise.sources.parts import shown
 
 MOST_MISSES = 0.005  # of the events that do join
 MOST_WHOLE = 500_000  # events. Of more, those whose id ends in a 3 stand for all
-SILENCE = 20  # events that an arm should have had, for having none to be no accident
+SILENCE = 25  # active units that an arm should have had, for having none to be no accident
 
 Fault = tuple[int, str, str, str]  # a test, and the name, cause and cure of its failed check
 
@@ -98,7 +98,7 @@ class Join:
             cause = (
                 f"{formats.percent(missed / near)} of the units' events in {self._log} do not join, "
                 "because their id, such as "
-                f"{shown(example)}, differs from the exposure's in letter case, punctuation or leading zeros."
+                f"{shown(example)}, differs from the exposure's in letter case, punctuation or a prefix."
             )
             cure = "Write the ids one way in both tables."
             yield from ((test, "ids", cause, cure) for test in range(len(self.cells.tests)))
@@ -162,34 +162,51 @@ class Join:
             )
 
     def _silent_arm(self) -> Iterator[Fault]:
-        cells, kept = self.cells, (self.cells.status == KEPT) & self.cells.whole
-        last, arrived = np.full((2, len(cells.tests), cells.width), np.nan)
-        np.fmax.at(last, (cells.test[kept], cells.arm[kept]), self._note("last")[kept])
-        np.fmax.at(arrived, (cells.test[kept], cells.arm[kept]), cells.floats("arrived")[kept] * DAY)
-        latest, shares = (
-            np.fmax.reduce(last, axis=-1),
-            self._by_arm(*FATES) / max(self.census.chosen(self.feed)[0], 1),
+        """Days on which an arm has next to no events, though it has units and the other arms have events."""
+        cells, recipe = self.cells, self.reader.recipe
+        is_first = self.feed == next(
+            feed for feed in recipe.feeds if feed.table and self.reader.log(feed.table).time
         )
-        for test, arm in np.argwhere((latest[:, None] - last >= DAY) & (arrived > last)).tolist():
-            due = shares[test, arm] * self.census.between(self.feed, last[test, arm], latest[test])
-            if due >= 2 * SILENCE or (due >= SILENCE and cells.phases == 1):
-                day = np.datetime64(int(last[test, arm] // DAY), "D")
-                cause = (
-                    f"arm {quoted(cells.arms[test][arm])} has no events in {self._log} after {day}, "
-                    "though its units kept coming."
-                )
-                yield (
-                    test,
-                    "silent arm",
-                    cause,
-                    "Either its logging broke, or the arm itself did. Mend that, "
-                    "or end the test on that day.",
-                )
+        if not cells.arrivals or ("heard" in cells.columns and not is_first):
+            return
+        active = cells.daily(self._note("some"), "heard" if "heard" in cells.columns else "since")
+        arrivals = cells.daily(cells.floats("enrolled"), "arrived")
+        weights = np.minimum(*(share(own, _others(own)) for own in (arrivals, arrivals.cumsum(axis=0))))
+        # An arm whose units take longer has nothing to show in the first days.
+        delays = share(self._by_arm("delay"), self._by_arm("counted", "empty", "sessionless")) / DAY
+        weights[
+            np.arange(len(active))[:, None, None]
+            < np.floor(2 * (delays - delays.min(axis=-1, keepdims=True)))
+        ] = 0
+        likely = _others(active) * weights
+        usual = share(active.sum(axis=0), (active > 0).sum(axis=0))
+        due = np.minimum(likely * share((active * (likely > 0)).sum(axis=0), likely.sum(axis=0)), usual)
+        is_silent, run = active <= due / 10, np.zeros(due.shape)
+        for day in range(len(due)):
+            run[day] = (run[day - 1] + due[day]) * is_silent[day]
+        for test, arm in np.argwhere(run.max(axis=0) >= SILENCE).tolist():
+            last = int(run[:, test, arm].argmax())
+            first = last + 1 - int((run[last::-1, test, arm] > 0).cumprod().sum())
+            days = " to ".join(dict.fromkeys(str(cells.days[test][day]) for day in (first, last)))
+            cause = (
+                f"arm {quoted(cells.arms[test][arm])} has next to no events in {self._log} on {days}, "
+                "though its units kept coming."
+            )
+            yield (
+                test,
+                "silent arm",
+                cause,
+                "Either its logging broke, or the arm itself did. Mend that, or start afresh after it.",
+            )
+
+
+def _others(counts: Floats) -> Floats:
+    return np.asarray(counts.sum(axis=-1, keepdims=True) - counts)
 
 
 def bare(unit: exp.Expr) -> exp.Expr:
     """An id without what exports add to it or take from it."""
-    plain = replaced(exp.Lower(this=exp.cast(unit, "text")), [(mark, "") for mark in "- {}\"'"])
+    plain = replaced(exp.Lower(this=exp.cast(unit, "text")), [(mark, "") for mark in ("user", *"-_: {}\"'")])
     return sql("LTRIM(x, '0')", x=plain)
 
 

@@ -28,6 +28,8 @@ class Joining:
         gated = self._gated(steps.extend("judged", self._numbered(self.matched(placed)), self._fates.of_row))
         ranked = self._thresholds(rank_ids(steps, gated, "age"))
         sums = read_sums(steps)
+        if self._fates.first_event and not steps.changing:
+            notes = notes | {"first_event": self._fates.first_event}
         states = steps.add("summed", pick(ranked, *keys, *named(sums | notes)).group_by(*keys, copy=False))
         if steps.changing:
             unit = f"PARTITION BY {', '.join(steps.unit)} ORDER BY since"
@@ -130,15 +132,26 @@ class Joining:
             counts += [] if self._steps.study.events or read.before else ["logged_arm IS NOT NULL"]
             values[x] = f"CASE WHEN {' AND '.join(counts)} THEN {x} END"
         misspelt = ["misspelt"] if self._recipe.names_events else []
-        kept = [*self._keys, *self._timed, "happened_at", "age", *misspelt, *self._fates.of_row]
-        return self._steps.add("gated", pick(step, *kept, *named(values)))
+        kept = [
+            *self._keys,
+            *self._timed,
+            "happened_at",
+            "age",
+            *misspelt,
+            *self._fates.of_row,
+            *self._recipe.choices.values(),
+        ]
+        gated = self._steps.add("gated", pick(step, *kept, *named(values)))
+        return self._steps.extend(
+            "bucketed", gated, {f"{x}_bucket": bucket(x) for _, _, x in ranked_rows(self._steps)}
+        )
 
     def _thresholds(self, step: str) -> str:
         """Beside each row, the bucket that holds its arm's quantile."""
         steps, arm = self._steps, [*self._steps.test, "arm"]
         query = pick(f"{step} AS e", "e.*")
         for metric, read, x in ranked_rows(steps):
-            counts = pick("lw_gated", *arm, f"{bucket(x)} AS bucket").where(
+            counts = pick("lw_bucketed", *arm, f"{x}_bucket AS bucket").where(
                 f"{x} IS NOT NULL", *steps.closed(metric)
             )
             counts = pick(steps.add(f"{x}_buckets", counts), *arm, "bucket", "COUNT(*) AS n").group_by(
@@ -201,7 +214,7 @@ def read_sums(steps: Steps) -> Sql:
         if read.counts_ids:
             sums[x] = f"CAST(COUNT(CASE WHEN {x}_rank = 1 THEN {x} END) AS DOUBLE)"
         elif read.how == "below":
-            sums[x] = f"CAST({counting(f'{bucket(x)} <= {x}_at')} AS DOUBLE)"
+            sums[x] = f"CAST({counting(f'{x}_bucket <= {x}_at')} AS DOUBLE)"
         elif read.how != "step":
             sums[x] = f"{'MAX' if read.how == 'max' else 'SUM'}({x})"
     return sums | {f"{x}_gross": f"SUM(ABS({x}))" for x in sorted(needs.gross)}

@@ -116,11 +116,11 @@ class Ledger:
 
     @lazy
     def _listed(self) -> list[tuple[str | None, Line, Floats]]:
-        """By source. A line that is the same for every metric is given once."""
+        """By source and metric. A line that is the same for every metric is given once."""
         listed: list[tuple[str | None, Line, Floats]] = []
         keys = [*dict.fromkeys(key for lines in self._lines.values() for key in lines)]
         sources = [source for source, _ in keys]
-        for key in sorted(keys, key=lambda key: sources.index(key[0])):
+        for key in keys:
             lines = {metric: self.line(metric, *key) for metric in self._lines}
             figures = {metric: np.stack([line.rows, line.units], axis=1) for metric, line in lines.items()}
             first, *others = figures
@@ -128,6 +128,8 @@ class Ledger:
                 listed.append((None, lines[first], figures[first]))
             else:
                 listed += [(metric, lines[metric], figures[metric]) for metric in lines]
+        metrics = [None, *self._lines]
+        listed.sort(key=lambda each: (sources.index(each[1].source), metrics.index(each[0])))
         return [each for each in listed if each[2].any()]
 
     def _sum(self, name: str, taken: Bools) -> Floats:
@@ -209,7 +211,11 @@ class Ledger:
                 ]
             strangers = chosen - nameless - sum(line.rows.sum(axis=-1) for line in lines)
             yield from lines
-            for reason, rows in (STRANGER, strangers), (NO_ID, nameless), (UNCHOSEN, census.rows - chosen):
+            for reason, rows in (
+                (STRANGER, strangers),
+                (NO_ID, nameless),
+                (UNCHOSEN if name in feeds else "another table", census.rows - chosen),
+            ):
                 yield Line(name, reason, in_no_arm(cells, rows))
 
 

@@ -33,7 +33,7 @@ def checks(reader: Reader, cells: Cells, censuses: Censuses) -> Found:
     yield from _misspelt(reader, cells)
     for feed in reader.recipe.feeds:
         if feed.table:
-            metrics = [metric for metric, feeds in reader.recipe.feeds_of.items() if feed in feeds]
+            metrics = reader.recipe.metrics_of(feed)
             join = Join(reader, cells, feed, censuses[feed.table])
             for test, name, cause, cure in join.faults():
                 yield from ((test, Check.failure(name, cause, cure, metric=metric)) for metric in metrics)

@@ -25,15 +25,21 @@ LEAST_GAP = (
 MAX_CONFLICTED = 0.01
 MUCH = 0.1  # of a table's rows: too many to lose unexplained, however evenly
 
+_FILL_IN = (
+    "If an empty cell means 0, say so: ",
+    Option("blanks_are_zero", True),
+    ". If not, fill it in, or mend the logging.",
+)
+
 Found = Iterator[tuple[int, Check]]
 
 
-def uneven(lost: Floats, kept: Floats) -> Bools:
+def uneven(lost: Floats, kept: Floats, least_gap: float = LEAST_GAP) -> Bools:
     """Of (tests, arms): whether each arm loses a share of its own, against one for all. Priors are flat."""
     evidence = betaln(1 + lost, 1 + kept).sum(axis=-1) - betaln(1 + lost.sum(axis=-1), 1 + kept.sum(axis=-1))
     shares = divide(lost, lost + kept)
     gap = np.fmax.reduce(shares, axis=-1) - np.fmin.reduce(shares, axis=-1)
-    return np.asarray((evidence > np.log(UNEVEN)) & (gap > LEAST_GAP))
+    return np.asarray((evidence > np.log(UNEVEN)) & (gap > least_gap))
 
 
 def contrast(cells: Cells, test: int, lost: Floats, kept: Floats) -> str:
@@ -50,12 +56,19 @@ def which(tests: Bools | Floats) -> list[int]:
 
 
 def checks(cells: Cells, ledger: Ledger) -> Found:
-    for check in _conflicts, _incomplete_rows, _unread, _open_windows, _incomplete_events:
+    for check in (
+        _conflicts,
+        _incomplete_rows,
+        _unread,
+        _open_windows,
+        _incomplete_events,
+        _blanks_beside_zeros,
+    ):
         yield from check(cells, ledger)
     for metric, feeds in cells.recipe.feeds_of.items():
         yield from _no_value(cells, ledger, metric)
         for feed in feeds:
-            yield from _empty_events(cells, ledger, metric, feed)
+            yield from _empty_rows(cells, ledger, metric, feed)
             yield from _no_session(cells, metric, feed)
 
 
@@ -178,7 +191,16 @@ def _unread(cells: Cells, ledger: Ledger) -> Found:
         labels = sorted({*cells.columns["arm"][(cells.status == STRAY) & (cells.test == test)]})
         message = f"Left out {counted(strays[test], 'unit')} whose arm is {joined([*map(quoted, labels)])}."
         yield test, Check(OF_STATUS[STRAY], "warn", message)
-    units, known = cells.by_test("members", KEPT), ledger.line(None, "attributes", COUNTED).rows.sum(axis=-1)
+    members = cells.by_arm(cells.counts("members"), cells.current)[:, :-1]
+    for source in ("attributes", "identities"):
+        rows = np.minimum(ledger.line(None, source, COUNTED).rows[:, :-1], members)
+        rates = divide(rows, members)
+        # A test can change how many people log in, though hardly tenfold.
+        is_partial = np.fmin.reduce(rates, axis=-1) < MUCH * np.fmax.reduce(rates, axis=-1)
+        for test in which(uneven(rows, members - rows) & is_partial):
+            cause = f"the units with a row in the {source} are {contrast(cells, test, rows, members - rows)}."
+            yield test, Check.failure(source, cause, "Give a table that covers every arm.")
+    units, known = members.sum(axis=-1), ledger.line(None, "attributes", COUNTED).rows.sum(axis=-1)
     for test in which(known < (1 - MUCH) * units) if study.attributes else ():
         message = (
             f"{part_of(units[test] - known[test], units[test])} have no attributes. "
@@ -286,7 +308,7 @@ def _no_value(cells: Cells, ledger: Ledger, metric: str) -> Found:
                 f" That is {contrast(cells, test, lost, kept)}, so the units left are not alike, "
                 "and a difference in this metric may come from that alone."
             )
-        yield test, Check("empty cells", "warn", message)
+        yield test, Check("no value" if recipe.study.events else "empty cells", "warn", message)
 
 
 def blanks_cure() -> list[str | Option]:
@@ -300,19 +322,40 @@ def blanks_cure() -> list[str | Option]:
     ]
 
 
-def _empty_events(cells: Cells, ledger: Ledger, metric: str, feed: Feed) -> Found:
-    """Only of events that were named: among all kinds, some have no amount by nature."""
-    if not (feed.table and feed.cells and all(read.rows.event or read.rows.where for read in feed.cells)):
+def _empty_rows(cells: Cells, ledger: Ledger, metric: str, feed: Feed) -> Found:
+    """Events with no amount, and rows with nothing to rank."""
+    recipe = cells.recipe
+    aggregate, closed = recipe.stages[metric][0].aggregate, cells.closed(metric)
+    if not feed.cells or not (feed.table or aggregate.ranked):
         return
-    lost, kept = (ledger.line(metric, feed.table, why).rows[:, :-1] for why in (reasons.EMPTY, COUNTED))
-    is_uneven = uneven(lost, kept) & (cells.recipe.study.rows.blanks_are_zero is None)
+    lost = cells.by_arm(cells.counts(f"{recipe.feeds[feed]}_empty"), closed)[:, :-1]
+    every = cells.by_arm(cells.counts("lines"), closed)[:, :-1]
+    kept = ledger.line(metric, feed.table, COUNTED).rows[:, :-1] if feed.table else every - lost
+    # Among events of every kind, most have no amount by nature.
+    is_named = all(read.rows.event or read.rows.where for read in feed.cells)
+    lost *= is_named or (lost <= kept).all(axis=-1, keepdims=True)
+    is_uneven = uneven(lost, kept)
     for test in which(lost.sum(axis=-1)):
-        what = f"{counted(lost[test].sum(), 'event')} with no value"
+        what = f"{counted(lost[test].sum(), 'event' if feed.table else 'row')} with no value"
         if is_uneven[test]:
             cause = f'"{metric}" has {what}, which is {contrast(cells, test, lost, kept)}.'
-            yield test, Check.failure("empty cells", cause, *blanks_cure(), metric=metric)
-        else:
+            yield test, Check.failure("empty cells", cause, *_FILL_IN, metric=metric)
+        elif feed.table and is_named:
             yield test, Check("empty cells", "warn", f'Left out of "{metric}": {what}.')
+
+
+def _blanks_beside_zeros(cells: Cells, ledger: Ledger) -> Found:
+    """An empty cell is read as a no. If arms differ in how they write a no, it may mean unknown."""
+    for number, metric in enumerate(cells.recipe.empty_is_zero):
+        blank, zero = (
+            cells.by_arm(cells.counts(f"{name}{number}"), cells.current)[:, :-1] for name in ("blank", "zero")
+        )
+        for test in which(uneven(blank, zero, MUCH / 2)):
+            cause = (
+                f'of the units with no "{metric}", an empty cell stands in place of 0 for '
+                f"{contrast(cells, test, blank, zero)}."
+            )
+            yield test, Check.failure("empty cells", cause, *_FILL_IN, metric=metric)
 
 
 def _no_session(cells: Cells, metric: str, feed: Feed) -> Found:

@@ -10,17 +10,19 @@ from liftwise.core.checks import Check
 from liftwise.core.errors import InputError
 from liftwise.core.lazy import lazy
 from liftwise.core.periods import Window
+from liftwise.core.wording import quoted
 from liftwise.inference.arrays import Bools, Floats, Ints, divide
 from liftwise.inference.dispersion import dispersion
 from liftwise.inference.histograms import Histogram
 from liftwise.inference.moments import Moments
 from liftwise.inference.samples import Sample
 from liftwise.inference.totals import Totals
-from liftwise.metrics.aggregates import Seen
+from liftwise.metrics.aggregates import Doubt, Seen
 from liftwise.metrics.metric import Metric
 from liftwise.scan.cells import Cells, View
 from liftwise.scan.recipe import Stage
 
+OTHER_SCALE = 50
 LEAST_DAYS = 7  # of rows of totals, for their spread to say anything
 
 
@@ -92,6 +94,7 @@ class Measured:
     def checks(self) -> Iterator[tuple[int, Check]]:
         """Each with the number of its test."""
         doubts = [*self.stages[0].aggregate.doubts(self.metric, self._seen(self.stages[0]))]
+        doubts += self._other_scale()
         for stage in self.stages:
             doubts += (
                 stage.adjustment.doubts(stage.aggregate, self._sample(stage, self._overall))
@@ -148,6 +151,30 @@ class Measured:
         """(tests, arms): the units with no value."""
         kept = self._sample(self.stages[0], self._overall).units[0]
         return np.asarray(np.maximum(self._enrolled - kept, 0).sum(axis=-2).round(6))
+
+    def _other_scale(self) -> Iterator[Doubt]:
+        """No variant makes every amount fifty times another's, as cents beside dollars are."""
+        alias, aggregate, _ = self.stages[0]
+        summary, arms = self.cells.summaries[alias], self.cells.arms
+        if aggregate.outcomes > 1 or not self.metric.sides[0].column or self.cells.recipe.study.rows.count:
+            return
+        values = self._overall.merge(summary.moments).pooled(-2)[0, :, 0]
+        least = -np.fmax.reduce(self._overall.greatest(-summary.least[:, 0])[0], axis=-2)
+        # The least and the mean both, so that one huge order does not do it.
+        sizes = np.where((values.count >= 30) & (least > 0), [values.mean[..., 0], least], np.nan)
+        ratios = np.fmax.reduce(sizes, axis=-1) / np.fmin.reduce(sizes, axis=-1)
+
+        def tell(test: int) -> Check:
+            big, small = (quoted(arms[test][find(sizes[0, test])]) for find in (np.nanargmax, np.nanargmin))
+            cause = (
+                f'the values of "{self.metric.name}" are {ratios[0, test]:,.0f} times '
+                f"as large in arm {big} as in {small}."
+            )
+            return Check.failure(
+                "scale", cause, "Write every arm in the same currency or unit.", metric=self.metric.name
+            )
+
+        yield (ratios[0] > OTHER_SCALE) & (ratios[1] > OTHER_SCALE / 10), tell
 
     def _key(self, test: int) -> tuple[bool, bool, bool]:
         return bool(self._misfit[test]), self._stratified[test], self._by_days[test]

@@ -24,7 +24,7 @@ from liftwise.scan.steps import Steps, counting, merged, named, pick
 MAX_CELLS = 3_000_000
 
 Branch = tuple[str, Sql]  # a step that is grouped into cells, and what is summed of it
-_KEYS = ("till", "bucket")  # which only some branches have
+_KEYS = ("till", "heard", "bucket")  # which only some branches have
 
 
 def cells_query(reader: Reader, *, centred: bool = False) -> exp.Query:
@@ -36,7 +36,7 @@ def cells_query(reader: Reader, *, centred: bool = False) -> exp.Query:
     grouped = [_grouped(steps, step, blanks | given) for step, given in branches]
     cells = exp.union(*grouped, distinct=False, copy=False) if len(grouped) > 1 else grouped[0]
     # In a fixed order, since the last digit of a merge depends on it.
-    order = [*steps.test, "arm", *steps.segments, *steps.places, *(["till"] if "till" in blanks else [])]
+    order = [*steps.test, "arm", *steps.segments, *steps.places, *(key for key in _KEYS if key in blanks)]
     return steps.finish(
         pick(steps.add("cells", cells), "*").order_by(*order).limit(MAX_CELLS + 1, copy=False)
     )
@@ -98,6 +98,12 @@ def _branches(steps: Steps, centred: bool) -> Iterator[Branch]:
         valued = steps.extend("centred", valued, merged(s.aggregate.centres(s.alias, arm) for s in stages))
     measures = {"active": units} | merged(s.aggregate.of_cell(s.alias, centred=centred) for s in stages)
     measures |= fates.of_cell | (_faults(steps) if rows.count else {})
+    if fates.first_event and not steps.changing:  # or else each state has its day already
+        valued = steps.add("heard", pick(valued, "*", steps.day("first_event").as_("heard")))
+        measures["heard"] = "heard"
+    # Where an empty cell is a no, a file that also writes 0 may mean something else by it.
+    for number, x in enumerate(recipe.empty_is_zero.values()):
+        measures |= {f"blank{number}": counting(f"{x} IS NULL"), f"zero{number}": counting(f"{x} = 0")}
     measures |= {"till": "till"} if steps.changing or rows.running else {}
     yield from [(valued, measures), (placed, roster)] if recipe.joined else [(valued, roster | measures)]
     yield from _histograms(steps, states)
@@ -128,12 +134,21 @@ def _histograms(steps: Steps, states: str) -> Iterator[Branch]:
     """A value enters its bucket on the day `since`. One that a later state replaces leaves it again."""
     of_rows = {x for _, _, x in ranked_rows(steps)}
     for number, value in enumerate(steps.recipe.ranked):
-        changes = {"": ("lw_gated" if value in of_rows else states, "COUNT(*)", dict[str, str]())}
+        changes = {"": ("lw_bucketed" if value in of_rows else states, "COUNT(*)", dict[str, str]())}
         if steps.changing and value not in of_rows:
             changes["_left"] = states, "-COUNT(*)", {"since": "till"}
         for suffix, (step, tally, keys) in changes.items():
             columns = {key: key for key in (*steps.test, "arm", *steps.segments, *steps.places)} | keys
-            taken = pick(step, *named(columns | {"ranked": value, "bucket": bucket(f"({value})")}))
+            taken = pick(
+                step,
+                *named(
+                    columns
+                    | {
+                        "ranked": value,
+                        "bucket": f"{value}_bucket" if value in of_rows else bucket(f"({value})"),
+                    }
+                ),
+            )
             taken = taken.where(*(f"({needed}) IS NOT NULL" for needed in (value, *keys.values())))
             sums = {
                 "histogram": str(number),

@@ -67,6 +67,9 @@ class Recipe:
         feeds = dict.fromkeys(feed for own in self.feeds_of.values() for feed in own)
         return {feed: f"f{number}" for number, feed in enumerate(feeds)}
 
+    def metrics_of(self, feed: Feed) -> list[str]:
+        return [metric for metric, feeds in self.feeds_of.items() if feed in feeds]
+
     def wait(self, metric: str) -> timedelta | None:
         """How long after its first exposure a unit's value is complete, if it ever is."""
         windows = [each.window for feed in self.feeds_of[metric] for each in feed.selections]
@@ -110,6 +113,18 @@ class Recipe:
     def ranked(self) -> list[str]:
         """The values that are counted in buckets."""
         return [*dict.fromkeys(filter(None, (stage.aggregate.ranked for stage in self.all_stages)))]
+
+    @lazy
+    def empty_is_zero(self) -> dict[str, str]:
+        """The metrics of the rows in which an empty cell is no conversion or no spend, each with its sum."""
+        if self.needs.logged or self.study.rows.count or self.study.rows.blanks_are_zero:
+            return {}
+        plain = {name: read for name, read in self.first_reads.items() if read.column and not read.rows.where}
+        return {
+            name: self.needs.reads[read]
+            for name, read in plain.items()
+            if self.stages[name][0].aggregate.sparse
+        }
 
     @property
     def measures_idle(self) -> bool:

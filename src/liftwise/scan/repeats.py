@@ -5,6 +5,8 @@ The scan only screens for these. The query that settles it runs where that is su
 
 import re
 from collections.abc import Iterator
+from itertools import product
+from typing import Any
 
 import numpy as np
 from scipy.special import chdtrc
@@ -14,7 +16,7 @@ from liftwise.core import formats
 from liftwise.core.checks import Check
 from liftwise.core.messages import Message, Option
 from liftwise.core.wording import counted
-from liftwise.inference.arrays import Floats
+from liftwise.inference.arrays import Floats, divide
 from liftwise.inference.moments import share
 from liftwise.scan.cells import Cells
 from liftwise.scan.census import Censuses
@@ -22,6 +24,7 @@ from liftwise.scan.losses import Found, contrast, uneven, which
 from liftwise.scan.reading import Reader
 from liftwise.scan.recipe import Feed
 from liftwise.scan.steps import KEPT
+from liftwise.sources.filters import operands
 from liftwise.sources.parts import fold
 
 SMALL = 100_000  # rows
@@ -93,57 +96,76 @@ def _differ(odd: Floats, some: Floats) -> bool:
 
 
 def _copies(reader: Reader, cells: Cells, feed: Feed) -> Found:
-    recipe, table, log = reader.recipe, reader.tables.events[feed.table], reader.log(feed.table)
+    """Whole rows first. Then what a retry or a fanned-out join repeats: an id, or all that is read."""
+    table, log = reader.tables.events[feed.table], reader.log(feed.table)
+    ids = [name for name in table.columns if name != log.unit and _EVENT_ID.fullmatch(fold(name))]
+    recipe = reader.recipe
+    used = (each.column for each in recipe.needs.reads if recipe.choice(each.rows).table == feed.table)
+    read = [name for column in used if column for name in operands(column) or [column]]
+    keys: dict[str, list[Any]] = {"in every column": [*table.columns]} | {
+        f'in "{name}"': [name, log.name] for name in ids[:1]
+    }
+    keys["in time and value"] = [log.time, log.name, *read]
+    cure = (
+        "Remove the copies, or name the column of each event's id, so that it counts once: ",
+        Option("events.id"),
+        ".",
+    )
+    own = (
+        cure
+        if feed.table
+        else ("Remove the copies or, if they are real, add each row's own id as a column, row_id.",)
+    )
+    failed, has_own_id = set[int](), False
+    for number, (how, names) in enumerate(keys.items()):
+        columns = [name for name in dict.fromkeys(names) if name in table.columns]
+        if number and (has_own_id or {*columns, log.unit} >= {*table.columns} or not log.time):
+            continue
+        copies, originals, odd, seconds = _alike(reader, cells, feed, columns)
+        has_own_id, total, rates = (
+            bool(number and not copies.any()),
+            copies.sum(axis=-1),
+            divide(copies, originals),
+        )
+        # Without an id or a fine time two real orders can be alike, more so where more is sold.
+        is_sure = not number and bool(ids or seconds.any())
+        is_thrice = np.fmax.reduce(rates, axis=-1) > 3 * np.fmin.reduce(rates, axis=-1) + 0.02
+        is_uneven = uneven(copies, originals) & (is_sure | is_thrice)
+        is_most = is_sure & (total > np.maximum(MOST_COPIES * originals.sum(axis=-1), 10))
+        is_most |= ((originals >= 20) & (odd < 0.05 * originals)).any(axis=-1) & (not number)
+        for at, metric in product(sorted({*which(total)} - failed), reader.recipe.metrics_of(feed)):
+            cause = (
+                f'"{metric}" adds up {counted(total[at], "row")} of {table.name} that repeat another {how}'
+            )
+            if is_uneven[at] or is_most[at]:
+                cause += f": {contrast(cells, at, copies, originals)}." if is_uneven[at] else "."
+                failed.add(at)
+                yield at, Check.failure("repeated rows", cause, *own, metric=metric)
+            elif is_sure:
+                yield at, Check("repeated rows", "warn", f"{cause}.")
+
+
+def _alike(reader: Reader, cells: Cells, feed: Feed, columns: list[str]) -> list[Floats]:
+    """By arm, of a unit's rows that share these columns: copies, originals, odd sets, and any seconds."""
+    recipe, table = reader.recipe, reader.tables.events[feed.table]
     test = [*reader.test(reader.rows, recipe.study.rows)]
 
     def build() -> exp.Query:
-        columns = {f"c{number}": table.label(column) for number, column in enumerate(table.columns)}
+        labels = {f"c{number}": table.label(column) for number, column in enumerate(columns)}
         own = reader.events(
-            feed.table, **columns, **({} if feed.table else reader.test(table, recipe.study.rows))
+            feed.table, **labels, **({} if feed.table else reader.test(table, recipe.study.rows))
         )
         keys = ["unit_id", *([] if feed.table else test)]
         groups = select(*keys, "COUNT(*) AS n", "MAX(happened_at % 60000000) AS seconds").from_(
             own.subquery("own")
         )
-        groups = groups.where(" OR ".join(map(recipe.chosen, feed.selections))).group_by(*keys, *columns)
-        units = (
-            select(*test, "unit_id", "MIN(arm) AS arm")
-            .from_(reader.scoped().subquery("scoped"))
-            .group_by(*test, "unit_id")
-        )
+        groups = groups.where(" OR ".join(map(recipe.chosen, feed.selections))).group_by(*keys, *labels)
+        units = select(*test, "unit_id", "MIN(arm) AS arm").from_(reader.scoped().subquery("scoped"))
         sums = "SUM(n - 1) AS copies", "COUNT(*) AS originals", "SUM(n % 2) AS odd", "MAX(seconds) AS seconds"
         pairs = select(*test, "arm", *sums).from_(groups.subquery("alike"))
-        return pairs.join(units.subquery("units"), using=[*keys]).group_by(*test, "arm")
+        return pairs.join(units.group_by(*test, "unit_id").subquery("units"), using=[*keys]).group_by(
+            *test, "arm"
+        )
 
     found = reader.engine.run(build)
-    copies, originals, odd, seconds = (
-        cells.spread(found, name)[:, :-1] for name in ("copies", "originals", "odd", "seconds")
-    )
-    # Without an id or a fine time two real orders can be alike, and only an arm all in pairs is sure.
-    is_sure = seconds.any() or any(
-        _EVENT_ID.fullmatch(fold(name)) for name in table.columns if name != log.unit
-    )
-    paired = np.asarray(((originals >= 20) & (odd < 0.05 * originals)).any(axis=-1))
-    is_uneven, total = uneven(copies, originals) & is_sure, copies.sum(axis=-1)
-    is_most = is_sure & (total > np.maximum(MOST_COPIES * originals.sum(axis=-1), 10))
-    cure = [
-        "Remove the copies, or name the column of each event's id, so that it counts once: ",
-        Option("events.id"),
-        ".",
-    ]
-    for metric in (metric for metric, feeds in recipe.feeds_of.items() if feed in feeds):
-        for at in which(total):
-            cause = (
-                f'"{metric}" adds up {counted(total[at], "row")} of {table.name} '
-                "that repeat another in every column"
-            )
-            if is_uneven[at] or is_most[at] or paired[at]:
-                cause += f": {contrast(cells, at, copies, originals)}." if is_uneven[at] else "."
-                own = (
-                    cure
-                    if feed.table
-                    else ["Remove the copies or, if they are real, add a column that tells them apart."]
-                )
-                yield at, Check.failure("repeated rows", cause, *own, metric=metric)
-            elif is_sure:
-                yield at, Check("repeated rows", "warn", f"{cause}.")
+    return [cells.spread(found, name)[:, :-1] for name in ("copies", "originals", "odd", "seconds")]

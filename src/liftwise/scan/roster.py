@@ -10,8 +10,6 @@ from liftwise.scan.steps import CONFLICTED, INCOMPLETE, KEPT, LATE, Steps, alike
 
 def placed_rows(steps: Steps, fates: Fates) -> str:
     rows, scoped = steps.study.rows, steps.add("scoped", steps.reader.scoped())
-    if not steps.recipe.joined:
-        scoped = steps.extend("judged", scoped, fates.of_row)
     if not rows.unit:
         return place(steps, "placed", scoped, rows.count)
     statuses = f"WHEN unit_key IS NULL THEN {INCOMPLETE} WHEN rival IS NOT NULL THEN {CONFLICTED}"

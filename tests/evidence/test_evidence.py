@@ -2,10 +2,13 @@
 
 import asos
 import calibration
+import clean_data
+import damage
 import error_rates
 import numpy as np
 import planned
 import pytest
+import quantiles
 from scipy import stats
 
 import liftwise as lw
@@ -105,3 +108,33 @@ def test_on_asos_the_default_rule_is_overturned_less_often_than_peeking(public_d
     for rule in unplanned, with_plan:
         assert rule["last look does not confirm"] <= 0.05 * 78 < naive["last look does not confirm"]
     assert with_plan["mean share of units used"] < 0.7 < unplanned["mean share of units used"]
+
+
+@pytest.mark.slow
+def test_damage_never_changes_a_verdict_or_the_ledgers_sum():
+    for row in damage.table(300):
+        assert (row["another verdict"], row["ledger out"]) == ("0", "0")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("looks", "tests"), [(clean_data.daily_totals, 300), (clean_data.logs, 40)])
+def test_clean_data_is_seldom_stopped(looks, tests):
+    assert clean_data.spoiled(looks, tests)["spoiled"] <= at_most(0.01, tests)
+
+
+@pytest.mark.slow
+def test_a_quantiles_interval_covers_nine_times_in_ten():
+    for row in quantiles.coverage(batches=2):
+        assert row["an arm's"] == pytest.approx(0.9, abs=0.035)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", quantiles.METRICS)
+def test_quantiles_funnels_and_covariates_keep_the_promise(name):
+    assert quantiles.false_winners(name, batches=3)["false winners"] <= 0.05
+
+
+@pytest.mark.slow
+def test_covariates_leave_no_more_variance_than_least_squares():
+    left = quantiles.variance_left()
+    assert left["liftwise"] <= left["NumPy"] * 1.0001 < 0.9

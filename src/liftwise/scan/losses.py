@@ -63,6 +63,7 @@ def checks(cells: Cells, ledger: Ledger) -> Found:
         _open_windows,
         _incomplete_events,
         _blanks_beside_zeros,
+        _rounded_times,
     ):
         yield from check(cells, ledger)
     for metric, feeds in cells.recipe.feeds_of.items():
@@ -173,6 +174,19 @@ def _incomplete_rows(cells: Cells, ledger: Ledger) -> Found:
             )
         else:
             yield test, Check(name, "warn", f"Left out {what}.")
+
+
+def _rounded_times(cells: Cells, ledger: Ledger) -> Found:
+    """A date in place of a time starts a unit's window early, and counts what it did before."""
+    rounded, units = (
+        cells.by_arm(cells.counts(name), cells.current)[:, :-1] for name in ("rounded", "members")
+    )
+    for test in which(uneven(rounded, units - rounded, MUCH / 2)):
+        cause = (
+            "the first exposures with a date or a rounded time are "
+            f"{contrast(cells, test, rounded, units - rounded)}."
+        )
+        yield test, Check.failure("clocks", cause, "Log the time alike in every arm.")
 
 
 def _unread(cells: Cells, ledger: Ledger) -> Found:

@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 from sqlglot import exp, select
 
+from liftwise.core.errors import InputError
 from liftwise.core.messages import Message
 from liftwise.inference.arrays import Floats
 from liftwise.inference.totals import MAX_ARMS
@@ -47,6 +48,12 @@ def glance(reader: Reader) -> Reader:
     """
     study, table, person = reader.recipe.study, reader.rows, _person(reader)
     rows = study.rows
+    try:
+        table.stored(rows.arm)
+    except InputError as error:
+        raise InputError(
+            error.message, " Data with a column for each arm needs a row for each instead."
+        ) from None
     limits = [(rows.arm, MAX_ARMS, "arms"), *((column, MAX_SEGMENTS, "segments") for column in study.by)]
 
     def build() -> exp.Query:

@@ -72,6 +72,8 @@ def _branches(steps: Steps, centred: bool) -> Iterator[Branch]:
         roster |= {"members": "COUNT(*)", "odd": "SUM(row_count % 2)"} | (
             {"moved": "COUNT(moved)"} if rows.time else {}
         )
+    if rows.time and recipe.joined:
+        roster["rounded"] = counting("seen_at % 1800000000 = 0")  # as midnight is, in every zone
     if steps.reader.watched:
         roster["watched"] = counting("watched")
 

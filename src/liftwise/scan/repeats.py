@@ -31,7 +31,8 @@ SMALL = 100_000  # rows
 MOST_REPEATS = 0.01  # of rows taken for units
 MOST_COPIES = 0.2  # of a metric's events, however evenly
 _EVENT_ID = re.compile(
-    r"(order|event|transaction|purchase|payment|invoice|line|item|row)[ _.-]?(id|no|number)|id"
+    r"(order|event|transaction|purchase|payment|invoice|line|item|row)[ _.-]?(id|no|number)"
+    r"|(o|e|tx|txn|uu|gu)?id"
 )
 
 
@@ -129,8 +130,8 @@ def _copies(reader: Reader, cells: Cells, feed: Feed) -> Found:
         )
         # Without an id or a fine time two real orders can be alike, more so where more is sold.
         is_sure = not number and bool(ids or seconds.any())
-        is_thrice = np.fmax.reduce(rates, axis=-1) > 3 * np.fmin.reduce(rates, axis=-1) + 0.02
-        is_uneven = uneven(copies, originals) & (is_sure | is_thrice)
+        is_far = np.fmax.reduce(rates, axis=-1) > 5 * np.fmin.reduce(rates, axis=-1) + 0.02
+        is_uneven = uneven(copies, originals) & (is_sure | is_far)
         is_most = is_sure & (total > np.maximum(MOST_COPIES * originals.sum(axis=-1), 10))
         is_most |= ((originals >= 20) & (odd < 0.05 * originals)).any(axis=-1) & (not number)
         for at, metric in product(sorted({*which(total)} - failed), reader.recipe.metrics_of(feed)):

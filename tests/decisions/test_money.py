@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from scipy import stats
 
@@ -185,3 +186,15 @@ def test_an_arm_without_conversions_has_no_lift_over_a_control_without_any():
     assert np.isnan([result.lift, result.impact]).tolist() == [[True, True, False]] * 2
     assert any('cannot be told for "B"' in check.message for check in result.checks)
     assert np.isfinite(lw.compare(totals, prior=lw.BetaPrior(1, 999)).lift[1])
+
+
+def test_revenue_that_looks_worse_holds_a_ship_and_takes_the_place_of_the_risks():
+    """Orders rise by a third, and revenue falls by 2.2 standard errors."""
+    rows = pa.table(
+        {"arm": ["control", "b"], "n": [20_000] * 2, "buyers": [900, 1200], "sales": [45_000, 39_500]}
+    )
+    metrics = [lw.Binary("buyers"), lw.Revenue("sales", buyers="buyers", cv=0.9)]
+    verdict = lw.analyze(rows, arm="arm", count="n", metrics=metrics, stakes=lw.Stakes(1e6, 45, "£")).verdict
+    assert (verdict.action, '"sales" looks worse' in verdict.reason) == ("continue", True)
+    assert 'alone, and not the change in "sales" (-£27' in verdict.money
+    assert "risks" not in verdict.money

@@ -60,11 +60,12 @@ def inspect(metric: Measurement, rule: Rule, stage: Stage) -> Guardrail:
     )
 
 
-def shown_worse(metric: Measurement, rule: Rule, stage: Stage) -> Bools:
-    """Arms that are worse than the control on a metric that has no margin."""
+def shown_worse(metric: Measurement, rule: Rule, stage: Stage, *, roughly: bool = False) -> Bools:
+    """Arms that are worse than the control on a metric with no margin; `roughly`, as one look would say."""
     bounds, control = Bounds(metric.cautious, rule), metric.comparison.control
     harm = metric.sign * (bounds.observed[..., control, None] - bounds.observed)
     width = np.where(stage.over[..., None], -ndtri(rule.alpha / harm.shape[-1]), bounds.width)
+    width = np.minimum(width, -ndtri(rule.alpha)) if roughly else width
     enough = metric.has_enough(stage.at_end)
     return enough & enough[..., control, None] & (harm > width * np.sqrt(bounds.variance(control)))
 

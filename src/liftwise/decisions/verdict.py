@@ -75,10 +75,12 @@ class Decision:
 
     @lazy
     def ready(self) -> Bools:
-        """Acceptable arms, less those that must wait for the least days or a guardrail, or have faded."""
+        """Acceptable arms, less those that must wait for the least days, a guardrail or revenue, or have faded."""
         stage, ready = self.stage, self.standings.acceptable
         if self.guardrails:
             ready = ready & (stage.over[..., None] | ~self.unclear)
+        for _, doubted in self.doubted_revenue if len(self.case.metrics) > 1 else ():
+            ready = ready & (stage.over[..., None] | ~doubted)
         if stage.today is not None:
             ready = ready & ~self.withheld
         if stage.too_soon.any():
@@ -184,6 +186,12 @@ class Decision:
     def lost_revenue(self) -> list[tuple[Measurement, Bools]]:
         """Revenue needs no margin: an arm that is shown to lower it is ruled out."""
         return self._shown_worse(money=True)
+
+    @lazy
+    def doubted_revenue(self) -> list[tuple[Measurement, Bools]]:
+        """An arm whose revenue only looks worse waits, for as long as the test runs."""
+        rule, stage = self.case.rule, self.stage
+        return [(metric, shown_worse(metric, rule, stage, roughly=True)) for metric, _ in self.lost_revenue]
 
     @lazy
     def side_effects(self) -> list[tuple[Measurement, Bools]]:

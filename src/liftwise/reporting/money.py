@@ -5,11 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from liftwise.core.formats import count, money, rounded
-from liftwise.core.wording import At
+from liftwise.core.wording import At, joined, quoted
 from liftwise.decisions.case import Case
-from liftwise.decisions.money import Forecast
+from liftwise.decisions.money import Forecast, impact
 from liftwise.decisions.verdict import Decision
+from liftwise.inference.priors import LiftPrior
 
+YOUNG = 14  # days
 NEGLIGIBLE = 0.01  # one risk as a share of the other
 
 
@@ -35,7 +37,8 @@ def money_sentence(case: Case, decision: Decision, forecast: Forecast, at: At) -
     against, keep = ("", "Keep") if case.has_control else (f" against {baseline}", "Ship")
     verb = "is worth" if gain[arm] >= 0 else "would lose"
     effect = f"{verb} about {money(abs(gain[arm]), currency)} a year{against}"
-    if case.metric.measured.numerator is None and not _outpaced(case, forecast, at):  # so like is beside like
+    is_alike = case.metric.measured.numerator is None and not _outpaced(case, forecast, at)
+    if is_alike and not isinstance(case.comparison.prior, LiftPrior):  # under which nothing is as measured
         effect += f" ({as_measured})"
     if decision.harmful[at][arm]:
         effect += f", {'but' if gain[arm] >= 0 else 'and'} harms another metric"
@@ -49,8 +52,28 @@ def money_sentence(case: Case, decision: Decision, forecast: Forecast, at: At) -
         )
         lead_in = f"{keep} {baseline}:" if decision.choice[at] == control else undecided
         opening = f"{lead_in} {name} {effect}."
-    risks = _risks(case, forecast, at, arm, currency)
+    risks = _left_out(case, decision, at, arm) or _risks(case, forecast, at, arm, currency)
     return " ".join([opening, risks, *_terms(case, forecast, at, arm)])
+
+
+def _left_out(case: Case, decision: Decision, at: At, arm: int) -> str | None:
+    """The risks by one metric would mislead where another holds the arm back."""
+    held = [each.name for each in decision.guardrails if each.harmful[at][arm] or each.unclear[at][arm]]
+    held += [metric.name for metric, doubted in decision.doubted_revenue if doubted[at][arm]]
+    costs = []
+    for metric in (metric for metric in case.metrics if metric.name in held):
+        cost = impact(metric)[at][arm] if metric.stakes else np.nan
+        priced = (
+            f" ({money(cost, metric.stakes.currency, signed=True)} a year as measured)"
+            if metric.stakes and np.isfinite(cost)
+            else ""
+        )
+        costs.append(quoted(metric.name) + priced)
+    return (
+        f"That counts {quoted(case.metric.name)} alone, and not the change in {joined(costs)}."
+        if costs
+        else None
+    )
 
 
 def _risks(case: Case, forecast: Forecast, at: At, arm: int, currency: str) -> str:
@@ -69,6 +92,8 @@ def _terms(case: Case, forecast: Forecast, at: At, arm: int) -> Iterator[str]:
     metric, traffic = case.metric, forecast.traffic[at][0]
     if forecast.later and forecast.later.faded[at][arm]:
         yield "The lift has faded, so the forecast goes by the later part of the test."
+    elif case.days and case.days < YOUNG and forecast.gain[at][arm] > 0:
+        yield "That is if the lift lasts: something new can draw attention for a week or two."
     if metric.measured.numerator is not None:
         yield "The forecast is of the numerator per unit, since a ratio can rise while the total falls."
     pace = f"the test's own pace of {count(rounded(traffic, 3))} units a year"

@@ -12,6 +12,7 @@ from liftwise.decisions.boundary import OVERRUN
 from liftwise.decisions.case import Case, Measurement
 from liftwise.decisions.verdict import Decision
 from liftwise.inference.arrays import Bools
+from liftwise.inference.priors import LiftPrior
 
 ANY_LOOK = "however often the test was checked"
 CONVINCING = 0.9  # from this chance to beat the control, a reader will ask why the arm does not ship
@@ -108,6 +109,8 @@ def _undecided(decision: Decision, at: At) -> str:
         doubt = "luck alone often gets that far in a test that is checked repeatedly"
         odds = f"a {probability(chance)} chance to be {'better' if case.has_control else 'the best'}"
         return f"{finding} and {odds}, but {doubt}{bar and ', so '}{bar}"
+    if chance <= 1 - CONVINCING and case.has_control:
+        return f"{finding}, and so far it looks worse, with a {probability(chance)} chance to be better"
     return f"{finding}{bar and ', and '}{bar}"
 
 
@@ -179,6 +182,9 @@ def _held_back(decision: Decision, at: At) -> Iterator[str]:
         return
     if unclear := [guardrail.name for guardrail in decision.guardrails if guardrail.unclear[at][leader]]:
         yield f"but harm to the guardrail{'s' * (len(unclear) > 1)} {listed(unclear)} is not ruled out"
+    for metric, doubted in decision.doubted_revenue:
+        if doubted[at][leader]:
+            yield f"but {quoted(metric.name)} looks worse, with {_change(metric, (*at, leader))}"
     if stage.day is None:
         return
     if decision.fading.faded[at][leader]:
@@ -240,6 +246,13 @@ def _metric(metric: Measurement) -> str:
 
 def _change(metric: Measurement, arm: At) -> str:
     """The relative lift; or the difference, where the control is too near zero for one."""
+    if isinstance(metric.comparison.prior, LiftPrior):  # the rule goes by the data alone
+        own, base = (
+            metric.totals.observed[arm],
+            metric.totals.observed[(*arm[:-1], metric.comparison.control)],
+        )
+        if base > 0:
+            return f"a measured lift of {percent(own / base - 1, signed=True)}"
     if math.isfinite(lift := metric.comparison.lift[arm]):
         return f"a lift of {percent(lift, signed=True, digits=3 if abs(lift) > 0.01 else 2)}"
     return f"a difference of {metric.kind.amount(metric.comparison.diff[arm], signed=True)}"
@@ -285,6 +298,9 @@ def advice(decision: Decision, at: At, *, waiting_pays: bool) -> str | None:
         else "Keep what you have"
     )
     if action == "inconclusive" and leader >= 0:
+        ends = case.comparison.diff_high if case.metric.sign > 0 else -case.comparison.diff_low
+        if case.has_control and not (np.delete(ends[at], case.comparison.control) > 0).any():
+            return f"{keep}."
         return f"{keep}. A smaller lift is not ruled out, but finding it takes a new and larger test."
     if action != "continue":
         return None

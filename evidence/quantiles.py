@@ -27,7 +27,7 @@ def page_loads(rng, users):
     return users.loc[owner].assign(ms=np.exp(logs))
 
 
-def coverage(batches=6, tests=200):
+def coverage(batches=12, tests=100):
     """Of 90% intervals: of an arm's quantile, and of the gap between equal arms."""
     levels = (0.5, 0.95, 0.99)
     found = {level: [] for level in levels}

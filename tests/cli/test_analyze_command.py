@@ -115,8 +115,7 @@ class TestKnownFigures:
         monkeypatch.chdir(public_data)
 
     def counts(self, metric):
-        """Conversions and units, undoing the Beta(1, 1) prior."""
-        return [(round(arm["mean"] * (arm["units"] + 2)) - 1, arm["units"]) for arm in metric["arms"]]
+        return [(round(arm["successes"]), arm["units"]) for arm in metric["arms"]]
 
     def test_cookie_cats(self, run):
         (test,) = run(

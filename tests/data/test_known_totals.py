@@ -40,13 +40,17 @@ def test_shop(public_data, unit, orders):
     assert tally.units.tolist() == [18736, 18916]
     assert tally.metrics["orders"].totals.mean * tally.units == pytest.approx(orders)
     assert tally.metrics["revenue"].without_extremes is not None
-    assert [check.message[:6] for check in tally.checks] == (["58 of "] if unit else [])
+    (check,) = tally.checks
+    assert check.message.startswith(
+        "58 of " if unit else 'Each row is taken for a unit, but "visitorId" repeats'
+    )
 
 
 def test_campaigns(public_data):
     rows = Rows(str(public_data / "campaign_*.csv"), arm="Campaign Name", count="Website Clicks", time="Date")
     (tally,) = scan(Study(rows, [lw.Binary("Purchase")]))
-    totals = tally.metrics["Purchase"].totals
+    ((adjustment, _, totals),) = tally.metrics["Purchase"].steps
+    assert adjustment == "dispersion"
     assert (totals.conversions.tolist(), totals.units.tolist()) == ([15161, 15637], [154303, 180970])
     assert len(tally.days) == 30
 
@@ -70,3 +74,4 @@ def test_optimizely(public_data):
     events = lw.Events(public_data / "optimizely_purchases.parquet", name="event_name", **columns)
     (tally,) = scan(Study(exposures, [lw.Revenue("revenue", event="purchase")], events=events))
     assert sorted(tally.units) == [3304, 3329, 3367]
+    assert [check.name for check in tally.checks if check.status == "fail"] == []

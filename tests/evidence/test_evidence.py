@@ -124,7 +124,7 @@ def test_clean_data_is_seldom_stopped(looks, tests):
 
 @pytest.mark.slow
 def test_a_quantiles_interval_covers_nine_times_in_ten():
-    for row in quantiles.coverage(batches=2):
+    for row in quantiles.coverage(batches=4):
         assert row["an arm's"] == pytest.approx(0.9, abs=0.035)
 
 

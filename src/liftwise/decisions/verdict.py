@@ -75,7 +75,7 @@ class Decision:
 
     @lazy
     def ready(self) -> Bools:
-        """Acceptable arms, less those that must wait for the least days, a guardrail or revenue, or have faded."""
+        """Acceptable arms, less those that wait for the least days, a guardrail or revenue, or have faded."""
         stage, ready = self.stage, self.standings.acceptable
         if self.guardrails:
             ready = ready & (stage.over[..., None] | ~self.unclear)

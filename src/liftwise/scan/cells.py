@@ -1,7 +1,7 @@
 """The query's cells, numbered by test and arm, and the ways in which they merge."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from functools import lru_cache
 from itertools import pairwise
@@ -54,6 +54,7 @@ class View:
     group: Ints  # of each cell taken
     shape: tuple[int, int, int, int]
     spans: tuple[Ints, Ints] | None = None  # for a timeline: the days on which each cell holds
+    is_by_segment: bool = False
 
     def __post_init__(self) -> None:
         if prod(self.shape) > MAX_FIGURES:
@@ -65,7 +66,7 @@ class View:
     def among(self, cells: Bools) -> "View":
         own = cells[self.cells]
         spans = self.spans and (self.spans[0][own], self.spans[1][own])
-        return View(self.cells & cells, self.group[own], self.shape, spans)
+        return replace(self, cells=self.cells & cells, group=self.group[own], spans=spans)
 
     def buckets(self, counts: Floats, bucket: Ints, size: int) -> Floats:
         """With a last axis for the buckets. `bucket` is that of each cell taken."""
@@ -275,10 +276,10 @@ class Cells:
         place, names = self._within_tests(labels, taken)
         most = max([0, *map(len, names)])
         require_few(most, MAX_SEGMENTS, "segments", column)
-        return names, self._view(taken, place, most)
+        return names, replace(self._view(taken, place, most), is_by_segment=True)
 
     def _add_days(self) -> None:
-        taken = (self.status == KEPT) & self.whole
+        taken = (self.status == KEPT) & self.whole & np.isnan(self.floats("histogram"))
         names = ["arrived", "since", *({*self.gates.values()} if self.recipe.timeline else ())]
         tests, days = (
             np.tile(self.test[taken], len(names)),

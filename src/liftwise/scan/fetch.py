@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -50,13 +49,16 @@ def fetch(
         if not cells.tests:
             raise InputError(f"{reader.rows.name} has no rows, or the filter, start and end leave none.")
         totals = TotalsRows(reader, cells)
-        problems = dict(chain(repeats.rows_that_are_not_units(reader, cells), totals.problems()))
+        # Beside visitor counts, the rows still give a true count of orders, though no verdict.
+        repeated = dict(repeats.rows_that_are_not_units(reader, cells))
+        problems = ({} if study.visitors else repeated) | dict(totals.problems())
         problems = probes.hidden_subtotals(reader, cells) | problems | findings.problems(cells)
         problems |= {at: why for at, name in enumerate(cells.tests) if (why := reader.unreadable.get(name))}
         if cells.lost_digits():
             cells = Cells(reader.recipe, run(lambda: cells_query(reader, centred=True)), cells.gates)
         found = [
             *findings.undeclared_arms(cells),
+            *((test, Check.failure("units", why)) for test, why in repeated.items() if study.visitors),
             *totals.checks(),
             *log_checks.checks(reader, cells, censuses),
             *repeats.copied_rows(reader, cells, censuses),

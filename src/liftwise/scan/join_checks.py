@@ -109,7 +109,7 @@ class Join:
         suspects = which(surplus > np.maximum(0.03 * self._by_arm("counted").sum(axis=-1), 15))
         if not suspects or self.reader.grains.get(self.feed.table) == DAY:
             return
-        step, steps = HOUR // 2, 4 * ZONES // HOUR
+        step, steps = HOUR // 4, 8 * ZONES // HOUR
 
         def build() -> exp.Query:
             slot = f"FLOOR((seen_at - happened_at - 1) / {step:e})"
@@ -122,19 +122,20 @@ class Join:
             )
 
         found = self.reader.engine.run(build)
-        before = np.bincount(found["slot"].astype(int), found["n"], steps)  # by half hours back
+        before = np.bincount(found["slot"].astype(int), found["n"], steps)  # by quarters of an hour back
         onsets = {
             back: before[back - 1] - before[back]
-            for back in range(2, steps // 2 + 1)
+            for back in range(4, steps // 2 + 1, 2)
             # Behaviour that leads up to an exposure rises towards it. Behaviour that follows one falls away.
             if (near := before[back // 2 : back].mean()) >= 0.7 * before[: back // 2].mean()
             and near * back >= 30
+            and before[back - 1] >= 0.7 * near
             and min(near, before[back - 1]) > 4 * before[back : 2 * back].mean()
         }
         if onsets:
-            hours = max(onsets, key=onsets.__getitem__) / 2
+            hours = max(onsets, key=onsets.__getitem__) / 4
             cause = (
-                f"the events in {self._log} begin sharply {hours:g} hours before their units' exposures, "
+                f"the events in {self._log} begin sharply {hours:g} h before their units' exposures, "
                 "and those are left out."
             )
             cure = (

@@ -41,7 +41,7 @@ class Joining:
                 x: f"{'MAX' if x in greatest else 'SUM'}({x}) OVER ({unit} ROWS UNBOUNDED PRECEDING)"
                 for x in sums
             }
-            columns = {key: key for key in (*keys, *notes)} | kept | {"till": till} | running
+            columns = {key: key for key in keys} | kept | {"till": till} | running
             states = steps.add("states", pick(states, *named(columns)))
         return self._funnels(states, gated)
 

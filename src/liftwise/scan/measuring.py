@@ -283,7 +283,7 @@ class Measured:
 
     def _histogram(self, stage: Stage, view: View, zeros: Floats) -> Histogram:
         cells = self.cells
-        own = cells.floats("histogram") == cells.recipe.ranked.index(stage.aggregate.ranked or "")
+        own = cells.floats("histogram") == cells.recipe.histogram(self.metric.name) + view.is_by_segment
         view, whole = view.among(own), self._overall.merge(cells.summaries[stage.alias].moments).pooled(-2)
         buckets, place = np.unique(np.r_[0, cells.floats("bucket")[view.cells]], return_inverse=True)
         least, most = np.full((2, len(buckets)), np.nan)

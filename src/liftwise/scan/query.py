@@ -70,7 +70,7 @@ def _branches(steps: Steps, centred: bool) -> Iterator[Branch]:
     )
     if rows.unit:
         roster |= {"members": "COUNT(*)", "odd": "SUM(row_count % 2)"} | (
-            {"moved": "COUNT(moved)"} if rows.time else {}
+            {"moved": "COUNT(moved)"} if rows.time and not visitors else {}
         )
     if rows.time and recipe.joined:
         roster["rounded"] = counting("seen_at % 1800000000 = 0")  # as midnight is, in every zone
@@ -99,7 +99,11 @@ def _branches(steps: Steps, centred: bool) -> Iterator[Branch]:
         arm = ", ".join([*steps.test, "arm", *({"status"} & {*steps.places})])
         valued = steps.extend("centred", valued, merged(s.aggregate.centres(s.alias, arm) for s in stages))
     measures = {"active": units} | merged(s.aggregate.of_cell(s.alias, centred=centred) for s in stages)
-    measures |= fates.of_cell | (_faults(steps) if rows.count else {})
+    measures |= _faults(steps) if rows.count else {}
+    if steps.changing and fates.of_cell:  # apart, so that they are not sorted with each unit's days
+        yield "lw_summed", fates.of_cell
+    else:
+        measures |= fates.of_cell
     if fates.first_event and not steps.changing:  # or else each state has its day already
         valued = steps.add("heard", pick(valued, "*", steps.day("first_event").as_("heard")))
         measures["heard"] = "heard"
@@ -133,33 +137,36 @@ def _superseded(steps: Steps, placed: str) -> str:
 
 
 def _histograms(steps: Steps, states: str) -> Iterator[Branch]:
-    """A value enters its bucket on the day `since`. One that a later state replaces leaves it again."""
-    of_rows = {x for _, _, x in ranked_rows(steps)}
-    for number, value in enumerate(steps.recipe.ranked):
-        changes = {"": ("lw_bucketed" if value in of_rows else states, "COUNT(*)", dict[str, str]())}
-        if steps.changing and value not in of_rows:
-            changes["_left"] = states, "-COUNT(*)", {"since": "till"}
-        for suffix, (step, tally, keys) in changes.items():
-            columns = {key: key for key in (*steps.test, "arm", *steps.segments, *steps.places)} | keys
-            taken = pick(
-                step,
-                *named(
-                    columns
-                    | {
-                        "ranked": value,
-                        "bucket": f"{value}_bucket" if value in of_rows else bucket(f"({value})"),
-                    }
-                ),
-            )
-            taken = taken.where(*(f"({needed}) IS NOT NULL" for needed in (value, *keys.values())))
+    """Buckets are counted once by day and once by segment, since both at once would be too many.
+
+    A value enters its bucket on the day `since`. One that a later state replaces leaves it again.
+    """
+    of_rows, no_day = {x for _, _, x in ranked_rows(steps)}, "CAST(NULL AS INT)"
+    for value, metric in steps.recipe.ranked.items():
+        gate, number = steps.gates.of.get(metric), steps.recipe.histogram(metric)
+        is_state = steps.changing and value not in of_rows
+        step, own = ("lw_bucketed", f"{value}_bucket") if value in of_rows else (states, bucket(f"({value})"))
+        plain = {key: key for key in (*steps.test, "arm", *steps.segments, *steps.places)}
+        plain |= {key: no_day for key in ("arrived", "since", *steps.gates.columns) if key in plain}
+        day = gate or "since"
+        by_day = plain | dict.fromkeys(steps.segments, "''") | ({day: day} if day in plain else {})
+        last = ["till IS NULL"] if is_state else []
+        parts = {"day": (number, by_day, "COUNT(*)", last if gate else [])}
+        if is_state and not gate:
+            parts["left"] = number, by_day | {"since": "till"}, "-COUNT(*)", ["till IS NOT NULL"]
+        if steps.segments:
+            parts["segment"] = number + 1, plain | ({gate: "0"} if gate else {}), "COUNT(*)", last
+        for name, (histogram, keys, tally, conditions) in parts.items():
+            taken = pick(step, *named(keys | {"ranked": value, "bucket": own}))
+            taken = taken.where(f"({value}) IS NOT NULL", *steps.closed(metric), *conditions)
             sums = {
-                "histogram": str(number),
+                "histogram": str(histogram),
                 "bucket": "bucket",
                 "tally": tally,
                 "low": "MIN(ranked)",
                 "high": "MAX(ranked)",
             }
-            yield steps.add(f"histogram{number}{suffix}", taken), sums
+            yield steps.add(f"histogram{number}_{name}", taken), sums
 
 
 def _faults(steps: Steps) -> Sql:

@@ -110,9 +110,19 @@ class Recipe:
         }
 
     @lazy
-    def ranked(self) -> list[str]:
-        """The values that are counted in buckets."""
-        return [*dict.fromkeys(filter(None, (stage.aggregate.ranked for stage in self.all_stages)))]
+    def ranked(self) -> dict[str, str]:
+        """The values that are counted in buckets, each with the first metric that ranks it."""
+        firsts = {
+            self._ranks(name): name for name in reversed(self.stages) if self.stages[name][0].aggregate.ranked
+        }
+        return {self.stages[name][0].aggregate.ranked or "": name for name in firsts.values()}
+
+    def histogram(self, metric: str) -> int:
+        """The number of its buckets by day. Those by segment are the next."""
+        return 2 * [*map(self._ranks, self.ranked.values())].index(self._ranks(metric))
+
+    def _ranks(self, metric: str) -> Read:
+        return replace(self.first_reads[metric], level=None)
 
     @lazy
     def empty_is_zero(self) -> dict[str, str]:

@@ -51,7 +51,7 @@ def _units(steps: Steps, scoped: str, fates: Fates) -> str:
     units = steps.add(
         "units", pick(rows, *steps.unit, *named(arms | columns), *firsts).group_by(*steps.unit, copy=False)
     )
-    if not timed:
+    if not timed or steps.study.visitors:  # a first order says nothing of the first arm seen
         return units
     # Only the few units with several arms are looked at again, for the arm that they saw first.
     unit, same = [f"k.{key}" for key in steps.unit], alike("k", "u", steps.unit)

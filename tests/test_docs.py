@@ -1,14 +1,19 @@
 """Every example in the README and the manual runs, and prints what the page says it prints."""
 
 import doctest
+import inspect
 import re
 import shutil
 import subprocess
 import sys
+from operator import attrgetter
 from os import environ, pathsep
 from pathlib import Path
 
 import pytest
+
+import liftwise as lw
+from liftwise.api.analyze import Options
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -55,3 +60,17 @@ def test_examples_run_as_shown(page, example_files, tmp_path, monkeypatch):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", BLOCK.sub("", page.read_text()))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_reference_has_the_real_signature_of_every_public_name():
+    page = (ROOT / "docs" / "reference.md").read_text()
+    shown = dict(re.findall(r"^lw\.([\w.]+)(\(.*(?:\n    .*)*)", page, re.MULTILINE))
+    assert {name.split(".")[0] for name in shown} == set(lw.__all__)
+    for name, text in shown.items():
+        parameters = inspect.signature(attrgetter(name)(lw)).parameters.values()
+        bare = inspect.Signature([p.replace(annotation=p.empty) for p in parameters if p.name != "self"])
+        real = str(bare).replace(repr(lw.Scope()), "Scope()").replace("<factory>", "{}").replace("'", '"')
+        assert " ".join(text.split()) == real, name
+    # analyze's signature says only **options, so those need a row in a table.
+    rows = " ".join(re.findall(r"^\| (.*?) \|", page, re.MULTILINE))
+    assert [option for option in Options.__annotations__ if f"`{option}`" not in rows] == []

@@ -1,4 +1,4 @@
-"""Simulations behind the figures in docs/experiments.md. Run with -s to see them."""
+"""Simulations behind the figures in docs/evidence.md. Run with -s to see them."""
 
 from datetime import date, timedelta
 

@@ -90,7 +90,7 @@ class QuantileTotals(Means):
         return share(self.beyond, self.units) * units
 
     def freedom(self, units: Floats) -> Floats:
-        return np.maximum(2 * self.beyond, 3) + 0 * units  # the slope is itself an estimate
+        return np.maximum(self.beyond / 2, 5) + 0 * units  # the slope is itself an estimate
 
     def _requirements(self) -> Iterator[Requirement]:
         return iter(())  # they only come from rows

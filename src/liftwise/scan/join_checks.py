@@ -117,18 +117,18 @@ class Join:
                 self._events().subquery("events")
             )
             pairs = pairs.join(self._units("MIN(seen_at) AS seen_at").subquery("units"), on="unit_id = known")
-            return pairs.where(f"happened_at < seen_at AND happened_at >= seen_at - {steps * step}").group_by(
-                slot
-            )
+            return pairs.where(f"happened_at - seen_at BETWEEN {-steps * step} AND {step - 1}").group_by(slot)
 
         found = self.reader.engine.run(build)
-        before = np.bincount(found["slot"].astype(int), found["n"], steps)  # by quarters of an hour back
+        counts = np.bincount(found["slot"].astype(int) + 1, found["n"], steps + 1)
+        just_after, before = counts[0], counts[1:]  # by quarters of an hour back
         onsets = {
             back: before[back - 1] - before[back]
             for back in range(4, steps // 2 + 1, 2)
             # Behaviour that leads up to an exposure rises towards it. Behaviour that follows one falls away.
             if (near := before[back // 2 : back].mean()) >= 0.7 * before[: back // 2].mean()
             and near * back >= 30
+            and just_after < before[back - 1] * 0.7 + 3 * np.sqrt(just_after)  # or they begin on time too
             and before[back - 1] >= 0.7 * near
             and min(near, before[back - 1]) > 4 * before[back : 2 * back].mean()
         }

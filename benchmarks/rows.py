@@ -50,6 +50,15 @@ JOIN = """, bought AS (
     SELECT variant, COUNT(*), COUNT(spend), SUM(spend), SUM(spend * spend), MIN(spend), MAX(spend)
     FROM exposed LEFT JOIN bought USING (user_id) GROUP BY variant
 """
+FIVE = """, sums AS (
+        SELECT user_id, MAX((event = 'purchase')::INT) AS bought, MAX((event = 'cart')::INT) AS cart,
+            MAX((event = 'error')::INT) AS failed, SUM(amount) AS spend, COUNT_IF(event = 'view') AS views
+        FROM exposed JOIN '{1}' USING (user_id) WHERE happened_at >= seen_at GROUP BY user_id
+    )
+    SELECT variant, COUNT(*), SUM(bought), SUM(cart), SUM(failed), COUNT(spend), SUM(spend),
+        SUM(spend * spend), SUM(views), SUM(views * views)
+    FROM exposed LEFT JOIN sums USING (user_id) GROUP BY variant
+"""
 FUNNEL = """, viewed AS (
         SELECT user_id, variant, MIN(happened_at) AS reached FROM exposed JOIN '{1}' USING (user_id)
         WHERE event = 'page_view' AND happened_at >= seen_at GROUP BY ALL
@@ -193,6 +202,37 @@ def kinds(folder, size):
         compare(work, own, (EXPOSED + query).format(exposures, log), within=1.5)
 
 
+def one_of_forty(folder, size):
+    user = f"'user-' || (hash({{}}) % {size // 2}) AS user_id"
+    exposures = write(
+        folder / "tests.parquet",
+        size,
+        f"""{user.format("i")}, 'test-' || i % 40 AS test, {moment(f"i / {size}", 28)} AS seen_at,
+        IF(chance(hash(user_id, test), 1) < 0.5, 'control', 'b') AS variant""",
+    )
+    log = write(
+        folder / "all_events.parquet",
+        3 * size,
+        f"""{user.format("i, 2")}, {moment(f"i / {3 * size}", 28)} AS happened_at,
+        ['purchase', 'cart', 'error', 'view'][1 + LEAST(FLOOR(20 * chance(i, 3))::INT, 3)] AS event,
+        IF(event = 'purchase', ROUND(EXP(2 + 3 * chance(i, 4)), 2), NULL) AS amount""",
+    )
+    metrics = [lw.Binary(event=name) for name in ("purchase", "cart", "error")]
+    study = Study(
+        lw.Exposures(exposures, unit="user_id", arm="variant", time="seen_at", where="test = 'test-7'"),
+        [*metrics, lw.Revenue("amount", event="purchase"), lw.Numeric(event="view")],
+        events=lw.Events(log, unit="user_id", time="happened_at", name="event"),
+        timeline=False,
+    )
+    query = EXPOSED.replace("GROUP BY", "WHERE test = 'test-7' GROUP BY") + FIVE
+    compare(
+        f"one test of 40, over {3 * size:,} events with text ids",
+        study,
+        query.format(exposures, log),
+        within=1.5,
+    )
+
+
 def percentile(folder, size):
     path, resamples = users(folder, size // 10), 100
     ours = seconds(
@@ -238,6 +278,7 @@ PARTS = {
     "process": whole_process,
     "events": events,
     "kinds": kinds,
+    "one": one_of_forty,
     "percentile": percentile,
     "breakdowns": breakdowns,
     "scale": scale,

@@ -136,7 +136,11 @@ def test_money_is_typed_like_a_count():
     arms = "control=revenue:{},buyers:1204,units:24000 b=revenue:61400,buyers:1204,units:24000"
     control, b = record(f"compare {arms.format('61,400')}")["metrics"][0]["arms"]
     assert control["mean"] == b["mean"]
-    for line in arms.format("1.200"), "control=4/100 b=9/100 --traffic 1000 --value 1.200":
+    for line in (
+        arms.format("1.200"),
+        "a=mean:1.200,sd:9,units:50 b=mean:990,sd:9,units:50",
+        "control=4/100 b=9/100 --traffic 1000 --value 1.200",
+    ):
         status, _, error = run(f"compare {line}")
         assert (status, "thousands" in error) == (2, True)
 

@@ -95,6 +95,9 @@ def _set(metrics: list[Metric], flag: str, option: Declared, word: str) -> list[
     """Apply METRIC=VALUE to that metric or side, or VALUE to every metric that takes it."""
     name, _, text = (word, "", "") if option.is_flag else word.rpartition("=")
 
+    if option.name == "value" and not name and len(metrics) > 1:
+        raise InputError(f"say which metric is worth that, as in {flag} {metrics[0].name}={text}.")
+
     def put(metric: Metric) -> Any:
         if not hasattr(metric, option.name):
             sides = {part: put(side) for part, side in zip(metric.parts, metric.sides, strict=False) if name}

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import fields, replace
 from datetime import date, datetime, timedelta
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, get_args
 
@@ -133,10 +133,16 @@ def resolve(study: Study) -> Study:
 
 def connected(table: Any) -> Any:
     """The table, with its connection open."""
-    source = table.source
-    if not (isinstance(source, Database) and isinstance(source.connection, Connection)):
-        return table
-    return replace(table, source=replace(source, connection=source.connection.open()))
+    opened = cache(Connection.open)  # once, however many tables are stacked
+
+    def within(source: Any) -> Any:
+        if isinstance(source, list | tuple):
+            return [*map(within, source)]
+        if isinstance(source, Database) and isinstance(source.connection, Connection):
+            return replace(source, connection=opened(source.connection))
+        return source
+
+    return replace(table, source=within(table.source))
 
 
 def require_format(document: dict[str, Any]) -> None:

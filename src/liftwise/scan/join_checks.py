@@ -1,6 +1,6 @@
 """A join that partly fails: ids spelt two ways, a clock in another zone, one arm's events gone missing."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,7 +23,7 @@ from liftwise.sources.fragments import replaced, sql
 from liftwise.sources.parts import shown
 
 MOST_MISSES = 0.005  # of the events that do join
-MOST_WHOLE = 500_000  # events. Of more, those whose id ends in a 3 stand for all
+MOST_WHOLE = 500_000  # events. Of more, those whose id ends in 3, or in 33, stand for all
 SILENCE = 25  # active units that an arm should have had, for having none to be no accident
 
 Fault = tuple[int, str, str, str]  # a test, and the name, cause and cure of its failed check
@@ -39,7 +39,6 @@ class Join:
     census: Census
 
     def faults(self) -> Iterator[Fault]:
-        yield from self._near_misses()
         if self.reader.log(self.feed.table).time:
             yield from self._other_zone()
             yield from self._uneven_past()
@@ -68,40 +67,11 @@ class Join:
             .group_by("unit_id")
         )
 
-    def _near_misses(self) -> Iterator[Fault]:
+    @property
+    def has_strangers(self) -> bool:
         chosen, nameless = self.census.chosen(self.feed)
         joined = self._by_arm(*FATES).sum(axis=-1).max()
-        if not self.reader.tables.ids_are_text or chosen - nameless - joined <= MOST_MISSES * joined:
-            return
-
-        def build() -> exp.Query:
-            sides = []
-            for number, (query, name) in enumerate([(self._units(), "known"), (self._events(), "unit_id")]):
-                own = select(name, bare(exp.column(name)).as_(f"bare{number}")).from_(query.subquery("ids"))
-                own = own.where(f"{name} LIKE '%3'") if chosen > MOST_WHOLE else own
-                sides.append(own.subquery(f"side{number}"))
-            units = (
-                select("bare0", "MIN(known) AS lowest", "MAX(known) AS highest")
-                .from_(sides[0])
-                .group_by("bare0")
-            )
-            missed = "lowest = highest AND unit_id <> lowest"
-            figures = (
-                f"{counting(missed)} AS missed",
-                "COUNT(*) AS near",
-                f"MIN(CASE WHEN {missed} THEN unit_id END) AS example",
-            )
-            return select(*figures).from_(sides[1]).join(units.subquery("units"), on="bare0 = bare1")
-
-        missed, near, example = (column[0] for column in self.reader.engine.run(build).values())
-        if missed > max(MOST_MISSES * near, 2):
-            cause = (
-                f"{formats.percent(missed / near)} of the units' events in {self._log} do not join, "
-                "because their id, such as "
-                f"{shown(example)}, differs from the exposure's in letter case, punctuation or a prefix."
-            )
-            cure = "Write the ids one way in both tables."
-            yield from ((test, "ids", cause, cure) for test in range(len(self.cells.tests)))
+        return bool(chosen - nameless - joined > MOST_MISSES * joined)
 
     def _other_zone(self) -> Iterator[Fault]:
         """Events that an exposure sets off begin sharply. If that is hours before it, the clocks differ."""
@@ -198,6 +168,50 @@ class Join:
                 "silent arm",
                 cause,
                 "Either its logging broke, or the arm itself did. Mend that, or start afresh after it.",
+            )
+
+
+def near_misses(reader: Reader, feeds: Sequence[Feed], census: Census) -> Iterator[tuple[Feed, str]]:
+    """The feeds of one table in which too many events have an id that is almost a unit's, and the cause."""
+    recipe, table = reader.recipe, reader.tables.events[census.name]
+    ending = "%" + "3" * sum(census.rows > MOST_WHOLE * times for times in (1, 10))
+
+    def build() -> exp.Query:
+        raw = table.stored(reader.log(census.name).unit).text
+        events = reader.events(census.name, JOINED).where(sql("x LIKE ending", x=raw, ending=ending))
+        known = select("unit_id AS known", bare(exp.column("unit_id")).as_("bare")).from_(
+            reader.scoped().subquery("scoped")
+        )
+        known = known.where(sql("CAST(unit_id AS TEXT) LIKE ending", ending=ending))
+        units = (
+            select("bare", "MIN(known) AS lowest", "MAX(known) AS highest")
+            .from_(known.subquery("ids"))
+            .group_by("bare")
+        )
+        missed, figures = "lowest = highest AND unit_id <> lowest", []
+        for number, feed in enumerate(feeds):
+            chosen = " OR ".join(map(recipe.chosen, feed.selections))
+            figures += [
+                f"{counting(f'({chosen}) AND {missed}')} AS missed{number}",
+                f"{counting(chosen)} AS near{number}",
+            ]
+        pairs = select(*figures, f"MIN(CASE WHEN {missed} THEN unit_id END) AS example").from_(
+            events.subquery("events")
+        )
+        return pairs.join(units.subquery("units"), on=exp.column("bare").eq(bare(exp.column("unit_id"))))
+
+    found = {name: column[0] for name, column in reader.engine.run(build).items()}
+    for number, feed in enumerate(feeds):
+        missed, near = found[f"missed{number}"], found[f"near{number}"]
+        if missed > max(MOST_MISSES * near, 2):
+            yield (
+                feed,
+                (
+                    f"{formats.percent(missed / near)} of the units' events in {table.name} do not "
+                    "join, because their id, such as "
+                    f"{shown(found['example'])}, differs from the exposure's in letter case, "
+                    "punctuation or a prefix."
+                ),
             )
 
 

@@ -13,7 +13,7 @@ from liftwise.core.messages import Message, Option
 from liftwise.core.wording import counted, listed
 from liftwise.scan.cells import Cells
 from liftwise.scan.census import Censuses, clock, metric_reach
-from liftwise.scan.join_checks import Join
+from liftwise.scan.join_checks import Join, near_misses
 from liftwise.scan.losses import Found, which
 from liftwise.scan.reading import Reader, microseconds
 from liftwise.scan.steps import KEPT, counting
@@ -31,12 +31,23 @@ def checks(reader: Reader, cells: Cells, censuses: Censuses) -> Found:
     shared += _stale(reader, cells, censuses)
     yield from ((test, check) for test in range(len(cells.tests)) for check in shared)
     yield from _misspelt(reader, cells)
-    for feed in reader.recipe.feeds:
-        if feed.table:
-            metrics = reader.recipe.metrics_of(feed)
-            join = Join(reader, cells, feed, censuses[feed.table])
-            for test, name, cause, cure in join.faults():
-                yield from ((test, Check.failure(name, cause, cure, metric=metric)) for metric in metrics)
+    for table, census in censuses.items():
+        joins = [
+            Join(reader, cells, feed, census) for feed in reader.recipe.feeds if table and feed.table == table
+        ]
+        faults = [(join.feed, *fault) for join in joins for fault in join.faults()]
+        if reader.tables.ids_are_text and (suspects := [join.feed for join in joins if join.has_strangers]):
+            cure, tests = "Write the ids one way in both tables.", range(len(cells.tests))
+            faults[:0] = [
+                (feed, test, "ids", cause, cure)
+                for feed, cause in near_misses(reader, suspects, census)
+                for test in tests
+            ]
+        for feed, test, name, cause, cure in faults:
+            yield from (
+                (test, Check.failure(name, cause, cure, metric=metric))
+                for metric in reader.recipe.metrics_of(feed)
+            )
 
 
 def _misspelt(reader: Reader, cells: Cells) -> Found:

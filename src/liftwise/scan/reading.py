@@ -227,12 +227,11 @@ class Reader:
                 "event_id": table.id(log.id),
                 "event_name": self.event_name(name) if log.name else _nothing("text"),
             }
-        wanted = [self._conditions(choice, loosely=True) for choice in recipe.choices if choice.table == name]
+        wanted = [self._conditions(choice) for choice in recipe.choices if choice.table == name]
+        wanted += [[self.misspelt(name)]] if recipe.event_names(name) else []
         events = self.events(name, JOINED, **columns)
-        return (
-            events.where(exp.or_(*(exp.and_(*each) for each in wanted)), copy=False)
-            if all(wanted)
-            else events
+        return events.where(
+            exp.or_(*(exp.and_(*each) for each in wanted)) if all(wanted) else None, copy=False
         )
 
     def _exposures_as_events(self) -> exp.Select:
@@ -265,11 +264,10 @@ class Reader:
         cases = [exp.If(this=exp.convert(level), true=exp.convert(number)) for number, level in levels]
         return exp.Case(this=self.rows.label(column), ifs=cases, default=exp.convert(-1))
 
-    def _conditions(self, choice: Selection, *, loosely: bool = False) -> list[exp.Expr]:
+    def _conditions(self, choice: Selection) -> list[exp.Expr]:
         conditions = [self.condition(self.tables.events[choice.table], choice.where)] if choice.where else []
         if choice.event:
-            name, event = self.event_name(choice.table), exp.convert(choice.event)
-            conditions.append(_plain(name).eq(_plain(event)) if loosely else name.eq(event))
+            conditions.append(self.event_name(choice.table).eq(exp.convert(choice.event)))
         return conditions
 
     def values(self, name: str | None) -> Columns:

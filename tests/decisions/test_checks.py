@@ -67,7 +67,7 @@ def test_a_sound_split_rarely_alarms_however_often_it_is_checked():
 
 def test_a_failed_split_asks_for_the_plan_and_never_offers_the_shares_seen():
     message = spelled(warnings(at_units([9490, 510], arms=ARMS))["split"], as_flag)
-    assert "the plan's own shares as the --split. If it was ramped" in message
+    assert "the plan's own shares with --split. If it was ramped" in message
     assert "split" not in warnings(at_units([9490, 510], arms=ARMS, split=grammar.split("control=95,b=5")))
 
 

@@ -24,7 +24,7 @@ def listed(page):
 def test_the_list_tells_each_file_as_it_stands_today(visit, served):
     page = visit("/experiments")
     for file, parts in {
-        "checkout.toml": ["New checkout", "Ship b", "decided by purchased", "2 is planned from 2999-01-01"],
+        "checkout.toml": ["New checkout", "Ship b", "judged on purchased", "2 is planned from 2999-01-01"],
         "copy.toml": ["New checkout", "copy.toml", "'exports/gone.csv'"],
         "linked.toml": ["a link to archive/old.toml"],
         "broken.toml": ["not valid TOML"],

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
+from math import inf
+from statistics import fmean
 from typing import Literal
 from zoneinfo import ZoneInfo
 
@@ -64,12 +66,19 @@ def standing(record: Record, scope: Scope, moment: date) -> Standing:
 
 
 def _timing(record: Record, scope: Scope, now: datetime) -> Standing:
-    if ((end := scope.after(scope.end)) and end <= now) or record["rule"]["mode"] == "final":
+    if ((end := scope.after(scope.end)) and end <= now) or _has_run_its_plan(record):
         return {("past_end", ""): "It is past its planned end. Record what was done with `liftwise decide`."}
     last, today = last_day(record), now.astimezone(ZoneInfo(scope.time_zone)).date()
     if last and today - last > STALE_AFTER and not (scope.enrol_until or scope.as_of):
         return {("stale_data", "all"): f"Its data stop on {last}. Is the export, or the test, still running?"}
     return {}
+
+
+def _has_run_its_plan(record: Record) -> bool:
+    rule, metric = record["rule"], primary(record) or record["metrics"][0]
+    days, units = len(metric.get("timeline", ())), fmean(arm["units"] for arm in metric["arms"])
+    is_through = days >= (rule.get("days") or inf) or units >= (rule["horizon"] or inf)
+    return bool(rule["mode"] == "final" or (is_through and record["verdict"]["action"] != "continue"))
 
 
 def since(name: str, before: Stored | None, after: Stored, now: Standing) -> Iterator[Change]:

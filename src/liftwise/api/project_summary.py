@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from datetime import date, datetime
-from statistics import median
+from statistics import fmean, median
 from typing import Any
 
 from liftwise.api.project_entries import Entry
@@ -30,7 +30,7 @@ class Summary:
     tests: int
     decided: int
     shipped: int
-    win_rate: float | None  # shipped over decided
+    win_rate: float | None  # shipped over decided, among tests that are not invalid
     days_to_verdict: float | None  # the median, among tests that have a verdict
     forecast: float | None  # what the shipped arms should really bring
     forecast_low: float | None
@@ -107,12 +107,15 @@ def summarise(name: str, everything: Sequence[Entry], visit: Visit | None, since
     money: dict[str, Any] = {key: 0.0 if key != "losses_avoided" and is_nothing else None for key in _MONEY}
     if len(totals) == 1 and (totals[0]["shipped"] or not shipped):
         money = {key: totals[0][key] for key in _MONEY}
+    sound = [
+        each for each in decided if not (each.result and each.result.record["verdict"]["action"] == "invalid")
+    ]
     days = [days for each in entries if (days := _days_to_verdict(each))]
     return Summary(
         tests=sum(each.experiment is not None for each in entries),
         decided=len(decided),
         shipped=len(shipped),
-        win_rate=len(shipped) / len(decided) if decided else None,
+        win_rate=fmean(each in shipped for each in sound) if sound else None,
         days_to_verdict=median(days) if days else None,
         **money,
         currency=totals[0]["currency"] if len(totals) == 1 else None,

@@ -29,7 +29,7 @@ def log_evidence(units: Floats, shares: Floats) -> Floats:
 
 
 _CURE = (
-    *(" If another split was planned, give the plan's own shares as the ", Option("split"), ". "),
+    *(" If another split was planned, give the plan's own shares with ", Option("split"), ". "),
     "If it was ramped, the arms cover different days: declare each phase, or analyse just one.",
 )
 

@@ -47,12 +47,11 @@ def money_sentence(case: Case, decision: Decision, forecast: Forecast, at: At) -
     elif decision.choice[at] == arm:
         opening = f"Ship {name}: it {effect}." if gain[arm] >= 0 else f"But {name} {effect}."
     else:
-        undecided = (
-            "On the data so far," if decision.action[at] == "continue" else "The test is over. On its data,"
-        )
+        undecided = "On the data so far," if decision.action[at] == "continue" else "On the test's data,"
         lead_in = f"{keep} {baseline}:" if decision.choice[at] == control else undecided
         opening = f"{lead_in} {name} {effect}."
-    risks = _left_out(case, decision, at, arm) or _risks(case, forecast, at, arm, currency)
+    left_out = _left_out(case, decision, at, arm) if gain[arm] >= 0 else None
+    risks = left_out or _risks(case, forecast, at, arm, currency)
     return " ".join([opening, risks, *_terms(case, forecast, at, arm)])
 
 

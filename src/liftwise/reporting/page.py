@@ -94,9 +94,9 @@ class _Test:
 
     def _verdict(self) -> Banner:
         banner = outline.verdict(self.record)
-        tells_a_loss = self.record["verdict"]["arm"] is None or self.record["rule"]["tolerance"]
+        tells_a_loss = self.record["rule"]["tolerance"] or self.record["rule"]["mode"] == "final"
         if (metric := self._deciding()) and kind_of(metric).is_rate and tells_a_loss:
-            return replace(banner, hints=["pp is percentage points: from 8% to 9% is 1 pp.", *banner.hints])
+            return replace(banner, hints=[*banner.hints, "pp is percentage points: from 8% to 9% is 1 pp."])
         return banner
 
     @property

@@ -195,7 +195,7 @@ def _counts(figures: Record) -> list[Column]:
         Column(
             "Win rate",
             [formats.percent(figures["win_rate"], digits=2)],
-            meaning="the share of decided tests that shipped a variant.",
+            meaning="the share of decided, valid tests that shipped a variant.",
         ),
         Column("Days to a verdict", [formats.number(days)], meaning="the median, among tests that have one."),
         Column(

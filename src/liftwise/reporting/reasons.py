@@ -110,7 +110,7 @@ def _undecided(decision: Decision, at: At) -> str:
         odds = f"a {probability(chance)} chance to be {'better' if case.has_control else 'the best'}"
         return f"{finding} and {odds}, but {doubt}{bar and ', so '}{bar}"
     if chance <= 1 - CONVINCING and case.has_control:
-        return f"{finding}, and so far it looks worse, with a {probability(chance)} chance to be better"
+        return f"{finding}, and it looks worse: its chance to be better is {probability(chance)}"
     return f"{finding}{bar and ', and '}{bar}"
 
 

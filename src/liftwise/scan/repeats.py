@@ -151,11 +151,19 @@ def _alike(reader: Reader, cells: Cells, feed: Feed, columns: list[str]) -> list
     recipe, table = reader.recipe, reader.tables.events[feed.table]
     test = [*reader.test(reader.rows, recipe.study.rows)]
 
+    def amounts() -> list[exp.Expr]:
+        values, reads = reader.values(feed.table), recipe.needs.reads
+        return [
+            values[x] for read, x in reads.items() if x in values and read.how in ("number", "money", "below")
+        ]
+
     def build() -> exp.Query:
         labels = {f"c{number}": table.label(column) for number, column in enumerate(columns)}
         own = reader.events(
             feed.table, **labels, **({} if feed.table else reader.test(table, recipe.study.rows))
         )
+        # A copy of nothing adds nothing.
+        own = own.where(exp.or_(*(value.neq(0) for value in amounts())) if amounts() else None)
         keys = ["unit_id", *([] if feed.table else test)]
         groups = select(*keys, "COUNT(*) AS n", "MAX(happened_at % 60000000) AS seconds").from_(
             own.subquery("own")

@@ -138,7 +138,6 @@ def test_money_is_typed_like_a_count():
     assert control["mean"] == b["mean"]
     for line in (
         arms.format("1.200"),
-        "a=mean:1.200,sd:9,units:50 b=mean:990,sd:9,units:50",
         "control=4/100 b=9/100 --traffic 1000 --value 1.200",
     ):
         status, _, error = run(f"compare {line}")
@@ -185,7 +184,7 @@ def test_each_shell_spells_a_cure_its_own_way(api):
 @pytest.mark.parametrize("field", [field.name for field in fields(lw.Rule)])
 def test_every_field_of_the_rule_reaches_every_surface(api, field):
     assert f"--{field.replace('_', '-')}" in run("compare --help")[1]
-    assert f'name="{field}"' in api.get("/").text
+    assert (f'name="{field}"' in api.get("/").text) != field.endswith("days")  # totals have none
     assert field in api.get("/openapi.json").json()["components"]["schemas"]["Rule"]["properties"]
     assert field in record("compare control=4/100 b=9/100")["rule"]
 

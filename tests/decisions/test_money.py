@@ -118,7 +118,7 @@ def test_no_wait_goes_past_the_plan_and_a_test_that_is_over_says_so():
     )
     assert [wait.days for wait in running.waiting.options] == [1, 3, 7]
     assert over.waiting is None
-    assert over.verdict.money.startswith("The test is over.")
+    assert over.verdict.money.startswith("On the test's data,")
 
 
 def test_too_little_at_stake_does_not_depend_on_a_lucky_lead():

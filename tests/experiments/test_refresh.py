@@ -208,6 +208,14 @@ def test_every_kind_of_change(tmp_path):
     assert told(refreshed(tmp_path)) == [("srm", "recovered")]
 
 
+def test_a_test_that_has_run_its_days_is_past_its_end(tmp_path):
+    plans = {
+        name: experiment(name, more=f"[rule]\ndays = {days}") for name, days in (("short", 7), ("long", 60))
+    }
+    write(tmp_path, logs(dict.fromkeys(plans, 0)), **plans)
+    assert [name for name, kind in told(refreshed(tmp_path)) if kind == "past_end"] == ["short"]
+
+
 def test_events_that_stop_early_are_stale(shop):
     events = logs({"win": 0.5, "flat": 0})["events"]
     write(shop, {"events": events.filter(pc.less(events["at"], pa.scalar((MARCH + 6 * 86_400).item())))})

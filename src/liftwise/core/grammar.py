@@ -12,16 +12,12 @@ from liftwise.core.wording import quoted
 
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 _DOTTED_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(\.\d{3})+")
-_ROUND_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}\.\d00")
 _REST_OF_A_SHARE = re.compile(r"\d+%?,(?!\d{3}\D)")  # the 5 of a=33,5,b=66, but not "1,000 points"
 
 
 def number(text: str, what: str) -> float:
-    """A measurement, which may well have three decimals, as 1.234. 1.200 and 1,234 are asked about."""
+    """A measurement, which may well have three decimals: 1.234 is read as such, and 1,234 is asked about."""
     text = text.strip()
-    if _ROUND_THOUSANDS.fullmatch(text):
-        cure = f"Write {text.replace('.', '')} or {text[:-2]}."
-        raise InputError(f"{what} is {quoted(text)}, where a point may set off thousands. {cure}")
     grouped = _GROUPED.fullmatch(text) and ("." in text or text.count(",") > 1)
     try:
         return float(text.replace(",", "") if grouped else text)

@@ -184,3 +184,20 @@ def test_a_column_for_each_arm_or_a_rate_is_named_as_such(csv):
         lw.analyze(path, arm="arm", count="n", metrics=[lw.Binary("rate")])
     analysis = lw.analyze(path, arm="arm", count="n", metrics=[lw.Binary("round(rate * n)")])
     assert analysis.primary.totals.conversions.tolist() == [41, 52]
+
+
+def test_ids_that_differ_in_case_from_units_out_of_scope_are_no_near_miss():
+    case = deepcopy(damage.clean(log, 0, 0.0)[0])
+    earlier, theirs = (table.assign(user_id=table.user_id.str.upper()) for table in (case.rows, case.events))
+    case.rows, case.events = (
+        damage.stacked(case.rows, earlier.assign(at=START - DAY)),
+        damage.stacked(case.events, theirs),
+    )
+    case.options["scope"] = replace(case.options["scope"], start=START)
+    assert failures(case.analyze()) == {}
+
+
+def test_copies_are_sure_where_any_column_has_a_fine_time():
+    case = damaged(rows, damage.rows_repeated, ALL)
+    del case.options["time"]
+    assert "repeated rows" in failures(case.analyze())

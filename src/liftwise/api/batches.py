@@ -128,6 +128,13 @@ def _arrange(scan: Scan, number: int, study: Study, terms: StudyTerms) -> _Test:
     checks = [
         each if each.metric in weighty else replace(each, status="warn") for each in scan.checks[number]
     ]
+    failed = {each.message for each in checks if each.status == "fail"}
+    # What several metrics share is told once.
+    checks = [
+        *{
+            each.message: each for each in checks if each.status == "fail" or each.message not in failed
+        }.values()
+    ]
     if (arrivals := scan.arrivals(number)) is not None:
         phases = [scope.instant(start).astimezone(ZoneInfo(scope.time_zone)) for start in scope.phases]
         drift = check_drift(scan.days[number], arrivals, names, phases=phases, randomised=shares is not None)

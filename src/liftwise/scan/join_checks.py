@@ -179,10 +179,12 @@ def near_misses(reader: Reader, feeds: Sequence[Feed], census: Census) -> Iterat
     def build() -> exp.Query:
         raw = table.stored(reader.log(census.name).unit).text
         events = reader.events(census.name, JOINED).where(sql("x LIKE ending", x=raw, ending=ending))
-        known = select("unit_id AS known", bare(exp.column("unit_id")).as_("bare")).from_(
-            reader.scoped().subquery("scoped")
+        # Among all the exposures, since an id that differs only in case may be of a unit out of scope.
+        ids = select(reader.tables.id(reader.rows, recipe.study.rows.unit).as_("known")).from_(
+            reader.rows.relation
         )
-        known = known.where(sql("CAST(unit_id AS TEXT) LIKE ending", ending=ending))
+        known = select("known", bare(exp.column("known")).as_("bare")).from_(ids.subquery("everyone"))
+        known = known.where(sql("CAST(known AS TEXT) LIKE ending", ending=ending))
         units = (
             select("bare", "MIN(known) AS lowest", "MAX(known) AS highest")
             .from_(known.subquery("ids"))

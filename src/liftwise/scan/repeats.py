@@ -23,7 +23,7 @@ from liftwise.scan.census import Censuses
 from liftwise.scan.losses import Found, contrast, uneven, which
 from liftwise.scan.reading import Reader
 from liftwise.scan.recipe import Feed
-from liftwise.scan.steps import KEPT
+from liftwise.scan.steps import KEPT, counting
 from liftwise.sources.filters import operands
 from liftwise.sources.parts import fold
 
@@ -165,7 +165,11 @@ def _alike(reader: Reader, cells: Cells, feed: Feed, columns: list[str]) -> list
         # A copy of nothing adds nothing.
         own = own.where(exp.or_(*(value.neq(0) for value in amounts())) if amounts() else None)
         keys = ["unit_id", *([] if feed.table else test)]
-        groups = select(*keys, "COUNT(*) AS n", "MAX(happened_at % 60000000) AS seconds").from_(
+        fine = [
+            "happened_at % 60000000 <> 0",
+            *(f"{name} LIKE '%__:__:__%' AND {name} NOT LIKE '%:00%'" for name in labels),
+        ]
+        groups = select(*keys, "COUNT(*) AS n", f"{counting(' OR '.join(fine))} AS seconds").from_(
             own.subquery("own")
         )
         groups = groups.where(" OR ".join(map(recipe.chosen, feed.selections))).group_by(*keys, *labels)

@@ -48,6 +48,8 @@ def read_back(parse, typed, locale):
 def test_totals_read_back(data, kind, arms, locale, gap):
     counted = ("conversions", "buyers", "units")
     numbers = {field: COUNTS.map(Decimal) if field in counted else AMOUNTS for field in KINDS[kind]}
+    if "revenue" in numbers:  # money with three decimals is asked about, since 1.200 may be thousands
+        numbers["revenue"] = AMOUNTS.filter(lambda amount: amount.as_tuple().exponent != -3)
     meant = [data.draw(st.fixed_dictionaries(numbers)) for _ in arms]
     words = []
     for arm, each in zip(arms, meant, strict=True):

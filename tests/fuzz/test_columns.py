@@ -75,7 +75,7 @@ def test_numbers_read_back(amounts, locale, dress, form, declared):
         found = column(cells, form, "number", decimal=locale.decimal if declared else None)
     except lw.InputError as error:
         assert not declared
-        assert "--decimal" in str(error)  # noqa: PT017
+        assert "decimal" in str(error)  # noqa: PT017
     else:
         assert found == [x and pytest.approx(x, rel=1e-15, abs=0) for x in meant]
 

@@ -192,6 +192,7 @@ def trino_url(tmp_path_factory):
         "-Xmx3G",
         "-XX:+UseG1GC",
         "-XX:TieredStopAtLevel=1",
+        "-XX:ReservedCodeCacheSize=512m",
     ]
     command += [
         *(f"-D{setting}" for setting in settings),

@@ -1,26 +1,39 @@
-"""On every engine, metrics from several tables are what a plain-Python reference gives."""
+"""On every engine and in two zones, metrics from several tables are what a plain-Python reference gives."""
 
 from collections import Counter
-from datetime import UTC, datetime, time, timedelta
+from datetime import datetime, time, timedelta
+from functools import partial
+from itertools import chain
+from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
 import pytest
 from support.engines import ENGINES, on
-from support.shop import AS_OF, DAY, ENROLLED, Shop, generate, steps_taken
+from support.shop import AS_OF, DAY, ENROLLED, Buckets, Shop, design_effect, generate, steps_taken
 
 import liftwise as lw
 
 TABLES = generate(seed=5)
+UNLINKED = {name: rows for name, rows in TABLES.items() if name != "logins"}
 SHOP = Shop(TABLES)
 ARMS = ("control", "b")
 # Trino takes minutes to plan so many metrics beside identities. test_every_engine.py gives it fewer.
 ALL_BUT_TRINO = [name for name in ENGINES if name != "trino"]
 STEPS = ["view", "cart", "pay"]
+ZONES = ["UTC", "America/New_York"]
+exactly = partial(pytest.approx, rel=1e-9, abs=1e-10)
 
 
-def analyze(site, *metrics, **options):
-    source = {name: site.load(pa.Table.from_pylist(rows)) for name, rows in TABLES.items()}
+def analyze(site, *metrics, zone="UTC", tables=TABLES, **options):
+    """Outside UTC, the views' times are stored as the zone's clocks showed them."""
+    if zone != "UTC" and site.name != "clickhouse":  # whose times are all instants
+        views = [
+            row | {"at": row["at"].astimezone(ZoneInfo(zone)).replace(tzinfo=None)} for row in tables["views"]
+        ]
+        tables = tables | {"views": views}
+    source = {name: site.load(pa.Table.from_pylist(rows)) for name, rows in tables.items()}
     return lw.analyze(
         source["exposures"],
         arm="arm",
@@ -33,77 +46,188 @@ def analyze(site, *metrics, **options):
             "tickets": lw.Events(source["tickets"], unit="user"),
         },
         attributes=lw.Attributes(source["people"], unit="person"),
-        identities=lw.Identities(source["logins"], unit="user", alias="login"),
-        scope=lw.Scope(enrol_until=ENROLLED, as_of=AS_OF),
+        identities=lw.Identities(source["logins"], unit="user", alias="login")
+        if "logins" in source
+        else None,
+        scope=lw.Scope(enrol_until=ENROLLED, as_of=AS_OF, time_zone=zone),
         **options,
     )
 
 
-def spent(user, by=AS_OF, **window):
-    return sum(row["amount"] - (row["refund"] or 0) for row in SHOP.rows("orders", user, by, **window))
+class Known(NamedTuple):
+    """A metric, and what the reference needs for it. `rows(table, **window)` gives one user's rows."""
+
+    metric: Any
+    value: Any  # of `rows`
+    days: int = 0  # that its window lasts
+    covariates: Any = None  # of the user and `rows`
 
 
-def loads(user, by=AS_OF, **window):
-    return [row["ms"] for row in SHOP.rows("views", user, by, **window) if row["ms"]]
+def spent(rows, **window):
+    return sum(row["amount"] - (row["refund"] or 0) for row in rows("orders", **window))
 
 
-# Each metric, the days that its window lasts, and a user's value by some time.
+def loads(rows, **window):
+    return [row["ms"] for row in rows("views", **window) if row["ms"]]
+
+
+def history(user, rows):
+    before = spent(rows, start=-0.5, days=0)
+    plans = [user["plan"] == plan for plan in ("free", "pro", "team")]
+    return [user["past"] or 0, user["past"] is None, before, before > 0, *plans]
+
+
+def winsorised(shop, values, metric):
+    """At percentiles of every user's whole value, on any day and in any segment."""
+    whole = [spent(partial(shop.rows, user=user)) for user in shop.users]
+    return np.where(
+        values, np.clip(values, *np.quantile([*filter(None, whole)], [metric.floor, metric.cap])), 0
+    )
+
+
+NET = "amount - refund"
 MEANS = [
-    (lw.Revenue("amount - refund", table="orders"), 0, spent),
-    (
-        lw.Revenue("amount - refund", table="orders", window="2 days", name="soon"),
-        2,
-        lambda *at: spent(*at, days=2),
-    ),
-    (
+    Known(lw.Revenue(NET, table="orders"), spent),
+    Known(lw.Revenue(NET, table="orders", window="2 days", name="soon"), partial(spent, days=2), 2),
+    Known(
         lw.Binary(table="views", window=("3 days", "4 days"), name="retained"),
+        lambda rows: bool(rows("views", start=3, days=4)),
         4,
-        lambda *at: bool(SHOP.rows("views", *at, start=3, days=4)),
     ),
-    (lw.Numeric(table="tickets"), 0, lambda *at: len(SHOP.rows("tickets", *at))),
-    (lw.Numeric("ms", table="views", max=True), 0, lambda *at: max(loads(*at), default=None)),
-    (
+    Known(lw.Numeric(table="tickets"), lambda rows: len(rows("tickets"))),
+    Known(lw.Numeric("ms", table="views", max=True), lambda rows: max(loads(rows), default=None)),
+    Known(
         lw.Numeric("page", table="views", distinct=True),
-        0,
-        lambda *at: len({row["page"] for row in SHOP.rows("views", *at)}),
+        lambda rows: len({row["page"] for row in rows("views")}),
     ),
-    (
+    Known(
         lw.Numeric("amount - coalesce(refund, 0)", table="orders", cap_at=70, floor_at=5, name="bounded"),
-        0,
-        lambda *at: np.clip(spent(*at), 5, 70),
+        lambda rows: np.clip(spent(rows), 5, 70),
     ),
-    (lw.Funnel(STEPS, table="views"), 0, lambda *at: steps_taken(SHOP.rows("views", *at), STEPS) == 3),
-    (
+    Known(
+        lw.Ratio(lw.Revenue(NET, table="orders"), lw.Numeric(table="views"), name="a view"),
+        lambda rows: (spent(rows), len(rows("views"))),
+    ),
+    Known(lw.Funnel(STEPS, table="views"), lambda rows: steps_taken(rows("views"), STEPS) == 3),
+    Known(
         lw.Funnel(["view", "view"], table="views", window="1 day"),
+        lambda rows: steps_taken(rows("views", days=1), ["view", "view"]) == 2,
         1,
-        lambda *at: steps_taken(SHOP.rows("views", *at, days=1), ["view", "view"]) == 2,
     ),
+]
+ADJUSTED = [
+    Known(
+        lw.Numeric("amount - coalesce(refund, 0)", table="orders", cap=0.9, floor=0.2, name="tamed"), spent
+    ),
+    Known(
+        lw.Revenue(NET, table="orders", covariate=["past", "plan", timedelta(hours=12)], name="adjusted"),
+        spent,
+        covariates=history,
+    ),
+]
+QUANTILES = [
+    Known(lw.Quantile("ms", 0.8, table="views"), loads),
+    Known(lw.Quantile("ms", 0.5, table="views", window="2 days"), partial(loads, days=2), 2),
+    Known(lw.Quantile("ms", 0.6, table="views", totals=True), lambda rows: [sum(loads(rows))]),
 ]
 
 
-def views_of(analysis, metric):
-    """Overall, one segment and one day: the totals, which users they hold, and until when."""
+def parts_of(analysis, known, shop, zone):
+    """Overall, each segment and each day: its kind, its totals, and by arm each user with their rows then."""
+
+    def users(belongs=lambda user: True, by=AS_OF):
+        return [
+            [
+                (user, partial(shop.rows, user=user, by=by))
+                for user in shop.known(arm, by, known.days)
+                if belongs(user)
+            ]
+            for arm in ARMS
+        ]
+
     tally = analysis._batch.tally
-    own, day = tally.metrics[metric.name], tally.days[0][7]
-    yield own.totals[0], lambda user: True, AS_OF
-    yield (
-        own.segments["plan"].totals[tally.segments["plan"][0].index("free"), 0],
-        lambda user: user["plan"] == "free",
-        AS_OF,
+    own = tally.metrics[known.metric.name]
+    yield "overall", own.totals[0], users()
+    if own.segments:
+        assert sorted(tally.segments["plan"][0]) == ["(empty)", "free", "pro", "team"]
+        for at, plan in enumerate(tally.segments["plan"][0]):
+            members = users(lambda user, plan=plan: (user["plan"] or "(empty)") == plan)
+            yield "segment", own.segments["plan"].totals[at, 0], members
+    assert tally.days[0][0] == min(user["at"] for user in shop.users).astimezone(ZoneInfo(zone)).date()
+    for at, day in enumerate(tally.days[0] if own.timeline else ()):
+        end = datetime.combine(day + DAY, time(), ZoneInfo(zone))
+        yield "day", own.timeline.totals[at, 0], users(by=min(end, AS_OF))
+
+
+def assert_means_agree(analysis, known, shop=SHOP, zone="UTC"):
+    """Gives how many parts of each kind were compared."""
+    metric, compared = known.metric, Counter()
+    for kind, totals, arms in parts_of(analysis, known, shop, zone):
+        arms = [[(user, rows) for user, rows in own if known.value(rows) is not None] for own in arms]
+        assert totals.units.tolist() == exactly([*map(len, arms)]), (metric.name, kind)
+        if min(map(len, arms)) < 15:
+            continue
+        users, arm = [*chain(*arms)], np.repeat([0, 1], [*map(len, arms)])
+        values, inflation = np.array([known.value(rows) for _, rows in users], dtype=float), 1
+        if metric.cap:
+            values = winsorised(shop, values, metric)
+        if known.covariates:
+            covariates = np.array([known.covariates(*each) for each in users], dtype=float)
+            covariates -= covariates.mean(axis=0)
+            fit, _, rank, _ = np.linalg.lstsq(np.column_stack([arm, 1 - arm, covariates]), values)
+            values, inflation = values - covariates @ fit[2:], (len(arm) - 2) / (len(arm) - rank)
+        for at in range(2):
+            for name, right in figures(known, values[arm == at], inflation).items():
+                assert getattr(totals, name)[at] == exactly(right), (metric.name, kind, name)
+        compared[kind] += 1
+    return compared
+
+
+def figures(known, values, inflation):
+    if values.ndim == 2:
+        top, bottom = values.mean(axis=0)
+        linear = (values[:, 0] - top / bottom * values[:, 1]) / bottom
+        return {"observed": top / bottom, "unit_variance": linear.var(ddof=1)}
+    if known.metric.kind == "numeric" or known.covariates:
+        return {"observed": values.mean(), "sd": np.sqrt(values.var(ddof=1) * inflation)}
+    count = "buyers" if known.metric.kind == "revenue" else "conversions"
+    return {"observed": values.mean(), count: np.count_nonzero(values)}
+
+
+def assert_quantiles_agree(analysis, known, shop=SHOP, zone="UTC"):
+    """Gives how many arms' quantiles could be told, in parts of each kind."""
+    level, compared = known.metric.q, Counter()
+    parts = [
+        (kind, totals, [[values for _, rows in own if (values := known.value(rows))] for own in arms])
+        for kind, totals, arms in parts_of(analysis, known, shop, zone)
+    ]
+    # Days are counted in the same buckets as the whole, so those span users' earlier totals too.
+    whole, by_day = (
+        Buckets(chain(*chain(*chain(*(arms for *_, arms in some))))) for some in (parts[:1], parts)
     )
-    yield own.timeline.totals[7, 0], lambda user: True, datetime.combine(day, time(), UTC) + DAY
+    buckets = {"overall": by_day, "day": by_day, "segment": whole}
+    alike = [1 if known.metric.totals else design_effect(units, level) for units in parts[0][2]]
+    for kind, totals, arms in parts:
+        for at, units in enumerate(arms):
+            values, place = [*chain(*units)], (known.metric.name, kind, at)
+            assert totals.units[at] == exactly(len(units)), place
+            if not (error := buckets[kind].error(values, level, alike[at])):
+                assert np.isnan(totals.observed[at]), place
+                continue
+            assert totals.observed[at] == exactly(buckets[kind].quantile(values, level)[0]), place
+            assert totals.sd[at] == exactly(error * np.sqrt(len(units))), place
+            unbucketed = np.quantile(values, level, method="inverted_cdf")
+            assert totals.observed[at] == pytest.approx(unbucketed, rel=1e-3), place
+            compared[kind] += 1
+    return compared
 
 
 @on(*ALL_BUT_TRINO)
-def test_means_agree_overall_by_segment_and_by_day(site):
-    analysis = analyze(site, *(metric for metric, _, _ in MEANS), by="plan")
-    for metric, days, value in MEANS:
-        for totals, belongs, by in views_of(analysis, metric):
-            for at, arm in enumerate(ARMS):
-                values = [value(user, by) for user in SHOP.known(arm, by, days) if belongs(user)]
-                values = [each for each in values if each is not None]
-                expected = len(values), np.mean(values)
-                assert (totals.units[at], totals.observed[at]) == pytest.approx(expected), (metric.name, by)
+@pytest.mark.parametrize("zone", ZONES)
+def test_means_agree_overall_by_segment_and_by_day(site, zone):
+    analysis = analyze(site, *(known.metric for known in MEANS), by="plan", zone=zone)
+    for known in MEANS:
+        assert assert_means_agree(analysis, known, zone=zone) >= Counter(overall=1, segment=4, day=7)
 
     reached = [[steps_taken(SHOP.rows("views", user), STEPS) for user in SHOP.known(arm)] for arm in ARMS]
     expected = [sum(taken > step for taken in own) for step in range(3) for own in reached]
@@ -133,49 +257,30 @@ def test_means_agree_overall_by_segment_and_by_day(site):
     }
 
 
-QUANTILES = [
-    (lw.Quantile("ms", 0.8, table="views"), 0, loads),
-    (lw.Quantile("ms", 0.5, table="views", window="2 days"), 2, lambda *at: loads(*at, days=2)),
-    (lw.Quantile("ms", 0.6, table="views", totals=True), 0, lambda *at: [sum(loads(*at))]),
-]
+@on(*ALL_BUT_TRINO)
+@pytest.mark.parametrize("zone", ZONES)
+def test_caps_and_covariates_agree_overall_by_segment_and_by_day(site, zone):
+    analysis = analyze(site, *(known.metric for known in ADJUSTED), by="plan", zone=zone)
+    for known in ADJUSTED:
+        assert assert_means_agree(analysis, known, zone=zone) >= Counter(overall=1, segment=4, day=7)
 
 
 @on(*ALL_BUT_TRINO)
-def test_quantiles_agree_overall_by_segment_and_by_day(site):
-    analysis = analyze(site, *(metric for metric, _, _ in QUANTILES), by="plan")
-    for metric, days, values in QUANTILES:
-        for totals, belongs, by in views_of(analysis, metric):
-            for at, arm in enumerate(ARMS):
-                own = [values(user, by) for user in SHOP.known(arm, by, days) if belongs(user)]
-                expected = (
-                    sum(map(bool, own)),
-                    np.quantile(np.concatenate(own), metric.q, method="inverted_cdf"),
-                )
-                assert (totals.units[at], totals.observed[at]) == pytest.approx(expected, rel=1e-3), (
-                    metric.name
-                )
+@pytest.mark.parametrize("zone", ZONES)
+def test_quantiles_agree_overall_by_segment_and_by_day(site, zone):
+    analysis = analyze(site, *(known.metric for known in QUANTILES), by="plan", zone=zone)
+    for known in QUANTILES:
+        assert assert_quantiles_agree(analysis, known, zone=zone) >= Counter(overall=2, segment=4, day=14)
 
 
-def test_covariates_together_are_a_least_squares_fit(site):
-    metric = lw.Revenue("amount - refund", table="orders", covariate=["past", "plan", timedelta(hours=12)])
-    found = analyze(site, metric, timeline=False).primary.totals
-
-    def known(user):
-        before, plans = (
-            spent(user, start=-0.5, days=0),
-            [user["plan"] == plan for plan in ("free", "pro", "team")],
-        )
-        return [user["past"] or 0, user["past"] is None, before, before > 0, *plans]
-
-    values, covariates = (np.array([*map(each, SHOP.users)], dtype=float) for each in (spent, known))
-    arms = np.array([[user["arm"] == arm for arm in ARMS] for user in SHOP.users])
-    fit, (squares,), rank, _ = np.linalg.lstsq(
-        np.column_stack([arms, covariates - covariates.mean(axis=0)]), values
-    )
-    assert found.observed == pytest.approx(fit[:2])
-    assert (found.sd**2) @ (found.units - 1) / (len(values) - 2) == pytest.approx(
-        squares / (len(values) - rank)
-    )
+@on("duckdb")
+@pytest.mark.parametrize("known", MEANS + ADJUSTED + QUANTILES, ids=lambda known: known.metric.name)
+def test_each_metric_agrees_alone(site, known):
+    """Without identities, segments, days or other metrics, the query has fewer steps."""
+    timeless = {"timeline": False, "rule": lw.Rule(min_days=0)}
+    analysis = analyze(site, known.metric, zone=ZONES[1], tables=UNLINKED, **timeless)
+    agrees = assert_quantiles_agree if known in QUANTILES else assert_means_agree
+    assert agrees(analysis, known, Shop(UNLINKED), ZONES[1]).keys() == {"overall"}
 
 
 def test_attributes_filter_units_and_are_one_row_each(site):

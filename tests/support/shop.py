@@ -1,11 +1,13 @@
 """A shop's five tables, and a plain-Python account of each metric in them."""
 
+import math
 import random
 from collections import defaultdict
 from datetime import UTC, datetime, timedelta
+from itertools import groupby
 
 DAY = timedelta(days=1)
-FIRST = datetime(2026, 3, 2, tzinfo=UTC)
+FIRST = datetime(2026, 3, 2, tzinfo=UTC)  # New York's clocks go forward on the 8th
 ENROLLED, AS_OF = FIRST + 9 * DAY, FIRST + 12 * DAY
 
 
@@ -43,7 +45,7 @@ class Shop:
         exposed = {row["user"]: row for row in tables["exposures"]}
         people = {row["person"]: row for row in tables["people"]}
         claims, owners = defaultdict(list), {user: user for user in exposed}
-        for row in tables["logins"]:
+        for row in tables.get("logins", ()):
             claims[row["login"]].append(exposed[row["user"]])
         for login, rows in claims.items():
             if len({row["arm"] for row in rows}) == 1:
@@ -79,3 +81,48 @@ def steps_taken(rows, steps):
     for row in rows:
         taken += steps[taken : taken + 1] == [row["name"]]
     return taken
+
+
+def bucket(value):
+    """Of a value that is not negative."""
+    return math.floor(math.log(value) / 0.00099) if value else -math.inf
+
+
+class Buckets:
+    """Quantiles as docs/shop.md gives them. A bucket spans what `everything`, of every arm, has in it."""
+
+    def __init__(self, everything):
+        self._spans = {at: list(own) for at, own in groupby(sorted(everything), bucket)}
+
+    def quantile(self, values, level):
+        """With the share of the values that are tied there."""
+        rank, below = max(level, 1e-12) * len(values), 0
+        for at, own in groupby(sorted(values), bucket):
+            count, least, most = len(list(own)), self._spans[at][0], self._spans[at][-1]
+            if below + count >= rank - 1e-10:
+                return least + (most - least) * (rank - below) / count, (least == most) * count / len(values)
+            below += count
+        raise ValueError(level)
+
+    def error(self, values, level, alike):
+        """Woodruff's standard error, where `alike` rows count as one; None where it cannot be told."""
+        independent, thin = len(values) / alike, min(level, 1 - level)
+        if independent * thin < 10:
+            return None
+        of_share, (_, tie) = math.sqrt(level * (1 - level) / independent), self.quantile(values, level)
+        reach = min(max(1.645 * of_share, 2 * tie), thin)
+        (low, low_tie), (high, high_tie) = (self.quantile(values, level + side * reach) for side in (-1, 1))
+        if max(tie, low_tie, high_tie) >= 0.05:
+            return None
+        rounding = tie**2 / 12 if round(tie * len(values)) > 1 else 0
+        return (high - low) / (2 * reach) * math.sqrt(of_share**2 + rounding)
+
+
+def design_effect(units, level):
+    """How many rows count as one, from each unit's rows at or below the quantile's bucket."""
+    rows = sorted(value for own in units for value in own)
+    limit = bucket(rows[math.ceil(level * len(rows)) - 1])
+    below = [sum(bucket(value) <= limit for value in own) for own in units]
+    share = sum(below) / len(rows)
+    spread = sum((count - share * len(own)) ** 2 for count, own in zip(below, units, strict=True))
+    return max(spread / (len(rows) * share * (1 - share)), 1)

@@ -8,7 +8,11 @@ from collections import Counter
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from uuid import UUID
 
+import exports
 import numpy as np
 import pandas as pd
 from common import print_table
@@ -27,6 +31,14 @@ class Case:
     options: dict
     events: pd.DataFrame | None = None  # with each event's `arm`, which the analysis is not given
     logins: list = field(default_factory=list)
+    event_id: str | None = None
+    filtered: int = 0  # rows that `where` should leave out
+    files: dict = field(default_factory=dict)  # the faults that each writer is to make
+    saved_arms: tuple = ()
+
+    @property
+    def outcome(self):
+        return "amount" if self.events is not None else self.metric.column
 
     def some(self, table, arms, share=1.0):
         return table.arm.isin(arms) & (self.rng.random(len(table)) < share)
@@ -34,15 +46,36 @@ class Case:
     def purchases(self, arms, share=1.0):
         return self.some(self.events, arms, share) & (self.events.event == "purchase")
 
+    def save(self, arms, writer, **faults):
+        """These arms' rows, or in a log their purchases, will come from a file."""
+        self.saved_arms, self.files[writer] = arms, self.files.get(writer, {}) | faults
+
     def analyze(self):
-        options = dict(self.options)
-        if self.events is not None:
-            options["events"] = lw.Events(
-                self.events.drop(columns="arm"), unit="user_id", time="at", name="event"
-            )
+        rows, options = self.rows, dict(self.options)
         if self.logins:
             options["identities"] = lw.Identities(pd.concat(self.logins), unit="user_id", alias="login")
-        return lw.analyze(self.rows, arm="arm", metrics=[self.metric], timeline=False, **options)
+        with TemporaryDirectory() as folder:
+            if self.events is None:
+                rows = self._source(rows, self.some(rows, self.saved_arms), Path(folder))
+            else:
+                log = self._source(
+                    self.events.drop(columns="arm"), self.purchases(self.saved_arms), Path(folder)
+                )
+                options["events"] = lw.Events(log, unit="user_id", time="at", name="event", id=self.event_id)
+            return lw.analyze(rows, arm="arm", metrics=[self.metric], timeline=False, **options)
+
+    def _source(self, table, is_hit, folder):
+        """The writers share the rows that are hit. A sound Parquet file has the others."""
+        if not self.files:
+            return table
+        sources = []
+        if not is_hit.all():
+            sources.append(folder / "others.parquet")
+            table[~is_hit].to_parquet(sources[0], index=False)
+        shares = np.array_split(np.flatnonzero(is_hit), len(self.files))
+        for (writer, faults), own in zip(self.files.items(), shares, strict=True):
+            sources.append(writer(table.iloc[own], folder / writer.__name__, self.rng, **faults))
+        return sources
 
 
 def users(rng, lift, size=4_000):
@@ -170,15 +203,49 @@ def purchases_repeated(case, arms):
     case.events = stacked(case.events, case.events[case.purchases(arms, case.rng.choice([0.3, 1]))])
 
 
+def purchases_repeated_with_their_ids(case, arms):
+    case.events["order"], case.event_id = np.arange(len(case.events)), "order"
+    purchases_repeated(case, arms)
+
+
 def ids_in_upper_case(case, arms):
     hit = case.purchases(arms, 0.6)
     case.events.loc[hit, "user_id"] = case.events.user_id[hit].str.upper()
 
 
+def rename_users(case, new_id):
+    names = {user: new_id(at) for at, user in enumerate(case.rows.user_id.unique()) if user != "NULL"}
+    case.rows = case.rows.assign(user_id=case.rows.user_id.map(names))
+    case.events["user_id"] = case.events.user_id.map(names)
+
+
+def uuids_in_upper_case(case, arms):
+    rename_users(case, lambda _: str(UUID(bytes=case.rng.bytes(16), version=4)))
+    ids_in_upper_case(case, arms)
+
+
 def ids_rounded_by_a_float(case, arms):
-    numbers = {user: 10**8 + number for number, user in enumerate(case.rows.user_id.unique())}
-    case.rows = case.rows.assign(user_id=case.rows.user_id.map(numbers))
-    case.events["user_id"] = case.events.user_id.map(numbers).astype("float32")
+    rename_users(case, lambda at: 10**8 + at)
+    case.events["user_id"] = case.events.user_id.astype("float32")
+
+
+def ids_that_a_float_holds(case, arms):
+    rename_users(case, lambda at: 10**7 + at)
+    case.events["user_id"] = case.events.user_id.astype("float32")
+
+
+def ids_as_spark_writes_floats(case, arms, first=10**7, precision=np.float64):
+    """10000981 becomes 1.0000981E7."""
+    rename_users(case, lambda at: str(first + at))
+    hit = case.purchases(arms) & case.events.user_id.notna()
+    case.events.loc[hit, "user_id"] = [
+        np.format_float_scientific(precision(user), trim="0", exp_digits=1).replace("e+", "E")
+        for user in case.events.user_id[hit]
+    ]
+
+
+def ids_as_spark_writes_rounded_floats(case, arms):
+    ids_as_spark_writes_floats(case, arms, 10**8, np.float32)
 
 
 def events_in_seconds(case, arms):
@@ -229,6 +296,14 @@ def fast_clocks(case, arms):
     case.events = stacked(case.events, fast.assign(at=ahead))
 
 
+def events_long_after_enrolment(case, arms):
+    """Some arms go on being shown after day 14, and page views run to day 60."""
+    case.options["scope"] = replace(case.options["scope"], enrol_until=START + 14 * DAY)
+    case.rows = case.rows[case.some(case.rows, arms) | (case.rows["at"] < START + 14 * DAY)]
+    later = case.events[case.events.event == "view"][:2_000]
+    case.events = stacked(case.events, later.assign(at=START + case.rng.uniform(21, 60, len(later)) * DAY))
+
+
 def running_totals(case, arms):
     case.rows[["visitors", "orders"]] = case.rows.groupby("arm")[["visitors", "orders"]].cumsum()
 
@@ -252,45 +327,92 @@ def days_left_blank(case, arms):
     )
 
 
+def filter_out_staff(case, arms, where, column, others, staff):
+    """Rows of staff come first, and only `where` tells them apart. They all buy, but in a log none does."""
+    theirs = case.rows[case.some(case.rows, arms, 0.5)].assign(**{column: staff})
+    if "user_id" in theirs and pd.api.types.is_string_dtype(theirs.user_id):
+        theirs["user_id"] = "staff" + theirs.user_id
+    if case.events is None:
+        theirs[case.outcome] = theirs.get("visitors", 1.0)
+    case.rows, case.filtered = (
+        stacked(theirs, case.rows.assign(**{column: others})),
+        case.filtered + len(theirs),
+    )
+    case.options["where"] = " and ".join(filter(None, [case.options.get("where"), where]))
+
+
+def filter_by_the_hour_in_cet(case, arms):
+    """In summer, when CET is two hours ahead."""
+    case.options["scope"] = replace(case.options.get("scope", lw.Scope()), time_zone="CET")
+    joined = (pd.Timestamp(f"2025-07-01 {hour}:30Z") for hour in (9, 7))
+    filter_out_staff(case, arms, "extract(hour from joined) > 9", "joined", *joined)
+
+
+def filter_that_divides_by_zero(case, arms):
+    filter_out_staff(case, arms, "10 / pages > 1", "pages", 3, 0)
+
+
+def filter_on_a_float32(case, arms):
+    filter_out_staff(case, arms, "price >= 9.99", "price", np.float32(9.99), np.float32(9.98))
+
+
+def filter_with_a_backslash(case, arms):
+    escape = case.rng.choice(["", " escape '\\'"])
+    filter_out_staff(case, arms, f"team like 'web\\_%'{escape}", "team", "web_shop", "webmaster")
+
+
+def header_of_two_lines(case, arms):
+    case.save(arms, exports.csv, wrapped=True)
+
+
+def last_line_cut_short(case, arms):
+    case.save(arms, exports.csv, cut_short=True)
+
+
+def last_line_too_long(case, arms):
+    case.save(arms, exports.csv, too_long=True)
+
+
+def zipped_copy_beside_it(case, arms):
+    case.save(arms, exports.csv, zipped_too=True)
+
+
+def merged_cells(case, arms):
+    case.save(arms, exports.xlsx, merged="arm" if case.events is None else "event")
+
+
+def formulas_never_calculated(case, arms):
+    case.save(arms, exports.xlsx, uncalculated=case.outcome)
+
+
+def division_errors(case, arms):
+    case.save(arms, exports.xls, errors=case.outcome)
+
+
+def overwritten_delta_table(case, arms):
+    case.save(arms, exports.delta)
+
+
+OF_ANY_TABLE = [
+    *(filter_by_the_hour_in_cet, filter_that_divides_by_zero, filter_on_a_float32, filter_with_a_backslash),
+    *(header_of_two_lines, last_line_cut_short, last_line_too_long, zipped_copy_beside_it),
+    *(merged_cells, formulas_never_calculated, division_errors, overwritten_delta_table),
+]
 DAMAGES = {  # in the order in which a pair of them is done
     rows: [
-        *(
-            segments_split_unevenly,
-            ramp,
-            covariate_that_the_test_changed,
-            buyers_in_two_arms,
-            no_times,
-            rows_are_visits,
-            rows_repeated,
-        ),
-        *(
-            ids_written_null,
-            no_id_unless_bought,
-            no_time_unless_bought,
-            zeros_left_blank,
-            segment_spelt_two_ways,
-            stray_arm,
-        ),
+        *(segments_split_unevenly, ramp, covariate_that_the_test_changed, buyers_in_two_arms, no_times),
+        *(rows_are_visits, rows_repeated, ids_written_null, no_id_unless_bought, no_time_unless_bought),
+        *(zeros_left_blank, segment_spelt_two_ways, stray_arm, *OF_ANY_TABLE),
     ],
     log: [
-        *(
-            orders_six_days_stale,
-            outage,
-            fast_clocks,
-            events_in_seconds,
-            events_in_local_time,
-            purchases_repeated,
-            ids_written_null,
-        ),
-        *(
-            purchases_without_times,
-            purchases_without_amounts,
-            purchases_without_sessions,
-            purchases_without_ids,
-        ),
-        *(ids_in_upper_case, orders_under_a_login, ids_rounded_by_a_float),
+        *(events_long_after_enrolment, orders_six_days_stale, outage, fast_clocks, events_in_seconds),
+        *(events_in_local_time, purchases_repeated_with_their_ids, purchases_repeated, ids_written_null),
+        *(purchases_without_times, purchases_without_amounts, purchases_without_sessions),
+        *(purchases_without_ids, uuids_in_upper_case, ids_as_spark_writes_floats),
+        *(ids_as_spark_writes_rounded_floats, ids_in_upper_case, orders_under_a_login),
+        *(ids_that_a_float_holds, ids_rounded_by_a_float, *OF_ANY_TABLE),
     ],
-    totals: [running_totals, days_left_blank, days_pasted_twice, subtotal_rows],
+    totals: [running_totals, days_left_blank, days_pasted_twice, subtotal_rows, *OF_ANY_TABLE],
 }
 
 
@@ -306,7 +428,7 @@ def clean(shape, seed, lift):
 
 
 def adds_up(case, analysis):
-    lines = Counter()
+    lines = Counter({"rows" if case.events is None else "exposures": case.filtered})
     for line in analysis.ledger:
         lines[line["source"]] += line["rows"] if line["rows"] >= 0 else np.inf
     tables = {"rows": case.rows} if case.events is None else {"exposures": case.rows, "events": case.events}
@@ -339,7 +461,7 @@ def trials(runs, seed=0):
     """Half of the damages come in pairs. The true lift is 0 or 60%."""
     rng = np.random.default_rng(seed)
     for _ in range(runs):
-        shape = rng.choice([*DAMAGES], p=[0.45, 0.35, 0.2])
+        shape = rng.choice([*DAMAGES], p=[0.4, 0.42, 0.18])
         picks = sorted(rng.choice(len(DAMAGES[shape]), rng.integers(1, 3), replace=False))
         arms = [["b"], ["control"], ["b", "control"], ["b", "control"]][rng.integers(4)]
         yield shape, [DAMAGES[shape][at] for at in picks], arms, int(rng.integers(40)), rng.choice([0, 0.6])

@@ -65,6 +65,12 @@ def test_the_check_that_fails_names_the_cause(shape, harm, arms, check):
         (rows, damage.segment_spelt_two_ways, '"PHONE" and one "phone"'),
         (totals, damage.running_totals, "running=True"),
         (totals, damage.days_pasted_twice, "twice"),
+        (totals, damage.zipped_copy_beside_it, "hold the same rows"),
+        (totals, damage.overwritten_delta_table, "is a Delta table"),
+        (totals, damage.formulas_never_calculated, "never calculated"),
+        (totals, damage.division_errors, "#DIV/0!"),
+        (log, damage.ids_rounded_by_a_float, "has been rounded"),
+        (log, damage.ids_as_spark_writes_rounded_floats, "has been rounded"),
     ],
 )
 def test_what_has_two_readings_is_refused_with_its_cure(shape, harm, words):
@@ -82,6 +88,15 @@ def test_what_has_two_readings_is_refused_with_its_cure(shape, harm, words):
         (log, damage.events_in_seconds, {}),
         (log, damage.orders_under_a_login, {}),
         (log, damage.fast_clocks, {}),
+        (log, damage.purchases_repeated_with_their_ids, {}),
+        (log, damage.uuids_in_upper_case, {}),
+        (log, damage.ids_that_a_float_holds, {}),
+        (log, damage.ids_as_spark_writes_floats, {}),
+        (log, damage.header_of_two_lines, {}),
+        (totals, damage.merged_cells, {}),
+        (totals, damage.filter_by_the_hour_in_cet, {}),
+        (totals, damage.filter_that_divides_by_zero, {}),
+        (totals, damage.filter_on_a_float32, {}),
         (totals, damage.running_totals, {"running": True, "time": "day"}),
     ],
 )

@@ -140,6 +140,23 @@ def test_one_broken_segment_is_flagged_with_its_own_lift_first():
     assert analysis.to_markdown().index("Own lift") < analysis.to_markdown().index("Pooled lift")
 
 
+@pytest.mark.parametrize(("bought", "is_named"), [(400, True), (480, False)])
+def test_a_ship_names_a_segment_that_is_clearly_harmed(bought, is_named):
+    rows = [("UK", "control", 5_000), ("UK", "b", 6_000), ("DE", "control", 500), ("DE", "b", bought)]
+    frame = pd.DataFrame(rows, columns=["shop", "arm", "bought"]).assign(units=[100_000] * 2 + [10_000] * 2)
+    verdict = analyze(frame, count="units", by="shop").verdict
+    assert verdict.action == "ship"
+    assert ('but it looks worse where "shop" is "DE" (-20%)' in verdict.reason) == is_named
+    assert ("worse" in verdict.reason) == is_named
+
+
+def test_a_capped_mean_and_the_uncapped_figure_say_which_they_are():
+    frame = pd.DataFrame({"arm": ["control", "b"] * 200, "y": np.arange(400.0)})
+    analysis = lw.analyze(frame, arm="arm", metrics=[lw.Numeric("y", cap_at=100)])
+    assert "Mean, capped" in str(analysis)
+    assert "Observed, uncapped" in analysis.to_html()
+
+
 def test_segments_and_timeline_come_as_flat_records():
     frame = arm_rows(control=(100, 1000), b=(140, 1000))
     frame["country"] = np.tile(["UK", "US"], 1000)

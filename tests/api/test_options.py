@@ -224,3 +224,31 @@ def test_a_slow_figure_holds_up_no_other_instance():
     started.wait()
     assert (Figures().figure, thread.is_alive()) == ("quick", True)
     release.set()
+
+
+def test_a_mean_whose_point_may_set_off_thousands_is_asked_about():
+    status, _, err = run("compare a=mean:1.200,sd:300,units:5000 b=mean:1.250,sd:300,units:5000")
+    assert status == 2
+    assert 'mean for arm "a" is "1.200", where a point may set off thousands' in err
+    found = record("compare a=mean:1.200,sd:3.017,units:5000 b=mean:1.254,sd:3.1,units:5000")
+    assert found["metrics"][0]["arms"][0]["observed"] == 1.2
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "compare a=mean:52,sd:19,units:5000 b=mean:53,sd:19,units:5000 --tolerance 5pp",
+        "plan --baseline 52 --sd 19 --tolerance 5pp",
+        "plan --baseline 52 --sd 19 --lift 5pp",
+    ],
+)
+def test_points_are_only_for_rates(line):
+    status, _, err = run(line)
+    assert status == 2
+    assert "Write 5% for a share of the control" in err
+
+
+@pytest.mark.parametrize("mean", [["1.200", "1.250"], [1, "2"], np.array([1, "2"], dtype=object), "3"])
+def test_totals_take_no_text(mean):
+    with pytest.raises(lw.InputError, match="mean must be numbers"):
+        lw.NumericTotals(mean, 1, [100, 100])

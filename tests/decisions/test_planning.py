@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import liftwise as lw
+from liftwise.core import grammar
 from liftwise.planning.power import best_of
 
 FINAL = lw.Rule(final=True)
@@ -261,3 +262,34 @@ def test_a_plan_draws_itself():
 def test_bad_input_says_what_to_change(ask, message):
     with pytest.raises(lw.InputError, match=message):
         ask()
+
+
+def test_a_lift_in_points_is_that_share_of_the_rate():
+    assert lw.plan(0.04, lift=grammar.amount("0.2pp", "the lift")).lift == pytest.approx(0.05)
+
+
+@pytest.mark.parametrize("rows", [None, 4])
+def test_a_quantile_is_planned_by_its_error_in_lognormal_values(rows):
+    values = stats.lognorm(0.8, scale=400)
+    p95, cv = values.ppf(0.95), values.std() / values.mean()
+    variance = 0.95 * 0.05 / values.pdf(p95) ** 2 / (rows or 1)
+    textbook = (1 + 0.97**2) * variance * (stats.norm.ppf([0.95, 0.8]).sum() / (0.03 * p95)) ** 2
+    baseline = lw.Baseline(p95, quantile=0.95, cv=cv, rows=rows, lower_is_better=True)
+    plan = lw.plan(baseline, lift=-0.03, rule=lw.Rule(final=True))
+    assert (plan.to_dict()["kind"], plan.units_per_arm) == ("quantile", pytest.approx(textbook, rel=0.01))
+
+
+def test_a_quantiles_plan_waits_for_rows_beyond_it_and_has_its_power():
+    baseline, design = lw.Baseline(900, quantile=0.99, sd=9_000), lw.Design(arms=3)
+    assert lw.plan(baseline, lift="900%", design=design).units_per_arm >= 25 / 0.01
+    found = lw.simulate(baseline, lift=0.1, design=design, runs=lw.Runs(count=2_000, looks=25))
+    assert found.power == pytest.approx(0.8, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [({"quantile": 95, "cv": 1}, "0.95 for 95%"), ({"quantile": 0.9}, "spread in one way")],
+)
+def test_a_quantiles_baseline_says_what_it_lacks(given, message):
+    with pytest.raises(lw.InputError, match=message):
+        lw.Baseline(900, **given)

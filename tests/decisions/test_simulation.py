@@ -113,12 +113,17 @@ def test_numeric_and_ratio_totals_are_those_of_normal_units(looks):
     "baseline",
     [lw.Baseline(0.005), lw.Baseline(5, sd=3, lower_is_better=True), lw.Baseline(2, buy_rate=0.05, cv=3)],
 )
-def test_the_looks_that_naive_peeking_skips_hold_no_verdict(baseline, split):
+@pytest.mark.parametrize("prior", [None, pytest.param(lw.LiftPrior(0.2), marks=pytest.mark.slow)])
+def test_the_looks_that_naive_peeking_skips_hold_no_verdict(baseline, split, prior):
+    if prior and len(split) > 2:
+        split = split[:2]  # with more arms, none is skipped
     scenario, rng = Scenario(baseline, lw.Design(split=split), lw.Rule(final=True)), np.random.default_rng(0)
     units = draw_units(scenario.design.shares, np.geomspace(1_000, 500_000, 6).round(), 300, rng)
     totals = baseline.population.draw(scenario.means(np.zeros(300)), units, rng)
-    result = lw.compare(totals, split="any", rule=scenario.rule, lower_is_better=baseline.lower_is_better)
-    decided, near = result.verdict.action != "inconclusive", near_a_verdict(scenario.case(totals))
+    result = lw.compare(
+        totals, split="any", rule=scenario.rule, lower_is_better=baseline.lower_is_better, prior=prior
+    )
+    decided, near = result.verdict.action != "inconclusive", near_a_verdict(scenario.case(totals, prior))
     assert decided.any()
     assert near[decided].all()
 
@@ -171,7 +176,10 @@ def test_memory_does_not_grow_with_the_runs():
             "fewer runs or looks",
         ),
         (lambda: lw.simulate(0.04, design=SIZE, prior=lw.NormalPrior(0, 1)), "takes a BetaPrior"),
-        (lambda: lw.simulate(0.04, design=SIZE, prior=lw.LiftPrior(0.05)), "with a prior on lift is 400,000"),
+        (
+            lambda: lw.simulate(0.04, design=SIZE, prior=lw.LiftPrior(0.05), runs=lw.Runs(count=10_001)),
+            "with a prior on lift is 2,000,000",
+        ),
         (lambda: lw.Runs(count=0), "from 1 to 1,000,000"),
         (lambda: lw.Runs(looks=2.5), "whole number"),
         (lambda: lw.Runs(seed=-1), "seed is -1"),

@@ -90,6 +90,21 @@ def test_a_lift_that_fades_is_not_shipped(rule):
     assert analysis.verdict.action in ("continue", "inconclusive")
     assert "faded: it was +42% up to day 7, and -4% since" in analysis.verdict.reason
     assert "changing effect" in [check.name for check in analysis.checks]
+    assert analysis.primary.status.tolist() == ["undecided", "undecided"]
+
+
+def test_a_verdict_that_stands_from_an_earlier_day_quotes_todays_lift():
+    reason = analyze([0.25] * 7 + [0.15] * 7, rule=lw.Rule(days=28)).verdict.reason
+    assert reason.startswith('As of day 7, "b" beats "control"')
+    assert '"b" has a lift of +20' in reason
+    assert "+25" not in reason
+
+
+def test_no_conversions_at_all_prompt_a_look_at_the_logging():
+    verdict = lw.compare(lw.BinaryTotals([0, 0], 50_000)).verdict
+    assert "the conversion rate is 0 in every arm" in verdict.reason
+    assert "logged" in verdict.advice
+    assert "logged" not in lw.compare(lw.BinaryTotals([0, 1], 50_000)).verdict.advice
 
 
 def test_a_lift_that_settles_above_zero_ships_and_says_so():

@@ -144,3 +144,51 @@ def test_a_plan_has_the_variance_that_covariates_leave(tmp_path):
     write(tmp_path, {"exposures": seen}, project, new=experiment("new", '"score"'))
     baseline = lw.Project.load(tmp_path).plan("new", lift=0.01).scenario.baseline
     assert (baseline.mean, baseline.sd) == pytest.approx((50, 6), rel=0.03)
+
+
+OTHER_KINDS = """
+[metrics.median]
+kind = "quantile"
+column = "amount"
+q = 0.5
+
+[metrics.funnel]
+kind = "funnel"
+steps = ["view", "purchase"]
+value = 20
+
+[metrics.order]
+kind = "ratio"
+numerator = "amount"
+denominator = {kind = "numeric", event = "purchase"}
+"""
+
+
+def test_a_quantile_a_funnel_and_a_ratio_are_planned_from_the_data(tmp_path):
+    files = {name: experiment(name, f'"{name}"') for name in ("median", "funnel", "order")}
+    write(tmp_path, logs({"past": 0}, units=40_000), PROJECT + OTHER_KINDS, **files)
+    median, funnel, order = (planned(f"{tmp_path}/{name}.toml --lift 0.1") for name in files)
+    # Spend is lognormal(3, 0.5), a fifth of users buy, and half view: half of those before they buy.
+    assert (median["kind"], median["baseline"]["rows"]) == ("quantile", pytest.approx(1))
+    assert median["baseline"]["sd"] == pytest.approx(np.exp(3) * 0.5 * np.sqrt(np.pi / 2), rel=0.06)
+    assert median["daily_units"] == pytest.approx(0.2 * 40_000 / 14, rel=0.05)
+    assert (funnel["kind"], funnel["baseline"]["mean"]) == ("binary", pytest.approx(0.05, rel=0.06))
+    assert (order["kind"], order["baseline"]["denominator"]) == ("ratio", pytest.approx(0.2, rel=0.03))
+
+
+def test_a_plan_says_when_the_file_is_too_short_or_its_data_unsound(tmp_path):
+    files = {
+        "sound": experiment("sound"),
+        "skewed": experiment("skewed", more="[[versions]]\nsplit = {control = 70, b = 30}"),
+    }
+    write(tmp_path, logs(dict.fromkeys(files, 0)), PROJECT + "[rule]\ndays = 14", **files)
+
+    def notes(line):
+        return " ".join(planned(f"{tmp_path}/{line}")["notes"])
+
+    small, large = notes("sound.toml --lift 0.05"), notes("sound.toml --lift 0.5")
+    assert "The file plans only 14 days, which is too short" in small
+    assert "Set `horizon = " in small
+    assert "too short" not in large
+    assert "Do not rely" not in small
+    assert "its data failed the split check" in notes("skewed.toml --lift 0.5")

@@ -13,7 +13,7 @@ from liftwise.core.messages import Option
 from liftwise.core.options import option
 from liftwise.core.wording import listed, quoted
 from liftwise.decisions.balance import check_balance
-from liftwise.decisions.case import Case, Measurement
+from liftwise.decisions.case import Case, Measurement, Segments
 from liftwise.decisions.drift import check_drift
 from liftwise.decisions.rule import Rule, Stakes
 from liftwise.decisions.shares import planned_shares
@@ -192,6 +192,7 @@ def _measurement(
             timeline=own.timeline and own.timeline.totals,
             timeline_units=own.timeline and own.timeline.units,
             enrolled=own.enrolled,
+            segments=[Segments(by, tally.segments[by], each.totals) for by, each in own.segments.items()],
             summed=metric.sides[0].is_summed
             and not (own.steps[0].before if own.steps else own.totals).is_rate,
         )

@@ -2,7 +2,7 @@
 
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from typing import TYPE_CHECKING, Any
 
@@ -64,6 +64,7 @@ class Plan(Prospect, Sizing):
     """A test's size and prospects. Judge the test by `rule`, which carries the horizon."""
 
     scenario: Scenario
+    remarks: Sequence[str] = ()  # on the data and the file, for a plan that was made from them
 
     @property
     def total_units(self) -> int:
@@ -79,11 +80,11 @@ class Plan(Prospect, Sizing):
 
     @property
     def summary(self) -> str:
-        return plans.summary(self.scenario, self)
+        return plans.summary(self.scenario, self, filed=bool(self.remarks))
 
     @property
     def notes(self) -> list[str]:
-        return list(plans.notes(self.scenario, self))
+        return [*self.remarks, *plans.notes(self.scenario, self, filed=bool(self.remarks))]
 
     def _figures(self) -> dict[str, Any]:
         names = ["summary", "notes", "units_per_arm", "total_units", "units_by_arm", "days"]

@@ -3,24 +3,28 @@
 import math
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from liftwise.api.analyze import run
 from liftwise.api.batches import StudyTerms
 from liftwise.api.compare import find_control
 from liftwise.api.experiment import Experiment
 from liftwise.api.plan import Plan, plan
 from liftwise.core import formats
+from liftwise.core.checks import Check
 from liftwise.core.errors import InputError
 from liftwise.core.messages import Option
 from liftwise.core.wording import counted, quoted
 from liftwise.decisions.rule import Rule, Stakes
+from liftwise.decisions.timing import WEEK
 from liftwise.experiments import file
-from liftwise.inference.arrays import Floats
-from liftwise.inference.totals import Totals
+from liftwise.inference.arrays import Floats, divide
 from liftwise.metrics import KINDS
+from liftwise.metrics.metric import Metric
 from liftwise.planning.scenario import Baseline, Design
+from liftwise.planning.sizing import DEFAULT_POWER
 from liftwise.scan import survey
 from liftwise.scan.fetch import fetch
 from liftwise.scan.tally import Scan
@@ -28,40 +32,34 @@ from liftwise.sources import Progress
 
 RECENT = timedelta(days=28)
 LEAST_UNITS = 100
-WEEK = 7
+FOR_EVER = 1e16  # days
 
 
-@dataclass(frozen=True, kw_only=True)
-class Recent:
+@dataclass(frozen=True)
+class Arrivals:
+    daily: Floats  # the units with the metric that were first seen on each day
+
+    def pace(self, days: float) -> float:
+        """Units a day over a test of that length. Units return, so new ones grow scarcer."""
+        return float(np.interp(days, *self._course)) / days
+
+    def days_for(self, units: float) -> int:
+        days, so_far = self._course
+        return math.ceil(np.interp(units, so_far, days))
+
+    @property
+    def _course(self) -> tuple[Floats, Floats]:
+        """Days, and the units by then. Past the data, they come as in its last week."""
+        late = self.daily[-WEEK:].mean() or self.daily.mean()
+        return np.r_[0, np.ones(len(self.daily)), FOR_EVER].cumsum(), np.r_[
+            0, self.daily, late * FOR_EVER
+        ].cumsum()
+
+
+class Recent(NamedTuple):
     baseline: Baseline
-    arrivals: Floats | None  # the units with the metric that were first seen on each day
-    note: str
-
-    def units_after(self, days: float) -> float:
-        """Units return, so new ones grow scarcer. Past the data, they come as in its last week."""
-        assert self.arrivals is not None
-        known = len(self.arrivals)
-        so_far = np.interp(days, np.arange(known + 1), np.r_[0, self.arrivals.cumsum()])
-        return float(so_far + max(days - known, 0) * self._late)
-
-    def days_for(self, units: float) -> float:
-        assert self.arrivals is not None
-        total = np.r_[0, self.arrivals.cumsum()]
-        return float(np.interp(units, total, np.arange(len(total))) + max(units - total[-1], 0) / self._late)
-
-    @property
-    def _late(self) -> float:
-        assert self.arrivals is not None
-        return float(self.arrivals[-WEEK:].mean() or self.arrivals.mean())
-
-
-@dataclass(frozen=True, kw_only=True, repr=False)
-class MeasuredPlan(Plan):
-    measured: str  # where its baseline came from
-
-    @property
-    def notes(self) -> list[str]:
-        return [self.measured, *super().notes]
+    arrivals: Arrivals | None
+    notes: list[str]
 
 
 def plan_for(
@@ -75,28 +73,34 @@ def plan_for(
     **goal: Any,
 ) -> Plan:
     """`plan`, with whatever is not given taken from the experiment's file and its recent data."""
-    recent, design = measure(experiment, progress), design or Design()
+    (measured, arrivals, notes), design = measure(experiment, progress), design or Design()
     if splits := design.split is None and design.arms is None and experiment.terms()["split"]:
         design = replace(design, split=[share for share in splits[-1].values() if share])
-    rule = rule or open_ended(experiment.rule)
+    arrivals = None if design.daily_units else arrivals
+    rule, stakes = rule or open_ended(experiment.rule), stakes or experiment.stakes
 
-    def planned(daily_units: float | None) -> Plan:
-        given = replace(design, daily_units=daily_units)
-        return plan(
-            baseline or recent.baseline, design=given, rule=rule, stakes=stakes or experiment.stakes, **goal
-        )
+    def planned(design: Design, **goal: Any) -> Plan:
+        def lasting(days: float) -> Plan:
+            paced = replace(design, daily_units=arrivals.pace(days)) if arrivals else design
+            return plan(baseline or measured, design=paced, rule=rule, stakes=stakes, **goal)
 
-    if design.daily_units or recent.arrivals is None:
-        found = planned(design.daily_units)
-    else:
-        days = design.days or rule.days or len(recent.arrivals)
-        found = planned(recent.units_after(days) / days)
-        for _ in range(
-            0 if design.days or rule.days else 2
-        ):  # the pace depends on the length, and it on the pace
-            days = math.ceil(recent.days_for(found.total_units))
-            found = planned(recent.units_after(days) / days)
-    return MeasuredPlan(**vars(found), measured=recent.note)
+        found = lasting((given := design.days or rule.days) or RECENT.days)
+        if arrivals and not given:
+            for _ in range(2):  # the pace depends on the length, and that on the pace
+                found = lasting(arrivals.days_for(found.total_units))
+        return found
+
+    found, own = planned(design, **goal), experiment.rule
+    if found.solved_for == "units" and found.lift and (own.horizon or (own.days and found.days)):
+        filed = replace(design, days=own.days, units=own.horizon)
+        power = planned(filed, lift=goal["lift"], lift_sd=found.lift_sd).power or 0
+        if power < (goal.get("power") or DEFAULT_POWER):
+            length = counted(own.days, "day") if own.days else f"{formats.count(own.horizon)} units an arm"
+            notes.append(
+                f"The file plans only {length}, which is too short: that lift would be "
+                f"{formats.probability(power)} likely to be shipped."
+            )
+    return replace(found, remarks=notes)
 
 
 def open_ended(rule: Rule) -> Rule:
@@ -112,7 +116,7 @@ def measure(experiment: Experiment, progress: Progress | None) -> Recent:
     study = replace(study, metrics=[metric], by=(), scope=scope)
     everyone = experiment.definition.all_rows
     last = survey.last_seen(study.rows, scope, progress)
-    whose = "this experiment's control"
+    whose, has_begun = "this experiment's control", bool(last)
     if not last and everyone:
         study, whose = (
             replace(study, rows=file.connected(replace(everyone, test=None))),
@@ -140,27 +144,45 @@ def measure(experiment: Experiment, progress: Progress | None) -> Recent:
     tally = scan.take([0], [[control]])
     own = tally.metrics[metric.name]
     totals, plain = own.totals, own.steps[0].before if own.steps else own.totals
-    if not totals.units.item() >= LEAST_UNITS:
+    kind, mean = KINDS[totals.kind], totals.observed.item()
+    if not (totals.units.item() >= LEAST_UNITS and totals.unit_variance.item() > 0):
+        needs = kind.needs if math.isnan(mean) and totals.units.item() else "values that vary"
         raise InputError(
-            f"only {counted(totals.units.item(), 'unit')} can be measured on {quoted(metric.name)} in the "
-            f"recent data, and a baseline needs {LEAST_UNITS}. Plan without the file, from ",
+            f"{quoted(metric.name)} has {counted(totals.units.item(), 'unit')} in the recent data, and a "
+            f"baseline needs {LEAST_UNITS}, with {needs}. Plan without the file, from ",
             Option("baseline"),
             ".",
         )
-    arrivals, period = scan.arrivals(0), ""
-    if arrivals is not None:
+    arrivals, period = None, ""
+    if (daily := scan.arrivals(0)) is not None:
         coverage = 1.0 if plain.successes is not None else min(plain.units.item() / tally.units.sum(), 1)
-        days, arrivals = _by_calendar(scan.days[0], coverage * arrivals.sum(axis=-1))
-        period = f", first seen from {days[0]} to {days[-1]}"
+        days, daily = _by_calendar(scan.days[0], coverage * daily.sum(axis=-1))
+        arrivals, period = Arrivals(daily), f", first seen from {days[0]} to {days[-1]}"
     note = (
-        f"The baseline of {quoted(metric.name)}, {KINDS[metric.kind].value(totals.observed.item())}, "
+        f"The baseline of {quoted(metric.name)}, {kind.value(mean)}, "
         f"is that of {whose}: {counted(plain.units.item(), 'unit')}{period}."
     )
-    if (
-        kept := totals.unit_variance.item() / plain.unit_variance.item() if plain.unit_variance.item() else 1
-    ) < 0.995:
+    if (kept := divide(totals.unit_variance, plain.unit_variance).item()) < 0.995:
         note += f" Covariates and caps leave {formats.percent(kept, digits=2)} of its variance."
-    return Recent(baseline=_baseline(totals, metric.lower_is_better), arrivals=arrivals, note=note)
+    checks = _own_checks(experiment, metric, progress) if has_begun else scan.checks[0]
+    doubts = [
+        f"Do not rely on this plan, since its data failed the {check.name} check: {check.cause}"
+        for check in checks
+        if check.status == "fail"
+    ]
+    baseline = Baseline(
+        mean, lower_is_better=metric.lower_is_better, **kind.population.figures(totals, metric)
+    )
+    return Recent(baseline, arrivals, [*doubts[:1], note])
+
+
+def _own_checks(experiment: Experiment, metric: Metric, progress: Progress | None) -> list[Check]:
+    """Its split and its phases can be checked only on its own dates, and so in a scan of their own."""
+    study = replace(experiment.study(), metrics=[metric], by=())
+    (analysis,) = run(
+        study, progress=progress, **experiment.terms() | {"stakes": None, "rule": None}
+    ).values()
+    return analysis.checks
 
 
 def _by_calendar(days: tuple[date, ...], arrivals: Floats) -> tuple[list[date], Floats]:
@@ -170,12 +192,3 @@ def _by_calendar(days: tuple[date, ...], arrivals: Floats) -> tuple[list[date], 
     first, *_, last = np.flatnonzero(daily).repeat(2).tolist()
     daily = daily[first : last + (last - first < 2)]
     return [days[0] + timedelta(days=first), days[0] + timedelta(days=last)], daily
-
-
-def _baseline(totals: Totals, lower_is_better: bool) -> Baseline:
-    mean, variance = totals.observed.item(), totals.unit_variance.item()
-    given: dict[str, Any] = {} if totals.is_rate else {"sd": math.sqrt(variance)}
-    if not totals.is_rate and totals.successes is not None and mean > 0:
-        buy_rate = totals.successes.item() / totals.units.item()
-        given = {"buy_rate": buy_rate, "cv": math.sqrt(max(buy_rate * (1 + variance / mean**2) - 1, 0))}
-    return Baseline(mean, lower_is_better=lower_is_better, **given)

@@ -56,6 +56,9 @@ def totals_from(kind: Kind, arms: Sequence[str], typed: Sequence[Mapping[str, st
     used = [each for each in kind.typed if each.default is MISSING or any(each.name in arm for arm in typed)]
     names = [each.name for each in used]
     columns: dict[str, list[float]] = {name: [] for name in names}
+    # A mean may well have three decimals, but then they would hardly all end in a needless zero.
+    dotted = [text.strip() for arm in typed for text in arm.values() if grammar.could_be_thousands(text)]
+    doubted = dotted if all(text.endswith("0") for text in dotted) else []
     for arm, numbers in zip(arms, typed, strict=True):
         if numbers.keys() != set(names):
             raise InputError(
@@ -63,7 +66,9 @@ def totals_from(kind: Kind, arms: Sequence[str], typed: Sequence[Mapping[str, st
                 f"{kind.name} metric needs {joined(names)}."
             )
         for each in used:
-            columns[each.name].append(each.parse(numbers[each.name], f"{each.name} for arm {quoted(arm)}"))
+            text = numbers[each.name].strip()
+            reader = each._replace(read=grammar.quantity) if text in doubted else each
+            columns[each.name].append(reader.parse(text, f"{each.name} for arm {quoted(arm)}"))
     return kind.from_typed(**columns)
 
 

@@ -15,6 +15,10 @@ _DOTTED_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(\.\d{3})+")
 _REST_OF_A_SHARE = re.compile(r"\d+%?,(?!\d{3}\D)")  # the 5 of a=33,5,b=66, but not "1,000 points"
 
 
+class Points(float):
+    """A difference that was typed in percentage points, and so suits only a share."""
+
+
 def number(text: str, what: str) -> float:
     """A measurement, which may well have three decimals: 1.234 is read as such, and 1,234 is asked about."""
     text = text.strip()
@@ -29,13 +33,17 @@ def number(text: str, what: str) -> float:
 def quantity(text: str, what: str) -> float:
     """A count or money, which seldom has three decimals: 61,400 is thousands, and 1.200 is asked about."""
     text = text.strip()
-    if _DOTTED_THOUSANDS.fullmatch(text):
+    if could_be_thousands(text):
         raise InputError(
             f"{what} is {quoted(text[:60])}, where a point may set off thousands. "
             "Write digits alone, or a fourth decimal if those are decimals."
         )
     found = number(text.replace(",", "") if _GROUPED.fullmatch(text) else text, what)
     return int(found) if found.is_integer() and abs(found) < 1e15 else found
+
+
+def could_be_thousands(text: str) -> bool:
+    return bool(_DOTTED_THOUSANDS.fullmatch(text.strip()))
 
 
 def whole(text: str, what: str) -> int | float:
@@ -56,7 +64,7 @@ def amount(text: str, what: str) -> float | str:
     """
     text = text.strip()
     if text.endswith("pp"):
-        return _hundredth(text[:-2], what)
+        return Points(_hundredth(text[:-2], what))
     return text if text.endswith("%") else number(text, what)
 
 

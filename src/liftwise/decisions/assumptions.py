@@ -109,7 +109,7 @@ def horizon(case: Case, decision: Decision) -> Teller | None:
         return None
 
     def tell(at: At) -> Check | None:
-        if stage.day is not None and stage.today is not None and stage.day[at] < stage.today[at]:
+        if stage.is_earlier(at):
             message = f"The verdict is as it stood on day {decision.day[at]}; the figures use all the data."
         elif stage.shares[case.metric.name][at] > OVERRUN:
             message = "The test has run past its plan, so only an overwhelming lead can still ship an arm."

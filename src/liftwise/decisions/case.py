@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from liftwise.core.checks import Check
 from liftwise.core.errors import InputError
+from liftwise.core.grammar import Points
 from liftwise.core.lazy import lazy
 from liftwise.core.messages import Option
 from liftwise.core.validation import relative
@@ -26,6 +28,12 @@ STRAY = 0.002  # of the units by the end of the next day. Even a ramp from 1% of
 SLIGHT = 1.02  # a variance is not floored by less, so that even arms keep the figures on show
 
 
+class Segments(NamedTuple):
+    column: str
+    labels: Sequence[Sequence[str]]  # of each test
+    totals: Totals  # (segments, tests, arms)
+
+
 @dataclass(frozen=True, eq=False)
 class Measurement:
     """One metric's comparison, with what an analysis of rows knows beside it."""
@@ -41,12 +49,24 @@ class Measurement:
     timeline: Totals | None = None  # (days, ..., arms): what was known at the end of each day
     timeline_units: Floats | None = None  # the real units on each day, where strata made those effective ones
     enrolled: Floats | None = None  # (..., arms): everyone, whether or not they have this metric
+    segments: Sequence[Segments] = ()
     summed: bool = False  # each unit's value grows for as long as the test runs
 
     def __post_init__(self) -> None:
         if self.stakes is not None and self.stakes.value is None and self.kind.is_rate:
             complaint = "to put money on a conversion rate, give the value of one conversion too."
             raise InputError(complaint, field="value")
+        self.require_suits("margin", self.margin)
+
+    def require_suits(self, name: str, amount: float | str | None) -> None:
+        """Percentage points suit a rate, or another metric that could be a share."""
+        if isinstance(amount, Points) and (abs(self.totals.pooled) > 1).all():
+            size = f"{100 * amount:g}"
+            raise InputError(
+                f"the {name} is {size}pp, but points are for rates, and this metric is above 1. "
+                f"Write {size}% for a share of the control, or {size} for the metric's own units.",
+                field=name,
+            )
 
     @property
     def totals(self) -> Totals:
@@ -187,7 +207,7 @@ class Case:
                 ".",
                 field="days",
             )
-        tolerance = self.rule.tolerance
+        self.metric.require_suits("tolerance", tolerance := self.rule.tolerance)
         if self.rule.money_tolerance is not None and self.metric.stakes is None:
             complaint = "a tolerance in money needs the stakes: give the yearly traffic too."
             raise InputError(complaint, field="money_tolerance")

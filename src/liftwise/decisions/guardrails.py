@@ -1,5 +1,6 @@
-"""Metrics that must not get worse by more than a margin."""
+"""Harm beside a win: to a metric with a margin, to one without, and in a segment."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,7 @@ from liftwise.decisions.rule import Rule
 from liftwise.decisions.sequential import Bounds
 from liftwise.decisions.stage import Stage
 from liftwise.inference.arrays import Bools, Floats, divide
+from liftwise.metrics import KINDS
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +70,19 @@ def shown_worse(metric: Measurement, rule: Rule, stage: Stage, *, roughly: bool 
     width = np.minimum(width, -ndtri(rule.alpha)) if roughly else width
     enough = metric.has_enough(stage.at_end)
     return enough & enough[..., control, None] & (harm > width * np.sqrt(bounds.variance(control)))
+
+
+def harmed_segments(
+    metric: Measurement, rule: Rule, test: int, arm: int
+) -> Iterator[tuple[str, str, Floats]]:
+    """The column, label and two means of each segment where the arm is worse, allowing for their number."""
+    pair, tried = [arm, metric.comparison.control], sum(len(each.labels[test]) for each in metric.segments)
+    for column, labels, totals in metric.segments:
+        totals = totals[:, test][:, pair]
+        harm, error = metric.sign * np.diff(totals.observed)[:, 0], np.sqrt(Bounds(totals, rule).variance(1))
+        enough = (totals.evidence(totals.units) >= KINDS[totals.kind].minimum.before_end).all(axis=-1)
+        for at in np.flatnonzero(enough & (harm > -ndtri(rule.alpha / max(tried, 2)) * error[:, 0])).tolist():
+            yield column, labels[test][at], totals.observed[at]
 
 
 def _rare_error(metric: Measurement) -> Floats:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from liftwise.core.wording import At
 from liftwise.decisions.boundary import OVERRUN
 from liftwise.decisions.rule import Rule
 from liftwise.inference.arrays import Bools, Floats, Ints
@@ -23,6 +24,10 @@ class Stage:
     haste: Floats | float = 1.0  # see `Boundary.haste`
     day: Ints | None = None  # of the timeline, from 0: the one whose data are judged
     today: Ints | None = None  # the last one known, which is later where an earlier verdict stands
+
+    def is_earlier(self, at: At) -> bool:
+        """Whether the test's verdict is that of an earlier day."""
+        return self.day is not None and self.today is not None and bool(self.day[at] < self.today[at])
 
     @classmethod
     def of_plan(cls, rule: Rule, shares: Mapping[str, Floats], share: Floats) -> "Stage":

@@ -127,6 +127,10 @@ class Decision:
     def status(self) -> Words:
         standings = self.standings
         rank = np.where(standings.acceptable, 2 + standings.winner, self._beaten | self.harmful)
+        if self.stage.today is not None:  # a lead that has faded makes neither a winner nor a loser
+            faded = standings.acceptable & self.withheld
+            only = (faded == standings.acceptable).all(axis=-1) & faded.any(axis=-1)
+            rank = rank * ~(faded | (only[..., None] & ~self._variants))
         return np.asarray(STATUSES[rank * ~self.failed[..., None]])
 
     @lazy

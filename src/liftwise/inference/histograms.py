@@ -23,12 +23,15 @@ class Histogram:
     most: Floats
     whole: Moments  # (1, tests, 1, arms): the same metric's moments over all days and segments
 
-    def quantile(self, weights: Floats, level: Floats) -> tuple[Floats, Floats]:
-        """The least value with that share of `weights` at or below it, and the share tied there."""
-        running = share(weights.cumsum(axis=-1), weights.sum(axis=-1, keepdims=True))
-        level = level.clip(1e-12, 1)[..., None] * (1 - 1e-14)
-        at = np.minimum((running < level).sum(axis=-1, keepdims=True), len(self.least) - 1)
-        mass = np.take_along_axis(share(weights, weights.sum(axis=-1, keepdims=True)), at, axis=-1)
-        above = share(np.take_along_axis(running, at, axis=-1) - level, mass).clip(0, 1)
-        least, most = self.least[at], self.most[at]
+    def quantiles(self, weights: Floats, levels: Floats) -> tuple[Floats, Floats]:
+        """The least value with each share of `weights` at or below it, and the share tied there.
+
+        The levels, and so the results, lie along a new first axis.
+        """
+        running = weights.cumsum(axis=-1)
+        whole, levels = running[..., -1:], levels.clip(1e-12, 1)[..., None] * (1 - 1e-14)
+        at = np.array([(running < level * whole).sum(axis=-1, keepdims=True) for level in levels])
+        at = np.minimum(at, len(self.least) - 1)
+        mass, reached = (share(np.take_along_axis(each[None], at, -1), whole) for each in (weights, running))
+        above, least, most = share(reached - levels, mass).clip(0, 1), self.least[at], self.most[at]
         return (most - above * (most - least))[..., 0], np.where(least == most, mass, 0)[..., 0]

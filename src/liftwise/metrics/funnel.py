@@ -80,7 +80,6 @@ FUNNEL = replace(
     BINARY,
     metric=Funnel,
     totals=FunnelTotals,
-    population=None,
     typed=(),
     needs_events=True,
     title="Funnel",

@@ -34,12 +34,19 @@ class Population(ABC):
     """The control's true values, for plans and simulations. A kind's fields are those of `Baseline`."""
 
     skewed: ClassVar[bool] = False  # a few units can move both a mean and its variance
-    example: ClassVar[Mapping[str, str]]  # for a form, with a tolerance and a prior_sd in the same units
+    example: ClassVar[
+        Mapping[str, str]
+    ]  # for a form, where totals can be typed: with a tolerance and a prior_sd in the same units
 
     mean: float
 
     def __post_init__(self) -> None:
         require("baseline", self.mean, -LARGEST, LARGEST, "Give the control's mean per unit.")
+
+    @classmethod
+    def figures(cls, totals: Totals, metric: Metric) -> dict[str, float]:
+        """The fields beside the mean, as one arm's totals of that metric show them."""
+        return {}
 
     @property
     def lift_range(self) -> tuple[float, float]:
@@ -75,7 +82,7 @@ class Population(ABC):
 class Kind:
     metric: type[Metric]
     totals: type[Totals]
-    population: type[Population] | None = None  # without one, it is planned as a rate or a mean
+    population: type[Population]
     minimum: Minimum
     is_money: bool = False  # so that it needs no value
     needs_events: bool = False

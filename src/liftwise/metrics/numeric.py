@@ -16,7 +16,7 @@ from liftwise.inference.moments import Moments
 from liftwise.inference.totals import Means, Totals
 from liftwise.metrics.aggregates import Aggregate, Needs, Read
 from liftwise.metrics.kind import LARGEST, SMALLEST, Kind, Minimum, Population
-from liftwise.metrics.metric import Measure, Objection
+from liftwise.metrics.metric import Measure, Metric, Objection
 
 if TYPE_CHECKING:
     from numpy.random import Generator
@@ -119,6 +119,10 @@ class Normal(Population):
     def __post_init__(self) -> None:
         require("sd", self.sd, SMALLEST, LARGEST, "Give the sd of one unit's value, above 0.")
         super().__post_init__()
+
+    @classmethod
+    def figures(cls, totals: Totals, metric: Metric) -> dict[str, float]:
+        return {"sd": totals.unit_variance.item() ** 0.5}
 
     def totals(self, means: Floats | float, units: Floats | float) -> Totals:
         return NumericTotals(means, self.sd, units)

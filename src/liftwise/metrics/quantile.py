@@ -1,16 +1,20 @@
 """A percentile, such as the p95 of load times."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
 from datetime import timedelta
-from typing import Self
+from statistics import NormalDist
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from liftwise.core import grammar
 from liftwise.core.errors import InputError, under
-from liftwise.core.options import option
-from liftwise.core.validation import require_flag, require_probability
+from liftwise.core.messages import Option
+from liftwise.core.options import option, required
+from liftwise.core.validation import require, require_flag, require_probability
 from liftwise.core.wording import quoted
 from liftwise.inference.arrays import Floats, divide
 from liftwise.inference.moments import Moments, share
@@ -18,10 +22,14 @@ from liftwise.inference.samples import Sample
 from liftwise.inference.strata import Strata
 from liftwise.inference.totals import Means, Requirement, Totals
 from liftwise.metrics.aggregates import Aggregate, Needs
-from liftwise.metrics.kind import Kind, Minimum
-from liftwise.metrics.metric import BOUNDS, Measure
+from liftwise.metrics.kind import LARGEST, MAX_LIFT, SMALLEST, Kind, Minimum, Population
+from liftwise.metrics.metric import BOUNDS, Measure, Metric
+
+if TYPE_CHECKING:
+    from numpy.random import Generator
 
 REACH = 1.645  # standard errors either side, over which the quantile's slope is taken
+WIDE_REACH = 0.6  # for a plan: of the thinner side, over the fifth root of its units (after Bofinger)
 LEAST_BEYOND = 10  # effective units on the thinner side
 HEAVY_TIE = 0.05  # the share of values that makes one of them a step, not a point on a slope
 
@@ -82,15 +90,24 @@ class QuantileTotals(Means):
 
     kind = "quantile"
     beyond: Floats  # the effective units on its thinner side
+    steady_sd: Floats  # by the slope over a wider span, which a larger test to come is likelier to meet
 
-    def __init__(self, mean: Floats, sd: Floats, units: Floats, beyond: Floats | None = None) -> None:
-        self._store(mean=mean, sd=sd, units=units, beyond=units if beyond is None else beyond)
+    def __init__(
+        self,
+        mean: ArrayLike,
+        sd: ArrayLike,
+        units: ArrayLike,
+        beyond: ArrayLike | None = None,
+        steady_sd: ArrayLike | None = None,
+    ) -> None:
+        beyond, steady_sd = units if beyond is None else beyond, sd if steady_sd is None else steady_sd
+        self._store(mean=mean, sd=sd, units=units, beyond=beyond, steady_sd=steady_sd)
 
     def evidence(self, units: Floats) -> Floats:
         return share(self.beyond, self.units) * units
 
     def freedom(self, units: Floats) -> Floats:
-        return np.maximum(self.beyond / 2, 5) + 0 * units  # the slope is itself an estimate
+        return np.maximum(self.evidence(units) / 2, 5)  # the slope is itself an estimate
 
     def _requirements(self) -> Iterator[Requirement]:
         return iter(())  # they only come from rows
@@ -111,14 +128,17 @@ class Ranks(Aggregate):
         weights = weights.sum(axis=-3)
         independent = np.minimum(rows / self._design_effect(histogram.whole), rows)
         error = np.sqrt(share(np.array(p * (1 - p)), independent))
-        value, tie = histogram.quantile(weights, np.full(units.shape, p))
+        tail, beyond = min(p, 1 - p), independent * min(p, 1 - p)
+        (value,), (tie,) = histogram.quantiles(weights, np.full((1, *units.shape), p))
         # Whole milliseconds are tied too. The slope is then taken over several, and rounding adds an error.
-        reach = np.minimum(np.maximum(REACH * error, 2 * tie), min(p, 1 - p))
-        (low, low_tie), (high, high_tie) = (histogram.quantile(weights, p + side * reach) for side in (-1, 1))
-        slope, beyond = divide(high - low, 2 * reach), independent * min(p, 1 - p)
-        told = (beyond >= LEAST_BEYOND) & (np.max([tie, low_tie, high_tie], axis=0) < HEAVY_TIE) & (slope > 0)
-        sd = slope * np.sqrt((error**2 + np.where(tie * rows > 1.5, tie, 0) ** 2 / 12) * units)
-        return QuantileTotals(np.where(told, value, np.nan), np.where(told, sd, np.nan), units, beyond)
+        reach = np.maximum(REACH * error, 2 * tie)
+        reach = np.minimum([reach, np.maximum(reach, WIDE_REACH * tail / beyond.clip(1) ** 0.2)], tail)
+        ends, ties = histogram.quantiles(weights, np.concatenate([p - reach, p + reach]))
+        slopes = divide(ends[2:] - ends[:2], 2 * reach)
+        told = (beyond >= LEAST_BEYOND) & (np.max([tie, *ties[::2]], axis=0) < HEAVY_TIE) & (slopes[0] > 0)
+        sds = slopes * np.sqrt((error**2 + np.where(tie * rows > 1.5, tie, 0) ** 2 / 12) * units)
+        value, sd, steady_sd = np.where(told, [value, *sds], np.nan)
+        return QuantileTotals(value, sd, units, beyond, steady_sd)
 
     def adjusted(self, moments: Moments) -> Totals:
         raise NotImplementedError  # `Quantile.refuses` every adjustment
@@ -140,9 +160,74 @@ class ClusteredRanks(Ranks):
         return np.maximum(share(spread, whole.count * rows * p * (1 - p)), 1)[..., 0, :]
 
 
+@dataclass(frozen=True, kw_only=True)
+class Scaled(Population):
+    """A lift multiplies every value, and so the quantile's error too."""
+
+    mean: float = required("Percentile", "Its value today.", grammar.number)
+    quantile: float = required("Quantile", "Which one, as a fraction: 0.95 is the p95.", grammar.fraction)
+    cv: float | None = option("Spread (cv)", "The sd of a row’s value over its mean.", grammar.number)
+    sd: float | None = option("Sd", "Or the quantile’s standard error, times √units.", grammar.number)
+    rows: float | None = option("Rows", "How many independent rows a unit is worth.", grammar.number)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_probability("quantile", self.quantile, 0)
+        if self.rows is not None:
+            require("rows", self.rows, 1e-6, 1e6, "Give how many independent rows a unit is worth, above 0.")
+        if (self.cv is None) == (self.sd is None):
+            either = Option("cv"), ", the sd of a row's value over its mean, or as ", Option("sd")
+            complaint = "give a quantile's spread in one way: as "
+            raise InputError(complaint, *either, ", its standard error times √units.", field="cv")
+        if self.sd is not None:
+            require("sd", self.sd, SMALLEST, LARGEST, "Give its standard error times √units, above 0.")
+        else:
+            require("cv", self.cv, SMALLEST, 1000, "Give the sd of a row's value over its mean, such as 1.")
+            require("baseline", self.mean, SMALLEST, LARGEST, "With a cv, the quantile must be above 0.")
+
+    @classmethod
+    def figures(cls, totals: Totals, metric: Metric) -> dict[str, float]:
+        assert isinstance(totals, QuantileTotals)
+        assert isinstance(metric, Quantile)
+        rows = (totals.beyond / totals.units).item() / min(metric.q, 1 - metric.q)
+        return {"quantile": metric.q, "sd": totals.steady_sd.item(), "rows": rows}
+
+    @property
+    def lift_range(self) -> tuple[float, float]:
+        return -1 if self.mean > 0 else -MAX_LIFT, MAX_LIFT
+
+    @property
+    def assumptions(self) -> list[str]:
+        rows = "" if self.rows else ", with one row a unit"
+        assumed = (
+            f"Values are taken as lognormal{rows}. A plan from an experiment file measures the real error."
+        )
+        return [assumed] if self.sd is None else []
+
+    def totals(self, means: Floats | float, units: Floats | float) -> Totals:
+        sd = self._sd * (means / self.mean if self.mean > 0 else 1)
+        return QuantileTotals(
+            means, sd, units, units * (self.rows or 1) * min(self.quantile, 1 - self.quantile)
+        )
+
+    def draw(self, means: Floats, units: Floats, rng: "Generator", *, rough: bool = False) -> Totals:
+        noise = np.sqrt(np.diff(units, axis=0, prepend=0)) * rng.standard_normal(units.shape)
+        return self.totals(means + self.unit_sd(means) * divide(noise.cumsum(axis=0), units), units)
+
+    @property
+    def _sd(self) -> float:
+        """√(p(1 − p)/rows) over the density at the quantile."""
+        if self.cv is None:
+            return self.sd or 0
+        p, normal = self.quantile, NormalDist()
+        slope = self.mean * math.sqrt(math.log1p(self.cv**2)) / normal.pdf(normal.inv_cdf(p))
+        return slope * math.sqrt(p * (1 - p) / (self.rows or 1))
+
+
 QUANTILE = Kind(
     metric=Quantile,
     totals=QuantileTotals,
+    population=Scaled,
     minimum=Minimum(LEAST_BEYOND, 25),
     title="Percentile",
     default_name="quantile",

@@ -267,6 +267,17 @@ class Bivariate(Normal):
         cure = "Give that of a unit's numerator and denominator, between −1 and 1."
         require("correlation", self.correlation or 0, -1, 1, cure)
 
+    @classmethod
+    def figures(cls, totals: Totals, metric: Metric) -> dict[str, float]:
+        assert isinstance(totals, RatioTotals)
+        top, bottom = totals.numerator, totals.denominator
+        if not (top.sd > 0 and bottom.mean > 0):  # only a mean of the same variance can stand for these
+            return super().figures(totals, metric)
+        given = {"sd": top.sd, "denominator": bottom.mean, "denominator_sd": bottom.sd}
+        if totals.correlation is not None:
+            given["correlation"] = totals.correlation.clip(1e-12 - 1, 1 - 1e-12)
+        return {name: value.item() for name, value in given.items()}
+
     @property
     def assumptions(self) -> list[str]:
         assumed = "Numerator and denominator are taken as independent. Give their correlation."

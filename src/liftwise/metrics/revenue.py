@@ -281,6 +281,12 @@ class Shoppers(Population):
         require("cv", self._cv, math.nextafter(0, -1), 1000, cure)
         require("baseline", self.mean, SMALLEST, LARGEST, "Give the control's mean per unit.")
 
+    @classmethod
+    def figures(cls, totals: Totals, metric: Metric) -> dict[str, float]:
+        assert isinstance(totals, RevenueTotals)
+        given = {"buy_rate": (totals.buyers / totals.units).item()}
+        return given if totals.cv is None else given | {"cv": totals.cv.item()}
+
     @property
     def lift_range(self) -> tuple[float, float]:
         return -1, MAX_LIFT

@@ -108,9 +108,10 @@ class Ending:
         self.scenario, self.lift_sd = scenario, lift_sd
         self.means = scenario.means(lift)[[0, scenario.variant]]
         self.unit_sd = float(scenario.population.unit_sd(self.means.mean()))
-        self.expected = scenario.population.totals(self.means, MANY_UNITS)
         self.sds = 1 / np.sqrt(scenario.weights)
-        whole = scenario.population.totals(scenario.means(lift), MANY_UNITS * scenario.weights)
+        self.expected = whole = scenario.population.totals(
+            scenario.means(lift), MANY_UNITS * scenario.weights
+        )
         floored, pair = scenario.case(whole).metric.final.totals, [0, scenario.variant]
         raised, own = ((each.unit_variance / each.units)[pair].sum() for each in (floored, whole))
         self.flooring = math.sqrt(raised / own)  # what the floor on a small arm's variance adds to the bar

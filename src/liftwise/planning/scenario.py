@@ -37,27 +37,41 @@ class Baseline:
     - numeric: `mean` and `sd`.
     - revenue: `mean` revenue per unit and `buy_rate`, and `cv` if it is known.
     - ratio: `mean` is the ratio, with `sd`, `denominator` and `denominator_sd`, and `correlation` if known.
+    - quantile: `mean` is its value, with `quantile` and either `cv` or `sd`, and perhaps `rows`.
+
+    A funnel is binary: the rate of finishing.
     """
 
     mean: float = required(
         "Baseline",
-        "The control's rate as a fraction, or its mean, revenue per unit or ratio.",
+        "The control's rate as a fraction, or its mean, revenue per unit, ratio or quantile.",
         grammar.fraction,
     )
     _: KW_ONLY
     sd: float | None = option(
-        "Sd", "Of a unit's value, for a mean. For a ratio, of its numerator.", grammar.number
+        "Sd",
+        "Of a unit's value, for a mean. For a ratio, of its numerator. "
+        "For a quantile, its standard error times √units.",
+        grammar.number,
     )
     buy_rate: float | None = option(
         "Share who buy", "For revenue, the share of units that buy.", grammar.fraction
     )
     cv: float | None = option(
-        "Cv", "For revenue, the sd of a buyer's spend over its mean (2).", grammar.number
+        "Cv",
+        "For revenue, the sd of a buyer's spend over its mean (2). For a quantile, that of a row's value.",
+        grammar.number,
     )
     denominator: float | None = option("Denominator", "For a ratio, its mean per unit.", grammar.number)
     denominator_sd: float | None = option("Denominator sd", "For a ratio, its sd over units.", grammar.number)
     correlation: float | None = option(
         "Correlation", "For a ratio, that of its two sides (0).", grammar.number
+    )
+    quantile: float | None = option(
+        "Quantile", "For a quantile, which one: 0.95 is the p95.", grammar.fraction
+    )
+    rows: float | None = option(
+        "Rows", "For a quantile, how many independent rows a unit is worth (1).", grammar.number
     )
     lower_is_better: bool = option(
         "Lower is better", "The metric should go down, so a good lift is negative.", default=False
@@ -71,17 +85,12 @@ class Baseline:
     @lazy
     def kind(self) -> str:
         """The one that takes most of what is given, and of those the simplest."""
-        takes = {
-            name: {each.name for each in declared(kind.population)}
-            for name, kind in KINDS.items()
-            if kind.population
-        }
+        takes = {name: {each.name for each in declared(kind.population)} for name, kind in KINDS.items()}
         return max(takes, key=lambda name: (len(takes[name] & self._given.keys()), -len(takes[name])))
 
     @lazy
     def population(self) -> Population:
         holder = KINDS[self.kind].population
-        assert holder
         takes = {each.name: each for each in declared(holder)}
         for name in sorted(self._given.keys() - takes):
             raise InputError(f"a {self.kind} baseline has no use for {name}. Leave it out.", field=name)
@@ -295,6 +304,9 @@ class Scenario:
             require("lift_sd", lift_sd, 0, MAX_LIFT, "Give how unsure the lift is, such as 0.03 for ±3%.")
         if lift is None:
             return None
+        if isinstance(lift, grammar.Points):
+            self._without_effect.metric.require_suits("lift", lift)
+            lift = f"{100 * lift / abs(self.baseline.mean):.12g}%"
         if isinstance(lift, int | float) and 1 < abs(lift) < math.inf:
             either = Option("lift", f"{lift:g}%"), " or ", Option("lift", f"{100 * lift:g}%")
             raise InputError(f"lift is {lift:g}. Do you mean ", *either, "?", field="lift")

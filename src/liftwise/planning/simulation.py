@@ -16,6 +16,7 @@ from liftwise.decisions.case import Case
 from liftwise.decisions.stage import Stage
 from liftwise.decisions.verdict import Decision
 from liftwise.inference.arrays import Bools, Floats, Ints, divide
+from liftwise.inference.comparison import Comparison
 from liftwise.inference.priors import LiftPrior, Prior
 from liftwise.inference.totals import Totals
 from liftwise.planning.scenario import Scenario
@@ -24,7 +25,7 @@ MAX_RUNS = 1_000_000
 MAX_LOOKS = 1_000
 MAX_WORK = 200_000_000  # runs × looks × arms
 BLOCK = 400_000  # this much of that work is in memory at once
-JOINT_COST = 500  # a prior on lift makes a look about this many times slower
+JOINT_COST = 100  # a prior on lift makes a look about this many times slower
 LOOKS_AT_ONCE = 5  # runs that have stopped are dropped this often
 NEAR = 0.75  # of the lead that would decide between Normal posteriors: room for those that are skewed
 
@@ -210,14 +211,16 @@ def near_a_verdict(case: Case) -> Bools:
     """Tests that the rule for the end might decide. Sparing it the rest saves most of a simulation's time.
 
     Without a tolerance, the leader must be clear of all its rivals or clear of the control. A prior may
-    skew the arms or tie them together, so with one nothing is spared.
+    skew the arms or tie them together, so with one nothing is spared, unless it only shrinks a single lift.
     """
-    if case.tolerance is not None or case.comparison.prior is not None:
+    prior = case.comparison.prior
+    only_shrinks = isinstance(prior, LiftPrior) and not prior.centre and case.width == 2
+    if case.tolerance is not None or not (prior is None or only_shrinks):
         return np.full(case.shape, True)
-    mean, sd = case.comparison.mean, case.comparison.sd
+    flat = Comparison(case.totals)
+    mean, sd = flat.mean, flat.sd
     settled = case.metric.has_enough(False)
-    population = case.metric.kind.population
-    if population and population.skewed:  # close to Normal in logs, unless it is very wide
+    if case.metric.kind.population.skewed:  # close to Normal in logs, unless it is very wide
         mean, sd = np.log(mean), sd / mean
         settled &= sd < 0.25
     score = case.metric.sign * mean

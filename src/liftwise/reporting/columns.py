@@ -66,7 +66,15 @@ class Columns:
     def observed(self) -> Column:
         kind = kind_of(self.metric)
         cells = [write(kind, "mean", arm.get("observed"), _spread(arm, "mean")) for arm in self.arms]
-        return Column("Observed", cells, meaning="the raw figure, before any prior or adjustment.")
+        return Column(
+            "Observed" + ", uncapped" * self._is_capped,
+            cells,
+            meaning="the raw figure, before any prior or adjustment.",
+        )
+
+    @property
+    def _is_capped(self) -> bool:
+        return any(step["name"] == "cap" for step in self.metric.get("adjustments") or ())
 
     def units(self) -> Column:
         cells = [formats.count(arm["units"]) for arm in self.arms]
@@ -80,7 +88,8 @@ class Columns:
 
     def mean(self) -> Column:
         meaning = "the best estimate, which with little data differs from the raw figure."
-        return self._estimate("mean", kind_of(self.metric).mean_label, meaning, minor=True)
+        label = kind_of(self.metric).mean_label + ", capped" * self._is_capped
+        return self._estimate("mean", label, meaning, minor=True)
 
     def change(self) -> Column:
         return self.lift() if effect(self.metric) == "lift" else self.difference()

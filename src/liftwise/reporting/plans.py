@@ -1,5 +1,6 @@
 """A plan in sentences, and its curve with labels."""
 
+import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,10 +18,6 @@ def size(scenario: Scenario, units: int) -> str:
     if not scenario.even:
         text = f"{total} units in all (a mean of {count(units)} an arm)"
     return text if days is None else f"{text} over {_days(days)}"
-
-
-def _metric(scenario: Scenario) -> str:
-    return scenario.kind.value(scenario.baseline.mean, digits=6)
 
 
 def headline(scenario: Scenario, plan: Sizing) -> str:
@@ -45,7 +42,7 @@ def _days(days: int) -> str:
     return f"{count(days)} day{'s' * (days > 1)}"
 
 
-def summary(scenario: Scenario, plan: Sizing) -> str:
+def summary(scenario: Scenario, plan: Sizing, *, filed: bool) -> str:
     span = size(scenario, plan.units_per_arm)
     if plan.goal == "profit":
         return (
@@ -66,19 +63,21 @@ def summary(scenario: Scenario, plan: Sizing) -> str:
             f"shown to lose less than {tolerance} before the horizon."
         )
     unsure = f" ± {percent(plan.lift_sd)}" if plan.lift_sd else ""
-    lift = f"a lift of {percent(plan.lift, signed=True)}{unsure} on {_metric(scenario)}"
+    baseline = scenario.kind.value(scenario.baseline.mean, digits=3 if filed else 6)  # measured, or as typed
+    lift = f"a lift of {percent(plan.lift, signed=True)}{unsure} on {baseline}"
     return f"{opening}, {lift} is {probability(plan.power)} likely to be shipped."
 
 
-def notes(scenario: Scenario, plan: Sizing) -> Iterator[str]:
-    """How to run the test, and what the figures rest on."""
+def notes(scenario: Scenario, plan: Sizing, *, filed: bool) -> Iterator[str]:
+    """How to run the test, and what the figures rest on. A test that is `filed` has its terms in a file."""
     rule = plan.rule
-    yield from _instructions(scenario, plan)
+    yield from _instructions(scenario, plan, filed)
     if not scenario.even:
         shares = [rounded(100 * share, 4) for share in scenario.design.shares]
-        yield Message(
-            "Declare the split too, as ", Option("split", shares), ", or the split check will fail."
-        )
+        declare = Message("Declare the split too, as ", Option("split", shares))
+        if filed:
+            declare = Message(f"The file's [[versions]] must have the split {'/'.join(map(str, shares))}")
+        yield Message(declare, ", or the split check will fail.")
     if plan.chance_wrong is not None:
         yield f"The chance of rolling out the worse arm is {probability(plan.chance_wrong)}."
     if plan.short_of_data:
@@ -92,29 +91,30 @@ def notes(scenario: Scenario, plan: Sizing) -> Iterator[str]:
     yield from assumptions(scenario, plan.lift)
 
 
-def _instructions(scenario: Scenario, plan: Sizing) -> Iterator[str]:
-    rule, final = plan.rule, Option("final", True)
-    if plan.goal == "profit":
-        yield Message(
-            "Look once, at the end, with ", final, ", and take the arm with the least expected loss."
-        )
-        return
+def _settings(scenario: Scenario, plan: Sizing, filed: bool) -> Message:
+    """The rule to judge the test by, as far as it is not the default."""
+    rule = plan.rule
     end = Option("days", rule.days) if rule.days else Option("horizon", plan.units_per_arm)
-    options = Message(final if rule.final else end)
+    options = [Option("final", True) if rule.final else end]
     if rule.min_days != Rule.min_days and not rule.final:
-        options = Message(options, " and ", Option("min_days", rule.min_days))
+        options.append(Option("min_days", rule.min_days))
     if rule.threshold != Rule.threshold:
-        options = Message(options, " and ", Option("threshold", rule.threshold))
+        options.append(Option("threshold", rule.threshold))
     if scenario.tolerance is not None:
-        options = Message(
-            options, " and ", Option("tolerance", rule.tolerance or rounded(scenario.tolerance, 10))
-        )
+        options.append(Option("tolerance", rule.tolerance or rounded(scenario.tolerance, 10)))
+    if filed:
+        keys = " and ".join(f"`{each.name} = {json.dumps(each.value)}`" for each in options)
+        return Message(f"{keys} under the file's [rule]{'' if rule.final else ', as its only length,'}")
+    return Message(options[0], *(Message(" and ", each) for each in options[1:]))
+
+
+def _instructions(scenario: Scenario, plan: Sizing, filed: bool) -> Iterator[str]:
+    rule, options = plan.rule, _settings(scenario, plan, filed)
     if plan.average_units_per_arm is None:
-        yield Message(
-            "Look once, at the end, with ",
-            options,
-            ". Stopping earlier on a good result gives false winners.",
-        )
+        then = ". Stopping earlier on a good result gives false winners."
+        if plan.goal == "profit":
+            then = ", and take the arm with the least expected loss."
+        yield Message("Look once, at the end, with ", options, then)
         return
 
     def stop(units: float) -> str:
@@ -125,7 +125,7 @@ def _instructions(scenario: Scenario, plan: Sizing) -> Iterator[str]:
     if plan.average_units_if_equal is not None:
         averages += f" with that lift, and at {stop(plan.average_units_if_equal)} if the arms are equal"
     yield Message(
-        *("Pass ", options),
+        *("Set " if filed else "Pass ", options),
         f" from the first look, and look as often as you like. On average the test stops at {averages}.",
     )
     risk = f"A variant that is no better than the control ships in at most {level(rule.alpha)} of tests"

@@ -10,6 +10,7 @@ from liftwise.core.messages import Message, Option, sentence
 from liftwise.core.wording import At, counted, joined, listed, named, quoted
 from liftwise.decisions.boundary import OVERRUN
 from liftwise.decisions.case import Case, Measurement
+from liftwise.decisions.guardrails import harmed_segments
 from liftwise.decisions.verdict import Decision
 from liftwise.inference.arrays import Bools
 from liftwise.inference.priors import LiftPrior
@@ -27,6 +28,7 @@ def reason(case: Case, decision: Decision, at: At) -> str:
         return sentence("; ".join(ruled_out)) + "."
     first, *rest = clauses = [
         _finding(decision, at),
+        *_since(case, decision, at),
         *_others(decision, at),
         *ruled_out,
         *_held_back(decision, at),
@@ -51,6 +53,11 @@ def _finding(decision: Decision, at: At) -> str:
     case, stage, leader = decision.case, decision.stage, decision.leader[at]
     if leader < 0:
         thin = named(case.names(at), ~decision.enough[at] & ~decision.harmful[at])
+        if _is_nil(case, at):
+            opening = (
+                "the test is over, and nothing can be told" if stage.over[at] else "it is too early to tell"
+            )
+            return f"{opening}, since {_metric(case.metric)} is 0 in every arm"
         if stage.over[at]:
             return f"the test is over, with too little data for {thin or 'a verdict'}"
         why = f"with so little data for {thin}" if thin else "since the metric has yet to vary in every arm"
@@ -63,9 +70,19 @@ def _finding(decision: Decision, at: At) -> str:
         finding = f"{_effect(case, at, leader)} over the whole test"
     else:
         finding = f"{_shown(decision, at)}, {ANY_LOOK}"
-    if stage.day is not None and stage.today is not None and stage.day[at] < stage.today[at]:
+    if stage.is_earlier(at):
         return f"as of day {decision.day[at]}, {finding}"
     return f"at the planned end, {finding}" if decision.at_end[at] and case.rule.planned else finding
+
+
+def _is_nil(case: Case, at: At) -> bool:
+    return bool((case.metric.measured.observed[at] == 0).all())
+
+
+def _since(case: Case, decision: Decision, at: At) -> Iterator[str]:
+    """An earlier verdict comes with today's lift, since that on the day of a win runs high."""
+    if decision.stage.is_earlier(at):
+        yield f"on all the data so far, {_effect(case, at, int(decision.challenger[at]))}"
 
 
 def _shown(decision: Decision, at: At) -> str:
@@ -74,19 +91,21 @@ def _shown(decision: Decision, at: At) -> str:
     names, control = case.names(at), case.comparison.control
     name, on = quoted(names[leader]), f"on {_metric(case.metric)}"
     change = _change(case.metric, (*at, arm))
-    if leader == control:
-        change = f"where {quoted(names[arm])} has {change}"
+    if decision.stage.is_earlier(at):
+        change = ""
+    elif leader == control:
+        change = f", where {quoted(names[arm])} has {change}"
     elif case.has_control:
-        change = f"with {change}"
+        change = f", with {change}"
     else:
-        change = f"with {change} over {quoted(names[control])}"
+        change = f", with {change} over {quoted(names[control])}"
     if decision.standings.winner[at][leader]:
         rivals = decision.enough[at] & ~decision.harmful[at] & (np.arange(case.width) != leader)
-        return f"{name} beats {named(names, rivals)} {on}, {change}"
+        return f"{name} beats {named(names, rivals)} {on}{change}"
     if case.tolerance is None:
-        return f"{name} looks the best and beats {quoted(names[control])} {on}, {change}"
+        return f"{name} looks the best and beats {quoted(names[control])} {on}{change}"
     loss = case.metric.kind.amount(decision.behind_at_most[at][leader])
-    return f"choosing {name} loses at most {loss} {on}, within {_tolerance(case, at)}, {change}"
+    return f"choosing {name} loses at most {loss} {on}, within {_tolerance(case, at)}{change}"
 
 
 def _undecided(decision: Decision, at: At) -> str:
@@ -129,6 +148,7 @@ def _at_end(decision: Decision, at: At) -> str:
     name, threshold = quoted(case.names(at)[leader]), level(case.rule.threshold)
     effect = _effect(case, at, arm)
     both = f"{effect}, and" if arm == leader else f"{effect}, and {name}"
+    both = name if decision.stage.is_earlier(at) else both
     chosen = standings.acceptable[at][leader]
     if case.tolerance is not None:
         within = contest.expected_loss[at][leader] < case.tolerance[at][0]
@@ -215,8 +235,18 @@ def _conditions(case: Case, decision: Decision, at: At) -> Iterator[str]:
     if (uncapped := metric.before.get("cap")) is not None:
         own, base = uncapped.observed[at][[arm, case.comparison.control]]
         if metric.sign * (own - base) < 0 < metric.sign * case.comparison.diff[at][arm]:
-            size = percent((own - base) / abs(base), signed=True) if base else number(own, signed=True)
-            yield f"but the uncapped figure disagrees, at {size}"
+            yield f"but the uncapped figure disagrees, at {_gap(own, base)}"
+    if metric.segments:
+        places = [
+            f"where {quoted(column)} is {quoted(segment) if segment else 'empty'} ({_gap(*means)})"
+            for column, segment, means in harmed_segments(metric, case.rule, at[0], arm)
+        ]
+        if places:
+            yield f"but it looks worse {joined(places)}"
+
+
+def _gap(own: float, base: float) -> str:
+    return percent((own - base) / abs(base), signed=True) if base else number(own, signed=True)
 
 
 def _progress(decision: Decision, at: At) -> Iterator[str]:
@@ -297,6 +327,8 @@ def advice(decision: Decision, at: At, *, waiting_pays: bool) -> str | None:
         if case.has_control
         else "Keep what you have"
     )
+    if action != "invalid" and leader < 0 and _is_nil(case, at):
+        return "If that is a surprise, check that the metric is being logged, and what it is read from."
     if action == "inconclusive" and leader >= 0:
         ends = case.comparison.diff_high if case.metric.sign > 0 else -case.comparison.diff_low
         if case.has_control and not (np.delete(ends[at], case.comparison.control) > 0).any():

@@ -107,7 +107,7 @@ class Figures:
     )
     safe_high = Field[Floats]("The high end.", lambda of: of.latest.safe_interval[1])
     observed = Field[Floats](
-        "The metric as measured, before any prior or adjustment.", lambda of: of.metric.measured.observed
+        "The metric as measured, before any prior, cap or covariate.", lambda of: of.metric.measured.observed
     )
     successes = Field[Floats]("Its conversions or, for revenue, its buyers.", _successes)
 

@@ -63,7 +63,7 @@ _QUESTIONS = {
         "Which test earns the most?", ["population", "prior_sd"], ["daily_units"], {"population": "2,000,000"}
     ),
 }
-_KINDS = {name: kind for name, kind in KINDS.items() if kind.population}
+_KINDS = {name: kind for name, kind in KINDS.items() if kind.typed}  # a plan links to the calculator
 _ASKED = {name: _FIELDS[name] for each in _QUESTIONS.values() for name in (*each.needs, *each.takes)}
 _IN_ITS_UNITS = ("tolerance", "prior_sd", "lower_is_better")  # so no use to another kind of metric
 

@@ -4,20 +4,21 @@ from datetime import timedelta
 
 from liftwise.core.periods import Window
 from liftwise.metrics.aggregates import Sql
-from liftwise.scan.reading import Reader, microseconds
+from liftwise.scan.reading import Reader
 from liftwise.scan.recipe import Feed
 from liftwise.scan.steps import counting
+from liftwise.sources.fragments import micros
 
 FATES = ("counted", "untimed", "early", "repeated", "outside", "empty", "sessionless")
-ZONES = microseconds(timedelta(hours=14))  # no clock is further than this from UTC
-SAME_VISIT = microseconds(timedelta(minutes=30))
+ZONES = micros(timedelta(hours=14))  # no clock is further than this from UTC
+SAME_VISIT = micros(timedelta(minutes=30))
 
 
 def within(window: Window | None) -> str:
     """Whether a row's `age`, the time since its unit's first exposure, is in the window."""
     if window is None:
         return "age >= 0"
-    return f"age >= {microseconds(window.start)} AND age < {microseconds(window.end)}"
+    return f"age >= {micros(window.start)} AND age < {micros(window.end)}"
 
 
 class Fates:
@@ -34,8 +35,9 @@ class Fates:
                 self._follow(feed, alias)
             else:
                 self._follow_rows(feed, alias)
-        if self._recipe.names_events:
-            self.of_cell["misspelt"] = f"SUM({self._unit(counting('misspelt AND age >= 0'))})"
+        for mark in reader.lookalikes:
+            events = self._unit(counting(f"{mark} AND age >= 0"))
+            self.of_cell |= {mark: f"SUM({events})", f"{mark}_some": counting(f"{events} > 0")}
 
     def _follow_rows(self, feed: Feed, alias: str) -> None:
         """With no join, a row is lost only with its unit, which has no value in any of its rows."""
@@ -88,7 +90,8 @@ class Fates:
         """What can keep a feed's rows from counting, in the order in which it is tried."""
         recipe, log, tests = self._recipe, self._reader.log(feed.table), dict[str, str]()
         if feed.table and log.time:
-            tests |= {"untimed": "age IS NULL", "early": "age < 0"}
+            tests |= {"untimed": "age IS NULL"} if self._reader.traits_of(feed.table).has_untimed else {}
+            tests["early"] = "age < 0"
         if log.id:
             tests["repeated"] = "nth > 1"
         if any(each.window for each in feed.selections):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from sqlglot import exp, select
@@ -21,6 +22,7 @@ from liftwise.scan.steps import INCOMPLETE, KEPT, counting
 from liftwise.sources.fragments import MICROS_A_DAY as DAY
 from liftwise.sources.fragments import replaced, sql
 from liftwise.sources.parts import shown
+from liftwise.sources.table import SourceTable
 
 MOST_MISSES = 0.005  # of the events that do join
 MOST_WHOLE = 500_000  # events. Of more, those whose id ends in 3, or in 33, stand for all
@@ -77,7 +79,7 @@ class Join:
         """Events that an exposure sets off begin sharply. If that is hours before it, the clocks differ."""
         surplus = self._by_arm("onset").sum(axis=-1)
         suspects = which(surplus > np.maximum(0.03 * self._by_arm("counted").sum(axis=-1), 15))
-        if not suspects or self.reader.grains.get(self.feed.table) == DAY:
+        if not suspects or self.reader.traits_of(self.feed.table).grain == DAY:
             return
         step, steps = HOUR // 4, 8 * ZONES // HOUR
 
@@ -173,48 +175,52 @@ class Join:
 
 def near_misses(reader: Reader, feeds: Sequence[Feed], census: Census) -> Iterator[tuple[Feed, str]]:
     """The feeds of one table in which too many events have an id that is almost a unit's, and the cause."""
-    recipe, table = reader.recipe, reader.tables.events[census.name]
+    recipe, table, unit = reader.recipe, reader.tables.events[census.name], reader.recipe.study.rows.unit
     ending = "%" + "3" * sum(census.rows > MOST_WHOLE * times for times in (1, 10))
 
-    def build() -> exp.Query:
-        raw = table.stored(reader.log(census.name).unit).text
-        events = reader.events(census.name, JOINED).where(sql("x LIKE ending", x=raw, ending=ending))
-        # Among all the exposures, since an id that differs only in case may be of a unit out of scope.
-        ids = select(reader.tables.id(reader.rows, recipe.study.rows.unit).as_("known")).from_(
-            reader.rows.relation
+    def sampled(rows: exp.Select, table: SourceTable, column: str | None, alias: str) -> exp.Subquery:
+        is_taken = sql("x LIKE ending", x=table.stored(column or "").text, ending=ending)
+        return rows.where(is_taken, copy=False).subquery(alias, copy=False)
+
+    def build(*, thorough: bool) -> exp.Query:
+        own = sampled(reader.in_scope(known=reader.tables.id(reader.rows, unit)), reader.rows, unit, "own")
+        spelt = select("known", bare(exp.column("known")).as_("bare")).from_(own)
+        units = select("bare", "MIN(known) AS lowest", "MAX(known) AS highest").from_(spelt.subquery("ids"))
+        events = sampled(reader.events(census.name, JOINED), table, reader.log(census.name).unit, "events")
+        pairs = select().from_(events)
+        pairs = pairs.join(
+            units.group_by("bare").subquery("units"), on=bare(exp.column("unit_id")).eq(exp.column("bare"))
         )
-        known = select("known", bare(exp.column("known")).as_("bare")).from_(ids.subquery("everyone"))
-        known = known.where(sql("CAST(known AS TEXT) LIKE ending", ending=ending))
-        units = (
-            select("bare", "MIN(known) AS lowest", "MAX(known) AS highest")
-            .from_(known.subquery("ids"))
-            .group_by("bare")
-        )
-        missed, figures = "lowest = highest AND unit_id <> lowest", []
+        missed = "lowest = highest AND unit_id <> lowest"
+        if thorough:  # an id that differs only in case may be another unit's, which is out of scope
+            ids = select(reader.tables.id(reader.rows, unit).as_("other")).from_(reader.rows.relation)
+            everyone = sampled(ids.distinct(), reader.rows, unit, "everyone")
+            pairs = pairs.join(everyone, on="other = unit_id", join_type="left")
+            missed += " AND other IS NULL"
         for number, feed in enumerate(feeds):
             chosen = " OR ".join(map(recipe.chosen, feed.selections))
-            figures += [
-                f"{counting(f'({chosen}) AND {missed}')} AS missed{number}",
-                f"{counting(chosen)} AS near{number}",
-            ]
-        pairs = select(*figures, f"MIN(CASE WHEN {missed} THEN unit_id END) AS example").from_(
-            events.subquery("events")
-        )
-        return pairs.join(units.subquery("units"), on=exp.column("bare").eq(bare(exp.column("unit_id"))))
+            counts = {f"missed{number}": f"({chosen}) AND {missed}", f"near{number}": chosen}
+            pairs.select(*(f"{counting(each)} AS {alias}" for alias, each in counts.items()), copy=False)
+        return pairs.select(f"MIN(CASE WHEN {missed} THEN unit_id END) AS example")
 
-    found = {name: column[0] for name, column in reader.engine.run(build).items()}
-    for number, feed in enumerate(feeds):
-        missed, near = found[f"missed{number}"], found[f"near{number}"]
-        if missed > max(MOST_MISSES * near, 2):
-            yield (
-                feed,
-                (
-                    f"{formats.percent(missed / near)} of the units' events in {table.name} do not "
-                    "join, because their id, such as "
-                    f"{shown(found['example'])}, differs from the exposure's in letter case, "
-                    "punctuation or a prefix."
-                ),
-            )
+    for thorough in (False, True):
+        found = {
+            name: column[0] for name, column in reader.engine.run(partial(build, thorough=thorough)).items()
+        }
+        shares = {
+            feed: missed / near
+            for number, feed in enumerate(feeds)
+            if (missed := found[f"missed{number}"]) > max(MOST_MISSES * (near := found[f"near{number}"]), 2)
+        }
+        if not shares:
+            return
+    for feed, lost in shares.items():
+        cause = (
+            f"{formats.percent(lost)} of the units' events in {table.name} do not join, because their id, "
+            f"such as {shown(found['example'])}, differs from the exposure's in letter case, "
+            "punctuation or a prefix."
+        )
+        yield feed, cause
 
 
 def _others(counts: Floats) -> Floats:

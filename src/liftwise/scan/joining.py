@@ -10,9 +10,8 @@ from sqlglot import exp, parse_one
 from liftwise.inference.histograms import bucket
 from liftwise.metrics.aggregates import Read, Sql
 from liftwise.scan.fates import Fates, within
-from liftwise.scan.reading import microseconds
 from liftwise.scan.steps import CONTESTED, Steps, alike, counting, named, pick
-from liftwise.sources.fragments import MICROS_A_DAY, sql
+from liftwise.sources.fragments import MICROS_A_DAY, micros, sql
 
 
 class Joining:
@@ -73,7 +72,7 @@ class Joining:
         age = exp.case().when("happened_at >= seen_at", "happened_at - seen_at")
         age = age.when("happened_at IN (seen_at - seen_at % 1000, seen_at - seen_at % 1000000)", "0")
         for number, name in enumerate(self._reader.tables.events):
-            grain, own = self._reader.grains.get(name, 1), exp.condition(f"origin = {number}")
+            grain, own = self._reader.traits_of(name).grain, exp.condition(f"origin = {number}")
             if not self._reader.log(name).time:
                 age = age.when(own, "0")
             elif grain == MICROS_A_DAY:
@@ -124,20 +123,17 @@ class Joining:
         values = {}
         for read, x in self._reads.items():
             counts = [
-                f"age < 0 AND age >= {-microseconds(read.before)}"
-                if read.before
-                else within(read.rows.window)
+                f"age < 0 AND age >= {-micros(read.before)}" if read.before else within(read.rows.window)
             ]
             counts += ["nth = 1"] if self._has_ids else []
             counts += [] if self._steps.study.events or read.before else ["logged_arm IS NOT NULL"]
             values[x] = f"CASE WHEN {' AND '.join(counts)} THEN {x} END"
-        misspelt = ["misspelt"] if self._recipe.names_events else []
         kept = [
             *self._keys,
             *self._timed,
             "happened_at",
             "age",
-            *misspelt,
+            *self._reader.lookalikes,
             *self._fates.of_row,
             *self._recipe.choices.values(),
         ]

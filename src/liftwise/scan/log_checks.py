@@ -11,17 +11,20 @@ from liftwise.core.checks import Check
 from liftwise.core.errors import InputError
 from liftwise.core.messages import Message, Option
 from liftwise.core.wording import counted, listed
+from liftwise.inference.arrays import divide
 from liftwise.scan.cells import Cells
 from liftwise.scan.census import Censuses, clock, metric_reach
 from liftwise.scan.join_checks import Join, near_misses
-from liftwise.scan.losses import Found, which
-from liftwise.scan.reading import Reader, microseconds
+from liftwise.scan.losses import Found, contrast, uneven, which
+from liftwise.scan.reading import Reader
 from liftwise.scan.steps import KEPT, counting
 from liftwise.sources.fragments import MICROS_A_DAY as DAY
+from liftwise.sources.fragments import micros
 from liftwise.sources.parts import shown
 
 MOST_NAMES = 10_000
 STALE = 2 * DAY
+LOPSIDED = 5  # times as common in one arm as in another
 
 
 def checks(reader: Reader, cells: Cells, censuses: Censuses) -> Found:
@@ -30,7 +33,7 @@ def checks(reader: Reader, cells: Cells, censuses: Censuses) -> Found:
         shared += _idle_events(reader, cells)
     shared += _stale(reader, cells, censuses)
     yield from ((test, check) for test in range(len(cells.tests)) for check in shared)
-    yield from _misspelt(reader, cells)
+    yield from _lookalikes(reader, cells)
     for table, census in censuses.items():
         joins = [
             Join(reader, cells, feed, census) for feed in reader.recipe.feeds if table and feed.table == table
@@ -50,17 +53,29 @@ def checks(reader: Reader, cells: Cells, censuses: Censuses) -> Found:
             )
 
 
-def _misspelt(reader: Reader, cells: Cells) -> Found:
-    """Another spelling may mean more such events, or a second record of the same ones."""
-    counts = cells.by_test("misspelt", KEPT)
-    if not counts.any():
-        return
-    named = {table: names for table in reader.tables.events if (names := reader.recipe.event_names(table))}
-    wanted = _listed([name for names in named.values() for name in names])
-    found = _listed([name for table in named for name in _names(reader, table, only_misspelt=True)])
+def _lookalikes(reader: Reader, cells: Cells) -> Found:
+    """Another spelling may mean more such events, or a second record of the same ones.
+
+    A name with a version, or none, may well be another event's. It fails only where it is one arm's.
+    """
+    traits = reader.traits.values()
+    wanted = _listed([name for table in reader.traits for name in reader.recipe.event_names(table)])
     cure = "If they are the same event, spell it one way; if not, leave them out with a filter (`where`)."
+    counts = cells.by_test("misspelt", KEPT)
     for test in which(counts):
+        found = _listed([name for each in traits for name in each.misspelt])
         cause = f"counting {wanted} leaves out {counted(counts[test], 'event')} named {found}."
+        yield test, Check.failure("event names", cause, cure)
+    some = cells.by_arm(cells.counts("renamed_some"), cells.status == KEPT)[:, :-1]
+    units = np.maximum(cells.by_arm(cells.counts("members"), cells.current)[:, :-1], some)
+    shares = divide(some, units)
+    is_lopsided = np.fmax.reduce(shares, axis=-1) > LOPSIDED * np.fmin.reduce(shares, axis=-1)
+    for test in which(uneven(some, units - some, 0) & is_lopsided):
+        found = _listed([name for each in traits for name in each.renamed])
+        cause = (
+            f"counting {wanted} leaves out events named {found}, "
+            f"and the units that have those are {contrast(cells, test, some, units - some)}."
+        )
         yield test, Check.failure("event names", cause, cure)
 
 
@@ -74,7 +89,7 @@ def _dates(reader: Reader) -> Iterator[Check]:
                 "events from before a unit's exposure count too."
             )
             yield Check("event times", "warn", message)
-        elif reader.grains.get(name) == DAY:
+        elif reader.traits_of(name).grain == DAY:
             message = (
                 f'"{reader.log(name).time}" has no time of day, '
                 "so every event on the day of a first exposure "
@@ -92,11 +107,11 @@ def _dates(reader: Reader) -> Iterator[Check]:
 
 def _stale(reader: Reader, cells: Cells, censuses: Censuses) -> Iterator[Check]:
     """Metrics whose events stop abruptly, days before the rest of the data."""
-    study, now = reader.recipe.study, microseconds(reader.now)
+    study, now = reader.recipe.study, micros(reader.now)
     if study.scope.as_of or not study.rows.time:
         return
     arrived = np.nanmax(cells.floats("arrived")[cells.current], initial=-1e6) * DAY
-    ended = microseconds(study.scope.until) if study.scope.until else np.inf
+    ended = micros(study.scope.until) if study.scope.until else np.inf
     present = max(clock(reader, censuses), *(time for time in (arrived, ended, -np.inf) if time <= now))
     stale: dict[tuple[int, bool], list[str]] = {}
     for metric in reader.recipe.stages:
@@ -159,6 +174,9 @@ def _unjoined(reader: Reader, table: str, event: str) -> Iterator[Check]:
     what = f'"{event}" event' if event else "event"
     if later:
         return
+    if not events:
+        yield Check("events", "warn", f"The log has no {what} within the test's dates.")
+        return
     if joined:
         cause = "follows its unit's first exposure. Do the two logs cover the same days, in the same zone?"
     else:
@@ -167,14 +185,10 @@ def _unjoined(reader: Reader, table: str, event: str) -> Iterator[Check]:
     yield Check("events", "warn", f"The log has {counted(events, what)}, but none {cause}")
 
 
-def _names(reader: Reader, table: str | None, *, only_misspelt: bool = False) -> list[str]:
+def _names(reader: Reader, table: str | None) -> list[str]:
     def build() -> exp.Query:
-        names = (
-            select(reader.event_name(table).as_("name"))
-            .from_(reader.tables.events[table].relation)
-            .distinct()
-        )
-        return names.where(reader.misspelt(table) if only_misspelt else None).limit(MOST_NAMES)
+        names = select(reader.event_name(table).as_("name")).from_(reader.tables.events[table].relation)
+        return names.distinct().limit(MOST_NAMES)
 
     return sorted(filter(None, reader.engine.run(build)["name"]))
 

@@ -17,9 +17,10 @@ from liftwise.inference.histograms import bucket
 from liftwise.metrics.aggregates import Sql
 from liftwise.scan.fates import Fates
 from liftwise.scan.joining import Joining, ranked_rows
-from liftwise.scan.reading import Reader, microseconds
+from liftwise.scan.reading import Reader
 from liftwise.scan.roster import place, placed_rows
 from liftwise.scan.steps import Steps, counting, merged, named, pick
+from liftwise.sources.fragments import micros
 
 MAX_CELLS = 3_000_000
 
@@ -46,8 +47,8 @@ def carry_over_query(reader: Reader, start: datetime) -> exp.Query:
     """For each test, how many units were in the previous version too, and how many of them in another arm."""
     test = ["test_name"] if reader.recipe.study.rows.test else []
     arms = (
-        select(*test, f"MIN(CASE WHEN seen_at < {microseconds(start)} THEN arm END) AS arm_before")
-        .select(f"MIN(CASE WHEN seen_at >= {microseconds(start)} THEN arm END) AS arm")
+        select(*test, f"MIN(CASE WHEN seen_at < {micros(start)} THEN arm END) AS arm_before")
+        .select(f"MIN(CASE WHEN seen_at >= {micros(start)} THEN arm END) AS arm")
         .from_(reader.with_previous().subquery("scoped"))
         .where("unit_id IS NOT NULL")
         .group_by(*test, "unit_id")

@@ -5,8 +5,8 @@ Only here do users' column names and values enter SQL, and always as expression 
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime, timedelta
-from typing import Self
+from datetime import datetime, timedelta
+from typing import NamedTuple, Self
 
 from sqlglot import exp, select
 
@@ -16,19 +16,26 @@ from liftwise.scan.study import Events, Rows
 from liftwise.scan.tables import Tables
 from liftwise.sources.backends.engine import Engine
 from liftwise.sources.failures import Role
-from liftwise.sources.fragments import MICROS_A_DAY, replaced
+from liftwise.sources.fragments import MICROS_A_DAY, micros, sql
 from liftwise.sources.table import SourceTable
 
 EMPTY = "(empty)"  # the segment or test of a row that names none
 # The uses for which a table may have a stand-in. In that for the census, each row has a weight.
 FILTERED, JOINED, CENSUS, WEIGHT = "filtered", "joined", "census", "lw_weight"
 
+MARGIN = timedelta(days=2)  # before the start: an event's time may be a date, or in another zone
+
 Columns = dict[str, exp.Expr]
 
 
-def microseconds(time: datetime | timedelta) -> int:
-    elapsed = time - datetime.fromtimestamp(0, UTC) if isinstance(time, datetime) else time
-    return elapsed // timedelta(microseconds=1)
+class Traits(NamedTuple):
+    """What a census found in a table of events. The scan spends nothing on faults that it lacks."""
+
+    grain: int = 1  # how coarse its times are
+    has_untimed: bool = True
+    has_plain_ids: bool = False  # text, every one of which is written as it joins
+    misspelt: Sequence[str] = ()  # names that a metric counts but for case, spaces and underscores
+    renamed: Sequence[str] = ()  # names like a counted one with "_v2" added; "" for no name
 
 
 @dataclass(frozen=True)
@@ -40,16 +47,10 @@ class Reader:
     tables: Tables
     now: datetime
     splits_a_day: bool  # rows have only a date, though the start, the end or a phase has a time of day
-    grains: Mapping[str | None, int] = field(default_factory=dict)  # how coarse each table's times are
-    reach: Mapping[str, int] = field(
-        default_factory=dict
-    )  # by metric, the time until which its data is whole
-    watched: tuple[str, Sequence[str | int | None]] | None = (
-        None  # a column like an id, and some of its values
-    )
-    unreadable: dict[str | None, str] = field(
-        default_factory=dict
-    )  # tests whose numbers are skipped, and why
+    traits: Mapping[str | None, Traits] = field(default_factory=dict)  # by table of events
+    reach: Mapping[str, int] = field(default_factory=dict)  # by metric, until when its data is whole
+    watched: tuple[str, Sequence[str | int | None]] | None = None  # a column like an id, and a sample of it
+    unreadable: dict[str | None, str] = field(default_factory=dict)  # tests with unread numbers, and why
 
     @classmethod
     def open(cls, recipe: Recipe, engine: Engine, now: datetime) -> Self:
@@ -78,14 +79,23 @@ class Reader:
             else Events(rows.source, unit=rows.unit or "", time=rows.time, where=rows.where)
         )
 
+    def traits_of(self, name: str | None) -> Traits:
+        return self.traits.get(name, Traits())
+
+    @property
+    def lookalikes(self) -> list[str]:
+        """The columns of `activity` that mark events whose name is nearly one that is counted."""
+        marks = ("misspelt", "renamed")
+        return [mark for mark in marks if any(getattr(each, mark) for each in self.traits.values())]
+
     def covered_from(self, name: str | None) -> int | None:
         """Where the ledger of a table's events begins: the start, as coarsely as that table tells time."""
-        scope, grain = self.recipe.study.scope, self.grains.get(name, 1)
+        scope, grain = self.recipe.study.scope, self.traits_of(name).grain
         if scope.since is None:
             return None
         if grain == MICROS_A_DAY:
-            return microseconds(scope.midnight_before(scope.since))
-        return microseconds(scope.since) // grain * grain
+            return micros(scope.midnight_before(scope.since))
+        return micros(scope.since) // grain * grain
 
     def scoped(self, **more: exp.Expr) -> exp.Select:
         """The rows in scope: their keys and covariates, and their numbers unless a join supplies those."""
@@ -135,13 +145,31 @@ class Reader:
         return _select(table, ids)
 
     def events(self, name: str | None, use: str = FILTERED, /, **more: exp.Expr) -> exp.Select:
-        """A table's events up to the end: whose and when they were, and which metrics choose them."""
-        table, log, scope = self.tables.events.get(name, self.rows), self.log(name), self.recipe.study.scope
+        """A table's events that can bear on the test: whose and when they were, and who chooses them."""
+        table, log = self.tables.events.get(name, self.rows), self.log(name)
         columns = {"unit_id": self.tables.id(table, log.unit)} if log.unit else {}
+        if self.traits_of(name).has_plain_ids:
+            columns["unit_id"] = table.stored(log.unit).text
         columns["happened_at"] = self.time(table, log.time) if log.time else _nothing("bigint")
+        columns |= self.choices(name) | more
         return self._select(
-            table, log, columns | self.choices(name) | more, None, scope.until, use if name else FILTERED
+            table, log, columns, self._earliest, self.recipe.study.scope.until, use if name else FILTERED
         )
+
+    @property
+    def _earliest(self) -> datetime | None:
+        """Older events are not read, so that a warehouse can skip their partitions."""
+        since, look_backs = self.recipe.study.scope.since, (read.before for read in self.recipe.needs.reads)
+        back = MARGIN + max(filter(None, look_backs), default=timedelta())
+        return since - back if since and micros(since) > micros(back) else None
+
+    def id_state(self, name: str) -> exp.Expr:
+        """0 for an event's id that is written as it joins, 1 for one that is not, and 2 for no id."""
+        table, unit = self.tables.events[name], self.log(name).unit
+        read, stored = self.tables.id(table, unit), table.stored(unit)
+        if stored.kind != "text" or stored.type in ("uuid", "citext"):
+            return sql("CASE WHEN x IS NULL THEN 2 ELSE 1 END", x=read)
+        return sql("CASE WHEN x = raw THEN 0 WHEN x IS NULL THEN 2 ELSE 1 END", x=read, raw=stored.text)
 
     def activity(self) -> exp.Query:
         """From every table, the events that some metric counts or, spelt its way, would count."""
@@ -154,7 +182,7 @@ class Reader:
         kinds = {
             alias: "text" if read.counts_ids else "double" for read, alias in self.recipe.needs.reads.items()
         }
-        kinds |= dict.fromkeys([*self.recipe.choices.values(), "misspelt"], "boolean")
+        kinds |= dict.fromkeys([*self.recipe.choices.values(), "misspelt", "renamed"], "boolean")
         kinds |= {"origin": "int", "event_id": "text", "event_name": "text"}
         given = [{column.alias: column.this for column in branch.expressions} for branch in branches]
         names = dict.fromkeys(name for own in given for name in own)
@@ -181,11 +209,6 @@ class Reader:
     def likeness(self, column: str) -> exp.Expr:
         """A cell of the rows, in a form that only tells it from others and so cannot be refused."""
         return self.rows.id(column) if self.rows.stored(column).kind == "integer" else self.rows.label(column)
-
-    def misspelt(self, table: str | None) -> exp.Expr:
-        """Whether an event's name is one that a metric counts but for case, spaces and underscores."""
-        name, names = self.event_name(table), self.recipe.event_names(table)
-        return name.isin(*names).not_().and_(_plain(name).isin(*(_plain(exp.convert(it)) for it in names)))
 
     def event_name(self, table: str | None) -> exp.Expr:
         return self.tables.events[table].label(self.log(table).name or "")
@@ -220,15 +243,20 @@ class Reader:
         columns = {"origin": exp.convert(number)} | self.values(name)
         if name is None:
             return self.events(name, **columns, **self.test(table, rows), logged_arm=table.label(rows.arm))
-        if recipe.event_names(name):
-            columns["misspelt"] = self.misspelt(name)
+        traits = self.traits_of(name)
+        lookalikes = {
+            alias: sql("COALESCE(x, '')", x=self.event_name(name)).isin(*names)
+            for alias, names in (("misspelt", traits.misspelt), ("renamed", traits.renamed))
+            if names
+        }
+        columns |= lookalikes
         if log.id:
             columns |= {
                 "event_id": table.id(log.id),
                 "event_name": self.event_name(name) if log.name else _nothing("text"),
             }
         wanted = [self._conditions(choice) for choice in recipe.choices if choice.table == name]
-        wanted += [[self.misspelt(name)]] if recipe.event_names(name) else []
+        wanted += ([each.copy()] for each in lookalikes.values())
         events = self.events(name, JOINED, **columns)
         return events.where(
             exp.or_(*(exp.and_(*each) for each in wanted)) if all(wanted) else None, copy=False
@@ -242,7 +270,7 @@ class Reader:
         for read, alias in self.recipe.needs.reads.items():
             if read.how == "visit" and read.per and self.rows.has(read.per):
                 columns[alias] = self.tables.id(self.rows, read.per)
-        return self._select(self.rows, rows, columns, None, scope.until)
+        return self._select(self.rows, rows, columns, self._earliest, scope.until)
 
     def _keys(self, table: SourceTable, rows: Rows) -> Columns:
         columns = self.test(table, rows) | {"arm": table.label(rows.arm)}
@@ -325,10 +353,6 @@ def _select(table: SourceTable, columns: Columns, use: str = "") -> exp.Select:
 
 def _nothing(kind: str) -> exp.Expr:
     return exp.cast(exp.null(), kind)
-
-
-def _plain(name: exp.Expr) -> exp.Expr:
-    return replaced(exp.Lower(this=name), [(" ", ""), ("_", "")])
 
 
 def _or_empty(label: exp.Expr) -> exp.Expr:

@@ -94,10 +94,6 @@ class Recipe:
         return sorted({each.event for each in self.choices if each.event and each.table == table})
 
     @lazy
-    def names_events(self) -> bool:
-        return any(each.event for each in self.choices)
-
-    @lazy
     def labels(self) -> dict[str, str]:
         """The covariates that are text, each with the alias of the number of its level."""
         return {column: f"t{number}" for number, column in enumerate(self.needs.levels)}

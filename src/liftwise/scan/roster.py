@@ -4,8 +4,8 @@ from sqlglot import exp, parse_one
 
 from liftwise.scan.fates import Fates
 from liftwise.scan.joining import rank_ids, read_sums
-from liftwise.scan.reading import microseconds
 from liftwise.scan.steps import CONFLICTED, INCOMPLETE, KEPT, LATE, Steps, alike, named, pick
+from liftwise.sources.fragments import micros
 
 
 def placed_rows(steps: Steps, fates: Fates) -> str:
@@ -69,8 +69,8 @@ def _place(steps: Steps, name: str, step: str, statuses: str) -> str:
     """Adds each unit's status, phase and first day, and the days on which its windows closed."""
     scope = steps.study.scope
     if closes := scope.after(scope.enrol_until):
-        statuses += f" WHEN seen_at >= {microseconds(closes)} THEN {LATE}"
-    starts = [microseconds(scope.instant(start)) for start in scope.phases]
+        statuses += f" WHEN seen_at >= {micros(closes)} THEN {LATE}"
+    starts = [micros(scope.instant(start)) for start in scope.phases]
     places = {"status": parse_one(f"CASE {statuses} ELSE {KEPT} END"), "phase": parse_one(_phase(starts, 0))}
     places |= {"arrived": steps.day("seen_at"), "since": steps.day("seen_at")}
     for alias, (wait, reach) in steps.gates.columns.items():

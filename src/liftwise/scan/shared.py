@@ -18,7 +18,7 @@ from sqlglot import exp, select
 from liftwise.scan import survey
 from liftwise.scan.census import HOUR
 from liftwise.scan.join_checks import bare
-from liftwise.scan.reading import CENSUS, FILTERED, JOINED, WEIGHT, Reader, microseconds
+from liftwise.scan.reading import CENSUS, FILTERED, JOINED, WEIGHT, Reader
 from liftwise.scan.recipe import Recipe
 from liftwise.scan.study import Events, Rows, Scope, Study
 from liftwise.sources import Progress, Source
@@ -26,7 +26,7 @@ from liftwise.sources.backends.engine import Settings
 from liftwise.sources.backends.keeping import Keeping
 from liftwise.sources.descriptions import File, leaves
 from liftwise.sources.filters import operands
-from liftwise.sources.fragments import sql
+from liftwise.sources.fragments import micros, sql
 from liftwise.sources.table import SourceTable
 
 MEMORY_LIMIT = "3GB"  # unless the studies say otherwise
@@ -141,7 +141,7 @@ def _thinned(reader: Reader, name: str, uses: Sequence[_Use], events: exp.Table)
         for column in others
     )
     places = [sql("FLOOR(x / hour)", x=time, hour=float(HOUR)), *(time >= cut for cut in cuts if cut % HOUR)]
-    groups = [*keys, *places, reader.tables.id(table, log.unit).is_(exp.null())]
+    groups = [*keys, *places, reader.id_state(name)]
     return select(*keys, *last, f"COUNT(*) AS {WEIGHT}").from_(table.relation_as(events)).group_by(*groups)
 
 
@@ -151,7 +151,7 @@ def _use(study: Study, name: str, log: Events) -> _Use:
     conditions = {*_names([log.name, log.where, *(read.rows.where for read in reads)])}
     measured = _names(text for read in reads for text in (read.column, read.per))
     marks = [mark for mark in (scope.since, scope.until) if mark]
-    cuts = {microseconds(cut) for mark in marks for cut in (mark, scope.midnight_before(mark))}
+    cuts = {micros(cut) for mark in marks for cut in (mark, scope.midnight_before(mark))}
     return _Use({*conditions, *measured, *_names([log.unit, log.time, log.id])}, conditions, cuts)
 
 

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from sqlglot import exp, parse_one
 
 from liftwise.metrics.aggregates import Sql
-from liftwise.scan.reading import Reader, microseconds
+from liftwise.scan.reading import Reader
+from liftwise.sources.fragments import micros
 
 # A unit's status. The last two are for an alias that two arms claim, and for arms like "undefined".
 KEPT, INCOMPLETE, CONFLICTED, LATE, CONTESTED, STRAY = range(6)
@@ -19,7 +20,7 @@ class Gates:
 
     def __init__(self, reader: Reader) -> None:
         waits = {name: reader.recipe.wait(name) for name in reader.recipe.stages}
-        own = {name: (microseconds(wait), reader.reach[name]) for name, wait in waits.items() if wait}
+        own = {name: (micros(wait), reader.reach[name]) for name, wait in waits.items() if wait}
         self.columns = {f"ready{number}": gate for number, gate in enumerate(dict.fromkeys(own.values()))}
         aliases = {gate: alias for alias, gate in self.columns.items()}
         self.of = {name: aliases[gate] for name, gate in own.items()}

@@ -8,6 +8,7 @@ from liftwise.scan.study import Rows, Scope
 from liftwise.sources.backends.engine import Engine
 from liftwise.sources.backends.registry import connect
 from liftwise.sources.descriptions import Progress
+from liftwise.sources.fragments import micros
 
 MOST_TESTS = 10_000
 _EPOCH = datetime.fromtimestamp(0, UTC)
@@ -33,7 +34,7 @@ def last_seen_in(
         kept = kept.where(table.filter(rows.where, scope.time_zone)) if rows.where else kept
         tests = select("test_name", "MAX(seen_at) AS seen_at").from_(kept.subquery("kept"))
         if rows.time and (cutoff := scope.after(scope.as_of)):
-            tests = tests.where(f"seen_at < {(cutoff - _EPOCH) // timedelta(microseconds=1)}")
+            tests = tests.where(f"seen_at < {micros(cutoff)}")
         return tests.group_by("test_name").order_by("test_name").limit(MOST_TESTS)
 
     return {

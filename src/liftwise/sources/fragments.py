@@ -65,8 +65,10 @@ def rescan(relation: Relation, paths: str | list[str], **options: object) -> Rel
     return relation
 
 
-def micros(moment: datetime) -> int:
-    return (moment - datetime.fromtimestamp(0, UTC)) // timedelta(microseconds=1)
+def micros(time: datetime | timedelta) -> int:
+    """A length of time, or the time since 1970."""
+    elapsed = time - datetime.fromtimestamp(0, UTC) if isinstance(time, datetime) else time
+    return elapsed // timedelta(microseconds=1)
 
 
 def to_wall(instant: exp.Expr, zone: str) -> exp.Expr:

@@ -38,7 +38,7 @@ def from_text(text: exp.Expr, refusal: exp.Expr, *, vouched: bool) -> exp.Expr:
     return sql(
         # Most ids leave by one of the first two doors, which cost less than a TRIM.
         "CASE WHEN x LIKE uuid THEN NULLIF(LOWER(x), nil)"
-        " WHEN x >= '0' AND x < '{' AND NOT x LIKE '%.%' AND NOT x LIKE '%+%'"
+        " WHEN x >= '0' AND x < '{' AND (x > ':' OR NOT x LIKE '%.%' AND NOT x LIKE '%+%')"
         "  AND LAST_CHARACTER(x) BETWEEN '0' AND CASE WHEN LENGTH(x) > 15 THEN 'z' ELSE '9' END THEN x"
         " WHEN (x LIKE '%.%' OR x LIKE '%+%') AND floated"
         "  THEN COALESCE(CASE WHEN NOT x LIKE '%+%' OR complete THEN whole END, refusal)"

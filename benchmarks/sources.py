@@ -44,8 +44,9 @@ def users(size):
     )
 
 
-def beside_duckdb(work, source, relation, frame=None):
-    report(work, seconds(lambda: analyze(source)), "DuckDB by hand", seconds(lambda: bare(relation, frame)))
+def beside_duckdb(work, source, relation, frame=None, *, within=None):
+    ours, theirs = seconds(lambda: analyze(source)), seconds(lambda: bare(relation, frame))
+    report(work, ours, "DuckDB by hand", theirs, within=within)
 
 
 def text_files(frame, folder):
@@ -63,7 +64,7 @@ def text_files(frame, folder):
 def many_files(frame, folder):
     for number, part in enumerate(frame.iter_slices(len(frame) // 500)):
         part.write_parquet(folder / f"part-{number}.parquet")
-    beside_duckdb("500 Parquet files", folder / "*.parquet", f"'{folder}/*.parquet'")
+    beside_duckdb("500 Parquet files", folder / "*.parquet", f"'{folder}/*.parquet'", within=1.5)
 
 
 def workbook(frame, folder):
@@ -85,7 +86,7 @@ def main(size=4_000_000):
     heading("Sources")
     frame = users(size)
     for name, source in {"pandas": frame.to_pandas(), "Polars": frame, "Arrow": frame.to_arrow()}.items():
-        beside_duckdb(f"{name} frame, {size:,} rows", source, "users", source)
+        beside_duckdb(f"{name} frame, {size:,} rows", source, "users", source, within=1.5)
     with tempfile.TemporaryDirectory() as folder:
         text_files(frame, Path(folder))
         many_files(frame, Path(folder))

@@ -361,6 +361,16 @@ def filter_with_a_backslash(case, arms):
     filter_out_staff(case, arms, f"team like 'web\\_%'{escape}", "team", "web_shop", "webmaster")
 
 
+def exports_that_overlap(case, arms):
+    if case.events is None:
+        again = case.rows[case.some(case.rows, arms, 0.6)]
+        case.rows = stacked(case.rows, again)
+    else:
+        again = case.events[case.purchases(arms, 0.6)]
+        case.events = stacked(case.events, again)
+    case.save(arms, exports.csv, later=len(again))
+
+
 def header_of_two_lines(case, arms):
     case.save(arms, exports.csv, wrapped=True)
 
@@ -394,6 +404,7 @@ def overwritten_delta_table(case, arms):
 
 
 OF_ANY_TABLE = [
+    exports_that_overlap,
     *(filter_by_the_hour_in_cet, filter_that_divides_by_zero, filter_on_a_float32, filter_with_a_backslash),
     *(header_of_two_lines, last_line_cut_short, last_line_too_long, zipped_copy_beside_it),
     *(merged_cells, formulas_never_calculated, division_errors, overwritten_delta_table),

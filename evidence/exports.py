@@ -8,7 +8,12 @@ import xlsxwriter
 import xlwt
 
 
-def csv(table, path, rng, *, wrapped=False, cut_short=False, too_long=False, zipped_too=False):
+def csv(table, path, rng, *, wrapped=False, cut_short=False, too_long=False, zipped_too=False, later=0):
+    """The last `later` rows go in a second file, where that leaves some for the first."""
+    path.mkdir()
+    if 0 < later < len(table):
+        table[-later:].to_csv(path / "second.csv", index=False)
+        table = table[:-later]
     if wrapped:  # as Excel saves a header cell of two lines
         table = table.assign(**{"Notes\n(optional)": ""})[["Notes\n(optional)", *table]]
     text = table.to_csv(index=False, lineterminator="\r\n" if wrapped else "\n")
@@ -17,7 +22,6 @@ def csv(table, path, rng, *, wrapped=False, cut_short=False, too_long=False, zip
         text = text.rstrip()[: -rng.integers(1, len(last))]
     if too_long:  # a writer began again in mid-line
         text = text.rstrip() + last
-    path.mkdir()
     (path / "rows.csv").write_bytes(text.encode())
     if zipped_too:
         (path / "rows.csv.gz").write_bytes(gzip.compress(text.encode(), 1))

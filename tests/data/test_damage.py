@@ -43,6 +43,7 @@ def test_no_damage_gives_another_verdict_and_the_ledger_adds_up():
         (rows, damage.rows_repeated, B, "repeated rows"),
         (rows, damage.segments_split_unevenly, ALL, "segment balance"),
         (log, damage.purchases_repeated, B, "repeated rows"),
+        (log, damage.exports_that_overlap, ALL, "repeated rows"),
         (log, damage.ids_in_upper_case, B, "ids"),
         (log, damage.events_in_local_time, ALL, "clocks"),
         (log, damage.purchases_without_sessions, B, "session ids"),
@@ -65,6 +66,7 @@ def test_the_check_that_fails_names_the_cause(shape, harm, arms, check):
         (rows, damage.segment_spelt_two_ways, '"PHONE" and one "phone"'),
         (totals, damage.running_totals, "running=True"),
         (totals, damage.days_pasted_twice, "twice"),
+        (totals, damage.exports_that_overlap, "twice"),
         (totals, damage.zipped_copy_beside_it, "hold the same rows"),
         (totals, damage.overwritten_delta_table, "is a Delta table"),
         (totals, damage.formulas_never_calculated, "never calculated"),
@@ -210,6 +212,12 @@ def test_ids_that_differ_in_case_from_units_out_of_scope_are_no_near_miss():
     )
     case.options["scope"] = replace(case.options["scope"], start=START)
     assert failures(case.analyze()) == {}
+
+
+def test_a_filter_can_leave_out_the_export_that_overlaps():
+    case = damaged(totals, damage.exports_that_overlap, ALL)
+    case.options["where"] = "file <> 'second'"
+    assert observed(case) == pytest.approx(damage.clean(totals, 0, 0.0)[3])
 
 
 def test_copies_are_sure_where_any_column_has_a_fine_time():

@@ -1,4 +1,4 @@
-"""One file, sheet, frame or database table, opened; and several of them stacked."""
+"""One file, sheet, frame or database table, opened."""
 
 import re
 import unicodedata
@@ -22,6 +22,7 @@ Kind = Literal[
 Rows = Iterator[tuple[int, list[str]]]  # cells, with the row number that an editor shows
 
 MAX_COLUMNS = 5_000
+ORIGINS = ("file", "sheet")  # constant columns that say where a row came from, and nothing about it
 
 _KINDS: dict[Kind, str] = {
     "other": r".*\[\d*\]|array.*",
@@ -77,6 +78,7 @@ class Part:
     relation: Relation
     columns: Sequence[Column]
     extras: dict[str, str] = field(default_factory=dict)  # constant columns, such as the file's name
+    unlisted: Sequence[Column] = ()  # can be named, but do not tell two copies of a row apart
     file: File | None = None
     sparse: bool = False  # JSON leaves out the keys that it has no value for
     decimal_commas: bool = False  # there are signs that 1.234 may mean 1234
@@ -98,9 +100,8 @@ class Part:
 
     def find(self, name: str) -> Column | None:
         """The column of this name or else, failing that, of this name in another case or spacing."""
-        found = [column for column in self.columns if column.name == name] or [
-            column for column in self.columns if fold(column.name) == fold(name)
-        ]
+        alike = [column for column in (*self.columns, *self.unlisted) if fold(column.name) == fold(name)]
+        found = [column for column in alike if column.name == name] or alike
         if len(found) > 1:
             raise InputError(f"{self.name} has {len(found)} columns named {name!r}. Rename all but one.")
         return found[0] if found else None
@@ -163,3 +164,9 @@ def text_columns(names: Iterable[str]) -> list[Column]:
         taken.add(stored.lower())
         columns.append(Column(name, stored, "text"))
     return columns
+
+
+def text_list(texts: Iterable[str]) -> exp.Expr:
+    """DuckDB's literal for these, as one node: a query is copied many times, and may name 10,000 files."""
+    quoted = (text.replace("'", "''") for text in texts)
+    return exp.Var(this=f"""['{"', '".join(quoted)}']""")

@@ -10,7 +10,7 @@ from sqlglot import exp
 
 from liftwise.core.errors import InputError
 from liftwise.sources.fragments import sql
-from liftwise.sources.parts import Part, fold, text_columns
+from liftwise.sources.parts import ORIGINS, Part, fold, text_columns
 from liftwise.sources.stacking import union
 
 Run = Callable[[Callable[[], exp.Query]], Mapping[str, Any]]
@@ -64,7 +64,7 @@ def _given(part: Part, used: set[str]) -> list[tuple[str, str]]:
     return [
         (name, text)
         for name, text in part.extras.items()
-        if name not in ("file", "sheet") or (name in used and not part.find(name))
+        if name not in ORIGINS or (name in used and not part.find(name))
     ]
 
 

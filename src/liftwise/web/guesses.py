@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from statistics import median
 
 from liftwise.api.compare import CONTROL_NAMES
+from liftwise.sources.parts import ORIGINS
 from liftwise.sources.preview import ColumnPreview, Preview
 
 MOST_ARMS = 30
 MOST_METRICS = 5
-ORIGINS = ("file", "sheet")  # the columns that stacking adds
 
 # In each, the likeliest first.
 _ARM = ("^arm$", r"\bvari(ant|ation)", "treatment|bucket|^version$", r"\bgroup\b")

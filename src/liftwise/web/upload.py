@@ -15,11 +15,11 @@ from liftwise.reporting import html, outline
 from liftwise.reporting.blocks import Text, respelled
 from liftwise.results.analysis import Analyses
 from liftwise.sources import File
+from liftwise.sources.parts import ORIGINS
 from liftwise.sources.preview import Preview
 from liftwise.web import limits
 from liftwise.web.choices import GROUPS, Choices
 from liftwise.web.forms import Field, Form, Group, fields_of
-from liftwise.web.guesses import ORIGINS
 from liftwise.web.pages import Site, download, site_of
 from liftwise.web.received import Received, receive
 from liftwise.web.wording import as_field

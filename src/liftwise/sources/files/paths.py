@@ -32,53 +32,52 @@ _ZIP, _OLD_EXCEL, _ZSTANDARD = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x28\xb5\x2
 
 
 class _Found(NamedTuple):
-    given: str
     name: str  # for messages
     path: Path  # of its content, unpacked
     format: Format
+    origin: File  # by its real path
+    extras: dict[str, str]
 
 
 def open_files(file: File, needs: Sequence[str], workspace: Workspace, engine: Queries) -> list[Part]:
-    found = []
     with _explained(shown(named(file.path)), file):
-        paths = _expand(os.fspath(file.path), workspace.confined)
-        if not workspace.confined:
-            _refuse_managed_tables(paths)
-    for given in paths:
-        # An upload's path on the server is nobody's business.
-        name = (
-            "standard input"
-            if given == "-"
-            else Path(named(given)).name
-            if workspace.confined
-            else named(given)
-        )
-        with _explained(name, file):
-            path = _plain_file(given, workspace)
-            workspace.sizes.append(path.stat().st_size)
-            if not workspace.sizes[-1]:
-                raise InputError(f"{name} is empty.")
-            found.append(_Found(given, name, path, file.format or _format(path, name)))
+        real = {given: os.path.realpath(given) for given in _expand(os.fspath(file.path), workspace.confined)}
+        if not workspace.confined and "-" not in real:
+            _refuse_managed_tables([*real, *real.values()])
+    found = [_found(given, replace(file, path=path), workspace) for given, path in real.items()]
     columnar = [each for each in found if each.format == "parquet"]
     with _explained(columnar[0].name if len(columnar) == 1 else named(file.path), file, "Parquet"):
         parquet = open_parquet([each.path for each in columnar], engine) if columnar else {}
     parts = []
-    for each in found:
-        with _explained(each.name, file, "JSON"):
-            if each.format == "parquet":
-                opened = [replace(parquet[each.path], name=each.name)]
-            elif each.format == "json":
-                opened = [open_json(each.path, each.name, file, needs, workspace, engine)]
-            elif each.format == "xlsx":
+    for name, path, form, origin, extras in found:
+        with _explained(name, file, "JSON"):
+            if form == "parquet":
+                opened = [replace(parquet[path], name=name)]
+            elif form == "json":
+                opened = [open_json(path, name, file, needs, workspace, engine)]
+            elif form == "xlsx":
                 from liftwise.sources.files.workbook import open_workbook
 
-                opened = open_workbook(each.path, each.name, file, needs, workspace)
+                opened = open_workbook(path, name, file, needs, workspace)
             else:
-                opened = [open_delimited(each.path, each.name, file, needs, workspace)]
-        origin = replace(file, path=os.path.realpath(each.given))
-        extras = _named_by(each.name if workspace.confined else each.given)
-        parts += [replace(part, extras=extras | part.extras, file=origin) for part in opened]
+                opened = [open_delimited(path, name, file, needs, workspace)]
+        for part in opened:
+            part.extras, part.file = extras | part.extras, origin
+        parts += opened
     return parts
+
+
+def _found(given: str, origin: File, workspace: Workspace) -> _Found:
+    name = "standard input" if given == "-" else named(given)
+    if workspace.confined:  # an upload's path on the server is nobody's business
+        name = Path(name).name
+    with _explained(name, origin):
+        path = _plain_file(given, workspace)
+        workspace.sizes.append(path.stat().st_size)
+        if not workspace.sizes[-1]:
+            raise InputError(f"{name} is empty.")
+        form = origin.format or _format(path, name)
+    return _Found(name, path, form, origin, _named_by(name if workspace.confined else given))
 
 
 @contextmanager
@@ -97,9 +96,10 @@ def _explained(name: str, file: File, form: str = "") -> Iterator[None]:
 
 def _named_by(path: str) -> dict[str, str]:
     """The columns that a path gives: the file's name, and Hive's folders such as variant=b."""
-    folders = (folder.partition("=") for folder in Path(path).parent.parts if "=" in folder)
-    columns = {key: unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "") for key, _, value in folders}
-    return columns | {"file": re.sub(r"(\.\w+)?(\.(gz|bz2|xz|zip))?$", "", Path(path).name, count=1)}
+    *folders, name = Path(path).parts
+    pairs = (folder.split("=", 1) for folder in folders if "=" in folder)
+    columns = {key: unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "") for key, value in pairs}
+    return columns | {"file": re.sub(r"(\.\w+)?(\.(gz|bz2|xz|zip))?$", "", name, count=1)}
 
 
 def _expand(pattern: str, confined: bool) -> list[str]:
@@ -117,8 +117,8 @@ def _expand(pattern: str, confined: bool) -> list[str]:
     names = []
     for name in glob.iglob(f"{glob.escape(str(path))}/**" if folder else str(path), recursive=True):  # noqa: PTH207
         # Spark leaves _SUCCESS beside its output, and Excel ~$book.xlsx beside an open workbook.
-        steps = Path(name).parts[len(path.parts) if folder else fixed :]
-        if Path(name).is_file() and not any(step.startswith(("_", "~$")) for step in steps):
+        steps = (match := Path(name)).parts[len(path.parts) if folder else fixed :]
+        if match.is_file() and not any(step.startswith(("_", "~$")) for step in steps):
             names.append(name)
         if len(names) > MAX_FILES:
             raise InputError(f"{named(pattern)} matches more than {MAX_FILES:,} files, which is the limit.")
@@ -129,9 +129,8 @@ def _expand(pattern: str, confined: bool) -> list[str]:
 
 def _refuse_managed_tables(names: Sequence[str]) -> None:
     """Only such a table's log knows which of its files, and which rows in them, still count."""
-    folders = {Path(name).parent for name in names if name != "-"}
-    folders |= {Path(name).resolve().parent for name in names if Path(name).is_symlink()}
-    for folder in {above for each in map(Path.resolve, folders) for above in (each, *each.parents)}:
+    folders = [Path(folder).resolve() for folder in set(map(os.path.dirname, names))]
+    for folder in {above for each in folders for above in (each, *each.parents)}:
         for kind, sign in _TABLE_SIGNS.items():
             if glob.glob(f"{glob.escape(str(folder))}/{sign}"):  # noqa: PTH207
                 raise InputError(

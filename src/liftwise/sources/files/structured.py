@@ -16,7 +16,7 @@ from liftwise.sources.descriptions import File
 from liftwise.sources.failures import QueryError
 from liftwise.sources.files.delimited import CUT_SHORT, TOO_LONG, last_line, text_copy, text_types
 from liftwise.sources.fragments import call, rescan, sql
-from liftwise.sources.parts import MAX_COLUMNS, Part, Queries, Workspace, fold, text_columns
+from liftwise.sources.parts import MAX_COLUMNS, Part, Queries, Workspace, fold, text_columns, text_list
 
 _LONGEST_RECORD = 16 * 1024**2  # bytes that DuckDB takes
 _KEY_SAMPLE = 10_000  # JSON records in which to look for keys before reading them all
@@ -26,12 +26,13 @@ def open_parquet(paths: Sequence[Path], engine: Queries) -> dict[Path, Part]:
     """All at once, and each schema once: a data set may be thousands of files."""
     fields = "name, type, converted_type, logical_type, repetition_type, num_children"
     query = exp.select("file_name", f"STRING_AGG(CONCAT_WS('/', {fields}), ',') AS outline", dialect="duckdb")
-    schemas = call("parquet_schema", [glob.escape(str(path)) for path in paths])
+    schemas = call("parquet_schema", text_list(glob.escape(str(path)) for path in paths))
     found = engine.fetch(query.from_(schemas).group_by("file_name"))
+    outlines = dict(zip(found["file_name"], found["outline"], strict=True))
     models: dict[str, Part] = {}
     parts = {}
-    for path, outline in zip(map(Path, found["file_name"]), found["outline"], strict=True):
-        if outline not in models:
+    for path in paths:
+        if (outline := outlines[str(path)]) not in models:
             models[outline] = _parquet(path, engine)
         relation = rescan(models[outline].relation, glob.escape(str(path)))
         parts[path] = replace(models[outline], relation=relation, sketch=("parquet", _footer(path)))

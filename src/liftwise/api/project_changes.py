@@ -8,6 +8,7 @@ from statistics import fmean
 from typing import Literal
 from zoneinfo import ZoneInfo
 
+from liftwise.core.messages import Message
 from liftwise.core.wording import quoted
 from liftwise.experiments.store import Stored
 from liftwise.reporting import outline, tables
@@ -61,7 +62,7 @@ def standing(record: Record, scope: Scope, moment: date) -> Standing:
                 found["guardrail_harmed", harm] = f"Guardrail: {harm}"
     if verdict["action"] not in ("continue", "invalid"):
         title = outline.verdict(record).title
-        found["verdict", title] = f"{title}. {verdict['reason']}"
+        found["verdict", title] = Message(f"{title}. ", verdict["reason"])
     return found | _timing(record, scope, scope.instant(moment))
 
 
@@ -89,9 +90,8 @@ def since(name: str, before: Stored | None, after: Stored, now: Standing) -> Ite
     for kind, subject in sorted(told - now.keys()):
         if kind == "verdict":
             action = tables.ACTIONS[after.record["verdict"]["action"]]
-            yield Change(
-                name, "verdict_withdrawn", f"The verdict was {quoted(subject)}, and is now {action}."
-            )
+            message = f"The verdict was {quoted(subject)}, and is now {action}."
+            yield Change(name, "verdict_withdrawn", message)
         elif kind == "failed_check":
             yield Change(name, "recovered", f"The check {quoted(subject)} no longer fails.")
     yield from (Change(name, key[0], message) for key, message in now.items() if key not in told)

@@ -1,6 +1,5 @@
 """What a project's experiments come to. It is made from the store, and runs no query."""
 
-import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from datetime import date, datetime
@@ -47,6 +46,7 @@ class Summary:
     notes: Sequence[str]
     since: str | None
     refreshed: str | None
+    as_of: str | None  # the moment that it was refreshed as of, if one was given
     name: str
     entries: Sequence[Entry]
     changes: Sequence[Record]
@@ -73,7 +73,7 @@ class Summary:
         return save(html.whole_page(html.markup(parts), self.name, "Project overview"), path)
 
     def __repr__(self) -> str:
-        return terminal.render(self.blocks(), width=shutil.get_terminal_size((100, 24)).columns)
+        return terminal.render(self.blocks(), width=terminal.window_width())
 
     def _repr_html_(self) -> str:
         from liftwise.reporting.html import render
@@ -130,6 +130,7 @@ def summarise(name: str, everything: Sequence[Entry], visit: Visit | None, since
         notes=list(_notes(entries, shipped, outcomes)),
         since=stamp(since) if since else None,
         refreshed=stamp(visit.at) if visit else None,
+        as_of=stamp(visit.as_of) if visit and visit.as_of else None,
         name=name,
         entries=entries,
         changes=visit.changes if visit else (),

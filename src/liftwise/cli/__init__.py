@@ -12,7 +12,7 @@ from importlib import import_module
 
 from cyclopts import App, CycloptsError, Parameter
 
-from liftwise.cli.flags import as_flag
+from liftwise.cli.flags import as_flag, beside_a_file
 from liftwise.core.errors import LiftwiseError, redacted
 from liftwise.core.messages import Spelling, spelled
 from liftwise.reporting.blocks import visible
@@ -77,9 +77,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             status = _app(command)(words) or 0
         sys.stdout.flush()
     except CycloptsError as error:
-        return _stop(
-            f"{redacted(str(error))}\nSee liftwise {f'{command} ' if command else ''}--help.", BAD_INPUT
-        )
+        asked = f"liftwise {command}" if command else "liftwise"
+        return _stop(f"{redacted(str(error))}\nSee {asked} --help.", BAD_INPUT)
     except LiftwiseError as error:
         return _stop(spelled(error.message, _spelling(words)), BAD_INPUT)
     except KeyboardInterrupt:
@@ -119,8 +118,8 @@ def _load(command: str) -> None:
 
 
 def _spelling(words: Sequence[str]) -> Spelling:
-    """An experiment file describes its own data, so beside one the cure is seldom a flag."""
-    return str if any(word.lower().endswith(".toml") for word in words) else as_flag
+    has_file = any(word.lower().endswith(".toml") for word in words)
+    return beside_a_file if has_file or words[0] in ("refresh", "summary") else as_flag
 
 
 def _stop(message: str, status: int) -> int:

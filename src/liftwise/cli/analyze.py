@@ -10,7 +10,7 @@ from cyclopts import Parameter
 from liftwise.api.analyze import run
 from liftwise.api.batches import StudyTerms
 from liftwise.cli.data_options import ColumnOptions, EventOptions, MetricOptions, ReadingOptions, study_of
-from liftwise.cli.flags import Flags, flag, flags
+from liftwise.cli.flags import Flags, as_flag, beside_a_file, flag, flags
 from liftwise.cli.options import ArmOptions, RuleOptions, StakesOptions, priors, stakes_of
 from liftwise.cli.output import Output, progress_bar
 from liftwise.core.errors import InputError
@@ -63,7 +63,8 @@ def analyze(
     if other.dialect and not other.show_sql:
         raise InputError("--dialect is for --show-sql.")
     terms: dict[str, Any] = {}
-    if len(data) == 1 and data[0].lower().endswith(".toml"):
+    is_file = len(data) == 1 and data[0].lower().endswith(".toml")
+    if is_file:
         _refuse_beside_file(columns, metrics, log, reading)
         study, terms = _experiment(data[0], other.version, columns.by, metrics.primary)
         rows = replace(study.rows, where=both(study.rows.where, columns.typed().get("where")))
@@ -84,7 +85,8 @@ def analyze(
     terms |= {name: value for name, value in typed.items() if value is not None}
     with progress_bar("Scanning") as progress:
         analyses = run(study, progress=progress, **terms)
-    return output.show(analyses, joined([Path(each).name for each in data if "://" not in each]))
+    source = joined([Path(each).name for each in data if "://" not in each])
+    return output.show(analyses, source, beside_a_file if is_file else as_flag)
 
 
 def _experiment(
@@ -115,6 +117,5 @@ def _refuse_beside_file(*groups: Any) -> None:
         for field in fields(group):
             if (value := getattr(group, field.name)) != field.default and field.name not in _BESIDE_A_FILE:
                 name = value[0].split("=")[0] if field.name == "named" else flag(field.name)
-                raise InputError(
-                    f"{name} describes the data, and an experiment file does that for itself. Leave it out."
-                )
+                cause = f"{name} describes the data, and an experiment file does that for itself."
+                raise InputError(f"{cause} Leave it out.")

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from liftwise.api import project_decide
 from liftwise.cli.output import print_blocks, progress_bar
-from liftwise.core.errors import InputError
 from liftwise.reporting import programme
 
 
@@ -22,8 +21,6 @@ def decide(file: Path, /, *, ship: str | None = None, keep_control: bool = False
     note
         Why.
     """
-    if bool(ship) == keep_control:
-        raise InputError("give either --ship ARM or --keep-control.")
     with progress_bar("Scanning") as progress:
         entry = project_decide.decide(
             file, ship=ship, keep_control=keep_control, note=note, progress=progress

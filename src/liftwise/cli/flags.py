@@ -24,6 +24,7 @@ _OPPOSITES = {
     "running": "--not-running",
     "blanks_are_zero": "--blanks-are-unknown",
 }
+_NOT_KEYS = ("full", "version", "dialect", "ship", "keep_control", "baseline", "lift", "plan.final")
 
 
 def flag(name: str) -> str:
@@ -37,6 +38,13 @@ def as_flag(option: Option) -> str:
         return _OPPOSITES.get(option.name, f"no {flag(option.name)}")
     bare = option.value is None or option.value is True
     return flag(option.name) if bare else f"{flag(option.name)} {shlex.quote(option.typed)}"
+
+
+def beside_a_file(option: Option) -> str:
+    """An experiment file says nearly everything for itself, and its commands refuse most flags."""
+    from liftwise.reporting.keys import as_key  # which --help need not load
+
+    return as_flag(option) if option.name in _NOT_KEYS else as_key(option)
 
 
 @dataclass(frozen=True, kw_only=True)

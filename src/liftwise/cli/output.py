@@ -1,7 +1,6 @@
 """Where a command's answer goes: the terminal, a pipe or a report; and progress, on standard error."""
 
 import os
-import shutil
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -9,11 +8,10 @@ from pathlib import Path
 
 from liftwise.cli.flags import Flags, as_flag, flags
 from liftwise.core.errors import InputError
+from liftwise.core.messages import Spelling
 from liftwise.reporting import markdown, outline, terminal
 from liftwise.reporting.blocks import Block, respelled
 from liftwise.results.exports import Exports, save
-
-WIDTH_WHEN_PIPED = 100
 
 
 @flags("Output", 4)
@@ -35,20 +33,20 @@ class Output(Flags):
             raise InputError("choose one of --json, --csv and --markdown.")
         require_page(self.html)
 
-    def show(self, result: Exports, source: str = "") -> None:
+    def show(self, result: Exports, source: str = "", spelling: Spelling = as_flag) -> None:
         """Print the result, and write its report if one is wanted. `source` is what that says it is from."""
         if self.html is not None:
             from liftwise.reporting.html import to_html
 
-            save(to_html(result.report_records(), as_flag, source=source), self.html)
+            save(to_html(result.report_records(), spelling, source=source), self.html)
         if self.json:
             print(result.to_json())
         elif self.csv:
             print(result.to_csv(), end="")
         elif self.markdown:
-            print(markdown.render(respelled(outline.brief(result.records()), as_flag)), end="")
+            print(markdown.render(respelled(outline.brief(result.records()), spelling)), end="")
         else:
-            print_blocks(outline.brief(result.records(), full=self.full))
+            print_blocks(outline.brief(result.records(), full=self.full), spelling)
         if self.html is not None:
             print(f"Wrote {self.html}", file=sys.stderr)
 
@@ -62,16 +60,10 @@ def require_page(html: Path | None) -> None:
         raise InputError(f'cannot write "{html}": there is no folder "{html.parent}".')
 
 
-def print_blocks(blocks: Sequence[Block]) -> None:
+def print_blocks(blocks: Sequence[Block], spelling: Spelling = as_flag) -> None:
     """Print to fit the terminal, in colour where it has that."""
     colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-    print(
-        terminal.render(
-            respelled(blocks, as_flag),
-            width=shutil.get_terminal_size((WIDTH_WHEN_PIPED, 24)).columns,
-            colour=colour,
-        )
-    )
+    print(terminal.render(respelled(blocks, spelling), width=terminal.window_width(), colour=colour))
 
 
 @contextmanager

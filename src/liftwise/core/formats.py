@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from datetime import UTC, datetime
 from functools import wraps
 from typing import Concatenate, ParamSpec
 
@@ -90,6 +91,13 @@ def count(value: float) -> str:
 def level(value: float) -> str:
     """A level or threshold that the user chose, exactly as chosen: "80%", "97.5%"."""
     return f"{100 * value:.10g}%"
+
+
+def minute(moment: datetime | str, as_of: datetime | str | None = None) -> str:
+    """A time in UTC. With `as_of`, it is when something was worked out, from the data before that."""
+    time = datetime.fromisoformat(moment) if isinstance(moment, str) else moment
+    data = f", from the data up to {minute(as_of)}" if as_of else ""
+    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC{data}"
 
 
 def rounded(value: float, digits: int) -> float:

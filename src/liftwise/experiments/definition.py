@@ -7,6 +7,7 @@ from typing import Any, get_args
 
 from liftwise.core.errors import InputError
 from liftwise.core.lazy import lazy
+from liftwise.core.messages import Option
 from liftwise.core.validation import require_probability
 from liftwise.decisions.rule import Rule, Stakes
 from liftwise.experiments.decision import Decision
@@ -43,9 +44,10 @@ class Definition:
                 "an experiment needs a Study: Study(Exposures(...), metrics, events=Events(...))."
             )
         if self.study.rows.test:
-            raise InputError("an experiment is one test, so leave out `test`. Pick its rows with `where`.")
+            cause = "an experiment is one test, so its rows name no column of tests."
+            raise InputError(f"{cause} Pick them with ", Option("where"), ".")
         if not set(self.ids) <= set(get_args(Stickiness)):
-            raise InputError("`ids` names the id columns of user, session and page_view, and nothing else.")
+            raise InputError("ids names the id columns of user, session and page_view, and nothing else.")
         if unnamed := [kind for kind, column in self.ids.items() if not column]:
             raise InputError(f"ids.{unnamed[0]} is empty. Name the column that holds that id.")
         require_probability("level", self.level, 0)

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from liftwise.core.errors import InputError
+from liftwise.core.messages import Message, Option
 from liftwise.core.places import named
 
 NAME = "liftwise.sqlite"
@@ -32,6 +33,7 @@ _TABLES = (
     "CREATE TABLE frozen (name TEXT, decided TEXT, result BLOB NOT NULL, PRIMARY KEY (name, decided))",
 )
 _VIEWS = ("timeline", "segments", "adjustments")
+_PARTS = " parts"  # no name of a user's can be this key, since those are stripped
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -166,9 +168,24 @@ def _stamp(moment: datetime) -> str:
 
 
 def _packed(values: Record) -> bytes:
-    return zlib.compress(json.dumps(values, default=_stamp).encode(), 1)
+    return zlib.compress(json.dumps(_with_options(values), default=_stamp).encode(), 1)
+
+
+def _with_options(value: Any) -> Any:
+    """JSON would forget the options that a sentence names, and its reader could then not respell them."""
+    if isinstance(value, Message) and any(type(part) is Option for part in value.parts):
+        return {_PARTS: [vars(part) if type(part) is Option else str(part) for part in value.parts]}
+    if isinstance(value, dict):  # arms are the bulk of a record, and hold no sentence
+        return {key: each if key == "arms" else _with_options(each) for key, each in value.items()}
+    return [*map(_with_options, value)] if isinstance(value, list | tuple) else value
+
+
+def _message(found: dict[str, Any]) -> Any:
+    if _PARTS not in found:
+        return found
+    return Message(*(part if isinstance(part, str) else Option(**part) for part in found[_PARTS]))
 
 
 def _unpacked(blob: bytes) -> dict[str, Any]:
-    values: dict[str, Any] = json.loads(zlib.decompress(blob))
+    values: dict[str, Any] = json.loads(zlib.decompress(blob), object_hook=_message)
     return values | {key: values[key] and datetime.fromisoformat(values[key]) for key in ("at", "as_of")}

@@ -6,6 +6,7 @@ from datetime import date, datetime
 from typing import Any, Literal, get_args
 
 from liftwise.core.errors import InputError
+from liftwise.core.messages import Option
 from liftwise.core.wording import listed
 from liftwise.decisions.shares import planned_shares
 from liftwise.scan.study import MAX_PHASES, Scope
@@ -139,10 +140,8 @@ def _after(previous: datetime | None, start: datetime | date, key: str, scope: S
             "Versions and phases go in order of time."
         )
     if (end := scope.after(scope.end)) and moment >= end:
-        raise InputError(
-            f"{key}.start is {stamp(moment)}, but the experiment ends at {stamp(end)}. "
-            "Move `end` later, or remove it."
-        )
+        cause = f"{key}.start is {stamp(moment)}, but the experiment ends at {stamp(end)}."
+        raise InputError(f"{cause} Remove ", Option("end"), ", or make it later.")
     return moment
 
 

@@ -51,6 +51,11 @@ class Column:
     minor: bool = False  # a narrow terminal leaves it out
     tones: Sequence[Tone] = ()  # of its cells, where they are good or bad
 
+    @property
+    def width(self) -> int:
+        """Of its longest cell or interval, in characters."""
+        return max(map(len, [*self.cells, *(self.interval.cells if self.interval else ())]), default=0)
+
 
 class Range(NamedTuple):
     """An estimate and its interval, on a scale from -1 to 1."""

@@ -158,11 +158,6 @@ class Columns:
         meaning = "the gain a year at face value, which tends to overstate a winner."
         return replace(self._money("impact", "As measured", meaning, currency), interval=None)
 
-    def expected_cost(self, currency: str) -> Column:
-        cells = [formats.money(arm["expected_cost"], currency) for arm in self.arms]
-        meaning = "the chance of being wrong times the money then lost a year, at face value."
-        return Column("Risk as measured", cells, meaning=meaning)
-
     @property
     def _control(self) -> str:
         return str(self.metric["control"])

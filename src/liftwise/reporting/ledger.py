@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from liftwise.core import formats
-from liftwise.core.messages import sentence
 from liftwise.core.wording import counted
 from liftwise.reporting.blocks import Block, Column, Record, Table, Text
 from liftwise.reporting.records import label, primary
@@ -37,8 +36,25 @@ def is_amiss(record: Record) -> bool:
 
 
 def summary(record: Record) -> str:
-    rows, among = left_out(record), "Within the filters and dates, " if record.get("ledger_bounds") else ""
-    return sentence(f"{among}the verdict leaves out {counted(rows, 'row') if rows else 'no row'}")
+    """Of the first source alone. Most rows of a shared log of events are other tests', and no loss."""
+    lines = deciding(record)
+    rows = sum(line["rows"] for line in lines if line["source"] == lines[0]["source"])
+    kept = sum(line["rows"] for line in _counted(record))
+    share = "all" if kept == rows else f"{kept:,} of"
+    of = f" of {lines[0]['source']}" if len({line["source"] for line in lines}) > 1 else ""
+    among = " within the filters and dates" if record.get("ledger_bounds") else ""
+    return f"The verdict counts {share} {counted(rows, 'row')}{of}{among}"
+
+
+def merged(record: Record) -> tuple[int, float]:
+    """How many rows were counted, and how many units they are."""
+    lines = _counted(record)
+    return sum(line["rows"] for line in lines), sum(line["units"] for line in lines)
+
+
+def _counted(record: Record) -> list[Record]:
+    lines = deciding(record)
+    return [line for line in lines if (line["source"], line["reason"]) == (lines[0]["source"], _COUNTED)]
 
 
 def blocks(record: Record, *, short: bool = False) -> Iterator[Block]:

@@ -84,13 +84,8 @@ class _Test:
             ledger.TITLE: self._ledger(),
             "Method and assumptions": self._method(),
         }
-        filled = [Section(title, list(parts)) for title, parts in sections.items()]
-        return [
-            self._verdict(),
-            *scorecard(self.record),
-            *self._tiles(),
-            *(part for part in filled if part.parts),
-        ]
+        filled = [Section(title, parts) for title, found in sections.items() if (parts := [*found])]
+        return [self._verdict(), *scorecard(self.record), *self._tiles(), *filled]
 
     def _verdict(self) -> Banner:
         banner = outline.verdict(self.record)
@@ -115,14 +110,14 @@ class _Test:
         if arm is None or arm["prob_best"] is None or arm["arm"] in ruled_out(self.record):
             return
         of, stakes = Columns(metric, [arm]), self.record.get("stakes")
-        if arm["arm"] == metric["control"]:  # it has no lift over itself
-            risk = of.expected_cost(stakes["currency"]) if stakes else of.expected_loss()
-            columns = [of.mean(), of.chance_best(), risk]
-        else:
-            # The best may be an arm that is ruled out, and then not to be the best says nothing.
-            columns = [of.mean(), of.chance_to_beat() if ruled_out(self.record) else of.chance_best()]
-            if stakes and arm["forecast"] is not None:
-                columns.append(of.forecast(stakes["currency"]))
+        is_control, harmful = arm["arm"] == metric["control"], ruled_out(self.record)
+        if is_control and harmful:  # the best may be an arm that is ruled out, and not to be it says nothing
+            return
+        columns = [of.mean(), of.chance_to_beat() if harmful else of.chance_best()]
+        if is_control:
+            columns.append(of.expected_loss())
+        elif stakes and arm["forecast"] is not None:
+            columns.append(of.forecast(stakes["currency"]))
         days = [day["day"] for day in view(metric, "timeline")]
         period = f", from {days[0]} to {days[-1]}{self._zone}" if days else ""
         yield Text(f'{metric["name"]}: "{arm["arm"]}"{period}', quiet=True)
@@ -131,7 +126,6 @@ class _Test:
     def _stakes(self) -> Iterator[Part]:
         if (metric := self._deciding()) and self.record.get("stakes"):
             yield tables.money(self.record, metric)
-            yield from self._figures((metric, "cost"))
         yield from outline.waiting(self.record)
 
     def _concerns(self) -> Iterator[Part]:
@@ -149,7 +143,8 @@ class _Test:
             yield from outline.adjustments(metric)
             behind: list[Part] = [tables.statistics(metric)]
             if metric["role"] == "primary":
-                cost = () if self.record.get("stakes") else self._figures((metric, "cost"))
+                # Unpriced: the verdict has the risks in money, and a second set would contradict them.
+                cost = replace(self, record={**self.record, "stakes": None})._figures((metric, "cost"))
                 behind = [tables.risk(self.record, metric), *cost, *behind]
             yield Folded("The statistics behind this", behind)
 
@@ -180,10 +175,10 @@ class _Test:
         yield from outline.versions(self.record)
 
     def _ledger(self) -> Iterator[Part]:
-        if blocks := [*ledger.blocks(self.record)]:
-            yield from (
-                blocks if ledger.is_amiss(self.record) else [Folded(ledger.summary(self.record), blocks)]
-            )
+        if ledger.is_amiss(self.record):
+            yield from ledger.blocks(self.record)
+        elif blocks := [*ledger.blocks(self.record)]:
+            yield Folded(ledger.summary(self.record), blocks)
 
     def _method(self) -> Iterator[Part]:
         yield from map(Text, method.paragraphs(self.record))

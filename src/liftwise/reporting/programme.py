@@ -5,15 +5,15 @@ A row is one experiment: its name, owner, decision, error, and its stored `recor
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from datetime import datetime
 
 from liftwise.core import formats
-from liftwise.core.messages import Message
+from liftwise.core.messages import spelled
 from liftwise.core.wording import counted, listed, quoted
 from liftwise.reporting import outline, page, tables
-from liftwise.reporting.blocks import Banner, Block, Column, Heading, Record, Table, Text, Tone
+from liftwise.reporting.blocks import Banner, Block, Column, Heading, Record, Table, Text, Tone, respelled
 from liftwise.reporting.columns import estimate
-from liftwise.reporting.records import focus, kind_of, primary
+from liftwise.reporting.keys import as_key
+from liftwise.reporting.records import compared, focus, kind_of, units_in
 
 MOST_CHARTED = 12  # running experiments. Charts take a second each
 MOST_DETAILED = 100
@@ -37,7 +37,7 @@ def refreshed(rows: Sequence[Record], changes: Sequence[Record], moment: str) ->
     running = [row for row in rows if not row["decision"]]
     tone: Tone = "bad" if any(change["kind"] in _GRAVE for change in changes) else "neutral"
     title = counted(len(changes), "change") if changes else "No changes"
-    banner = Banner(title, [_tally(rows)], tone, [f"As of {_when(moment)}."])
+    banner = Banner(title, [_tally(rows)], tone, [f"As of {formats.minute(moment)}."])
     return [banner, *changed(changes), *([standing(running)] if running else [])]
 
 
@@ -46,75 +46,62 @@ def changed(changes: Sequence[Record]) -> Iterator[Block]:
         if own := [change for change in changes if change["kind"] == kind]:
             yield Heading(heading)
             named = kind in ("error", "no_file")  # their messages open with a file, or name the test
-            yield from (
-                Text(each["message"] if named else Message(f"{each['test']}: ", each["message"]))
-                for each in own
-            )
+            for each in own:
+                yield Text(("" if named else f"{each['test']}: ") + spelled(each["message"], as_key))
 
 
 def standing(rows: Sequence[Record], title: str = "Running") -> Table:
     """One line an experiment."""
-    name, state, arm, units, change, interval = zip(*map(_line, rows), strict=True)
+    metric, arm, units, change, interval = zip(*map(_figures, rows), strict=True)
+    states = [_state(row) + " (outdated)" * (row["is_outdated"] and not row["error"]) for row in rows]
     owners = [row["owner"] for row in rows]
-    return Table(
-        [
-            Column("Experiment", name, words=True),
-            *([Column("Owner", owners, words=True, minor=True)] if any(owners) else []),
-            Column("Verdict", state, words=True),
-            Column("Variant", arm, words=True),
-            Column("Units", units, minor=True),
-            Column(
-                "Lift",
-                change,
-                meaning="that variant against the control, as measured on the metric that decides.",
-                interval=Column("interval", interval, minor=True),
-            ),
-        ],
-        title,
-    )
+    meaning = "that variant against the control, as measured on the metric that decides."
+    columns = [
+        Column("Experiment", [row["name"] for row in rows], words=True),
+        *([Column("Owner", owners, words=True, minor=True)] if any(owners) else []),
+        Column("Verdict", states, words=True),
+        Column("Metric", metric, words=True, minor=True),
+        Column("Variant", arm, words=True),
+        Column("Units", units, minor=True),
+        Column("Lift", change, meaning=meaning, interval=Column("interval", interval, minor=True)),
+    ]
+    return Table(columns, title)
 
 
-def _line(row: Record) -> tuple[str, ...]:
-    record, unknown = row["record"], [formats.UNKNOWN] * 3
-    if row["error"] or not record:
-        return row["name"], "cannot be analysed" if row["error"] else "not refreshed yet", *unknown, ""
-    state = tables.ACTIONS[record["verdict"]["action"]] + (" (outdated)" if row["is_outdated"] else "")
-    metric = primary(record)
-    if metric is None or len(metric["arms"]) < 2 or record["verdict"]["action"] == "invalid":
-        return row["name"], state, *unknown, ""
-    arm, units = focus(record, metric), formats.count(sum(each["units"] for each in metric["arms"]))
-    return row["name"], state, arm["arm"], units, *estimate(kind_of(metric), "lift", arm)
+def _state(row: Record) -> str:
+    if row["error"] or row["decision"]:
+        return "cannot be analysed" if row["error"] else "decided"
+    return tables.ACTIONS[row["record"]["verdict"]["action"]] if row["record"] else "not refreshed yet"
+
+
+def _figures(row: Record) -> tuple[str, ...]:
+    record = row["record"]
+    if row["error"] or not record or not (metric := compared(record)):
+        return *[formats.UNKNOWN] * 4, ""
+    arm, units = focus(record, metric), formats.count(units_in(metric))
+    return metric["name"], arm["arm"], units, *estimate(kind_of(metric), "lift", arm)
 
 
 def _tally(rows: Sequence[Record]) -> str:
-    def state(row: Record) -> str:
-        if row["error"] or row["decision"]:
-            return "cannot be analysed" if row["error"] else "decided"
-        return tables.ACTIONS[row["record"]["verdict"]["action"]] if row["record"] else "not refreshed yet"
-
-    counts = "; ".join(f"{words}: {count:,}" for words, count in Counter(map(state, rows)).most_common())
-    return (
-        f"{counted(len(rows), 'experiment')}. {counts.capitalize()}."
-        if rows
-        else "There are no experiment files."
-    )
+    if not rows:
+        return "There are no experiment files."
+    counts = "; ".join(f"{words}: {count:,}" for words, count in Counter(map(_state, rows)).most_common())
+    return f"{counted(len(rows), 'experiment')}. {counts.capitalize()}."
 
 
 def decided(row: Record) -> list[Block]:
     decision, verdict = row["decision"], row["record"]["verdict"]
-    lines = [
-        f"It rests on the result as of {_when(row['moment'])}, whose verdict was "
-        f"{quoted(outline.verdict(row['record']).title)}.",
-        *filter(None, [verdict["money"]] if decision["arm"] in (None, verdict["arm"]) else []),
-    ]
-    agrees = decision["action"] == verdict["action"] and decision["arm"] in (None, verdict["arm"])
-    return [
-        Banner(f"Recorded for {row['name']}: {_done(decision)}", lines, "neutral" if agrees else "caution")
-    ]
+    title, moment = quoted(outline.verdict(row["record"]).title), formats.minute(row["moment"])
+    lines = [f"It rests on the result as of {moment}, whose verdict was {title}."]
+    is_its_arm = decision["arm"] in (None, verdict["arm"])
+    if is_its_arm and verdict["money"]:
+        lines.append(verdict["money"])
+    tone: Tone = "neutral" if is_its_arm and decision["action"] == verdict["action"] else "caution"
+    return [Banner(f"Recorded for {row['name']}: {done(decision['arm'])}", lines, tone)]
 
 
-def _done(decision: Record) -> str:
-    return f"shipped {decision['arm']}" if decision["arm"] else "kept the control"
+def done(shipped: str | None) -> str:
+    return f"shipped {shipped}" if shipped else "kept the control"
 
 
 def summary(figures: Record) -> list[Block]:
@@ -130,38 +117,32 @@ def overview(figures: Record, rows: Sequence[Record], changes: Sequence[Record])
         parts.append(page.Section("Changed at the last refresh", list(changed(changes))))
     if running:
         parts.append(page.Section("Running", [standing(running, "")]))
-    if details := _details(figures):
-        parts.append(page.Section("What they earned", details))
+    if details := [*_details(figures)]:
+        parts.append(page.Section("Decided", details))
     charted = {row["name"] for row in running[:MOST_CHARTED]}
-    reports = [
-        page.Folded(
-            _title(row),
-            [*_about(row), *page.report([row["record"]], charts=row["name"] in charted)],
-        )
-        for row in [*running, *(row for row in rows if row["decision"])][:MOST_DETAILED]
-        if row["record"]
-    ]
+    shown = [*running, *(row for row in rows if row["decision"])][:MOST_DETAILED]
+    reports = [_report(row, charts=row["name"] in charted) for row in shown if row["record"]]
     return [*parts, page.Section("Each experiment", reports)] if reports else parts
 
 
-def _title(row: Record) -> str:
-    state = _done(row["decision"]) if row["decision"] else outline.verdict(row["record"]).title
-    return f"{row['name']}: {state}"
-
-
-def _about(row: Record) -> Iterator[Block]:
-    if row["hypothesis"]:
-        yield Text(f"Hypothesis: {row['hypothesis']}")
-    if row["decision"] and row["decision"]["note"]:
-        yield Text(f"Decision: {row['decision']['note']}")
+def _report(row: Record, *, charts: bool) -> page.Folded:
+    decision = row["decision"]
+    state = done(decision["arm"]) if decision else outline.verdict(row["record"]).title
+    notes = {"Hypothesis": row["hypothesis"], "Decision": decision and decision["note"]}
     outdated = " Its definition has changed since." if row["is_outdated"] else ""
-    yield Text(f"As of {_when(row['moment'])}.{outdated}", quiet=True)
+    parts = [
+        *(Text(f"{label}: {note}") for label, note in notes.items() if note),
+        Text(f"As of {formats.minute(row['moment'])}.{outdated}", quiet=True),
+        *respelled(page.report([row["record"]], charts=charts), as_key),
+    ]
+    return page.Folded(f"{row['name']}: {state}", parts)
 
 
 def _headline(figures: Record) -> Banner:
     shipped, level = figures["shipped"], formats.level(figures["level"])
-    since = f" since {_when(figures['since'])}" if figures["since"] else ""
-    hints = [f"Last refreshed {_when(figures['refreshed'])}." if figures["refreshed"] else "Never refreshed."]
+    since = f" since {formats.minute(figures['since'])}" if figures["since"] else ""
+    made = figures["refreshed"] and formats.minute(figures["refreshed"], figures["as_of"])
+    hints = [f"Last refreshed {made}." if made else "Never refreshed."]
     totals = [total for total in figures["totals"] if total["shipped"]]
     if not totals:
         title = f"{counted(figures['tests'], 'test')}{since}, {shipped or 'none'} shipped"
@@ -183,75 +164,51 @@ def _headline(figures: Record) -> Banner:
 
 
 def _counts(figures: Record) -> list[Column]:
-    days = figures["days_to_verdict"]
-    avoided = [
-        formats.money(each["losses_avoided"], each["currency"])
-        for each in figures["totals"]
-        if each["losses_avoided"]
-    ]
+    days, wins = formats.number(figures["days_to_verdict"]), formats.percent(figures["win_rate"], digits=2)
+    totals = [each for each in figures["totals"] if each["losses_avoided"]]
+    avoided = " and ".join(formats.money(each["losses_avoided"], each["currency"]) for each in totals)
+    losses = "what the best variants of tests that kept the control would have lost a year."
     return [
         Column("Tests", [formats.count(figures["tests"])]),
         Column("Decided", [formats.count(figures["decided"])]),
-        Column(
-            "Win rate",
-            [formats.percent(figures["win_rate"], digits=2)],
-            meaning="the share of decided, valid tests that shipped a variant.",
-        ),
-        Column("Days to a verdict", [formats.number(days)], meaning="the median, among tests that have one."),
-        Column(
-            "Losses avoided",
-            [" and ".join(avoided) or formats.UNKNOWN],
-            meaning="what the best variants of tests that kept the control would have lost a year.",
-        ),
+        Column("Win rate", [wins], meaning="the share of decided, valid tests that shipped a variant."),
+        Column("Days to a verdict", [days], meaning="the median, among tests that have one."),
+        Column("Losses avoided", [avoided or formats.UNKNOWN], meaning=losses),
     ]
 
 
-def _details(figures: Record) -> list[Block]:
-    blocks: list[Block] = []
-    if done := figures["decisions"]:
-
-        def column(label: str, field: str, meaning: str = "") -> Column:
-            return Column(
-                label, [formats.percent(each[field], signed=True, digits=2) for each in done], meaning=meaning
-            )
-
-        money = [formats.money(each["forecast"], each["currency"], signed=True) for each in done]
-        columns = [
-            Column("Experiment", [each["test"] for each in done], words=True),
-            Column("Decided", [each["at"][:10] for each in done], minor=True),
-            Column("Decision", [_done(each) for each in done], words=True),
-            column(
-                "Measured",
-                "lift",
-                "the lift of the arm shipped or, where the control was kept, of the best variant.",
-            ),
-            column("Forecast", "forecast_lift", "the same, with its luck taken out."),
-            *([Column("A year", money, meaning="what that lift is worth.")] if figures["totals"] else []),
-        ]
-        blocks.append(Table(columns, "Decisions"))
+def _details(figures: Record) -> Iterator[Block]:
+    for is_shipped in True, False:
+        if some := [each for each in figures["decisions"] if bool(each["arm"]) == is_shipped]:
+            yield _decisions(some, is_shipped=is_shipped, is_priced=bool(figures["totals"]))
     for prior in figures["priors"]:
-        centre, scale = (
-            formats.percent(prior["centre"], signed=True, digits=2),
-            formats.percent(prior["scale"], digits=2),
-        )
-        blocks.append(
-            Text(
-                f"From {counted(prior['tests'], 'finished test')}, a new idea moves "
-                f"{quoted(prior['metric'])} by about {centre}, give or take {scale}. "
-                "The forecasts here learn from them; no verdict does."
-            )
+        centre, scale = _signed(prior["centre"]), formats.percent(prior["scale"], digits=2)
+        yield Text(
+            f"From {counted(prior['tests'], 'finished test')}, a new idea moves {quoted(prior['metric'])} "
+            f"by about {centre}, give or take {scale}. The forecasts here learn from them, "
+            "and so differ from those in each test's own report. No verdict does."
         )
     if waiting := figures["unlearned"]:
-        least = figures["tests_to_learn"]
-        blocks.append(
-            Text(
-                f"Forecasts of {listed(waiting)} use the default prior, "
-                f"until {least} tests of a metric have finished.",
-                quiet=True,
-            )
-        )
-    return blocks
+        until = f"until {figures['tests_to_learn']} tests of a metric have finished"
+        yield Text(f"Forecasts of {listed(waiting)} use the default prior, {until}.", quiet=True)
 
 
-def _when(moment: str) -> str:
-    return f"{datetime.fromisoformat(moment):%Y-%m-%d %H:%M} UTC"
+def _decisions(some: Sequence[Record], *, is_shipped: bool, is_priced: bool) -> Table:
+    """Of one kind, so that what a variant would have lost is never read as what was lost."""
+    measured, forecast = ([_signed(each[field]) for each in some] for field in ("lift", "forecast_lift"))
+    variants = [each["arm"] or each["variant"] or formats.UNKNOWN for each in some]
+    columns = [
+        Column("Experiment", [each["test"] for each in some], words=True),
+        Column("Decided", [each["at"][:10] for each in some], minor=True),
+        Column("Arm" if is_shipped else "Best variant", variants, words=True),
+        Column("Measured", measured, meaning="its lift on the metric that decides."),
+        Column("Forecast", forecast, meaning="the same, with its luck taken out."),
+    ]
+    if is_priced:
+        money = [formats.money(each["forecast"], each["currency"], signed=True) for each in some]
+        columns.append(Column("A year" if is_shipped else "A year, had it shipped", money))
+    return Table(columns, "Shipped" if is_shipped else "Kept the control")
+
+
+def _signed(lift: float | None) -> str:
+    return formats.percent(lift, signed=True, digits=2)

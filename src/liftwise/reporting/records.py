@@ -23,6 +23,16 @@ def primary(record: Record) -> Record | None:
     return next((metric for metric in measured(record) if metric["role"] == "primary"), None)
 
 
+def compared(record: Record) -> Record | None:
+    """The metric that decides, if it has a lift that a list of tests could show."""
+    metric = primary(record)
+    return metric if metric and len(metric["arms"]) > 1 and record["verdict"]["action"] != "invalid" else None
+
+
+def units_in(metric: Record) -> int:
+    return sum(arm["units"] for arm in metric["arms"])
+
+
 def named(record: Record, arms: Sequence[Record]) -> Record | None:
     """The arm that the verdict chose or has ahead, if it is among these."""
     name = record["verdict"]["arm"] or record["verdict"]["leader"]

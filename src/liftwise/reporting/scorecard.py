@@ -67,7 +67,9 @@ def _reading(metric: Record, arm: Record) -> tuple[str, Tone]:
         return "cannot tell", "neutral"
     better, worse = (high < 0, low > 0) if metric["lower_is_better"] else (low > 0, high < 0)
     if state:
-        return ("worse, within margin", "caution") if state == "safe" and worse else _GUARDRAILS[state]
+        if state == "safe" and not better:  # green would pass a rise in errors off as good
+            return ("worse, within margin", "caution") if worse else ("within margin", "neutral")
+        return _GUARDRAILS[state]
     if better or worse:
         return ("likely better", "good") if better else ("likely worse", "bad")
     return "unclear", "neutral"

@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from liftwise.core import formats
+from liftwise.core.wording import counted
 from liftwise.reporting.blocks import Column, Record, Table
 from liftwise.reporting.columns import Columns, chance_best, estimate
 from liftwise.reporting.records import challengers, focus, kind_of, label, name_of, named, primary, ruled_out
@@ -62,9 +63,7 @@ def steps(metric: Record) -> Table:
 
 def money(record: Record, metric: Record) -> Table:
     of, currency = Columns(metric, metric["arms"]), record["stakes"]["currency"]
-    # Risks are against the best arm, and would make one that is ruled out look the safest.
-    risks = [] if ruled_out(record) else [of.expected_cost(currency)]
-    return Table([of.choices(ruled_out(record)), of.forecast(currency), of.impact(currency), *risks])
+    return Table([of.choices(ruled_out(record)), of.forecast(currency), of.impact(currency)])
 
 
 def risk(record: Record, metric: Record) -> Table:
@@ -162,9 +161,7 @@ def waiting(options: Sequence[Record], currency: str | None) -> Table:
 
     return Table(
         [
-            Column(
-                "Test on for", [f"{formats.count(option['days'])} days" for option in options], words=True
-            ),
+            Column("Test on for", [counted(option["days"], "day") for option in options], words=True),
             column("Value", "value", "what the extra data is expected to add, through a better choice."),
             column("Cost", "cost", "what is lost meanwhile by showing the worse arms."),
             column("Net", "net"),

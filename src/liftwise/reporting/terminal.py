@@ -1,5 +1,6 @@
 """Blocks as text for a terminal. Laid out here because Rich's tables take seconds for 5,000 rows."""
 
+import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import zip_longest
@@ -39,6 +40,11 @@ Paint = Callable[[str, str], str]
 def to_text(records: Sequence[Record], *, width: int = 80, colour: bool = False, full: bool = False) -> str:
     """One test, or many at a line each. There is no final newline."""
     return render(respelled(outline.brief(records, full=full), _in_python), width=width, colour=colour)
+
+
+def window_width() -> int:
+    """Or 100, for a pipe."""
+    return shutil.get_terminal_size((100, 24)).columns
 
 
 def _in_python(option: Option) -> str:

@@ -1,6 +1,5 @@
 """Every way out for a result. The formatting is imported only when it is asked for."""
 
-import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from importlib import import_module
@@ -53,11 +52,9 @@ class Exports(ABC):
 
     def to_text(self, path: Destination = None, *, full: bool = False) -> str:
         """What `print` shows, which fits a screen. `full` gives every table, explained, and every check."""
-        from liftwise.reporting.terminal import to_text
+        from liftwise.reporting.terminal import to_text, window_width
 
-        return save(
-            to_text(self.records(), width=shutil.get_terminal_size((100, 24)).columns, full=full), path
-        )
+        return save(to_text(self.records(), width=window_width(), full=full), path)
 
     def to_markdown(self, path: Destination = None) -> str:
         from liftwise.reporting.markdown import to_markdown

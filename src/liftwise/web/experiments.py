@@ -13,18 +13,18 @@ from liftwise.api.project import Project
 from liftwise.api.project_entries import Entry
 from liftwise.core import formats
 from liftwise.core.errors import InputError, LiftwiseError
-from liftwise.core.messages import spelled
+from liftwise.core.messages import sentence, spelled
 from liftwise.core.places import from_folder, named, naming
-from liftwise.core.wording import quoted
-from liftwise.reporting import html, outline, tables
+from liftwise.reporting import html, outline, programme, tables
 from liftwise.reporting.blocks import Banner, Column, Record, respelled, visible
 from liftwise.reporting.columns import Columns
-from liftwise.reporting.records import focus, primary
+from liftwise.reporting.records import compared, focus, primary, units_in
 from liftwise.web.pages import BAD_INPUT, UNEXPECTED, Site, download
 from liftwise.web.wording import as_key
 
 NOW = "now"  # as a version: the one that is running, on the latest data
 _FAULTY = "Cannot be analysed"
+_OUTDATED = "Its definition has changed since this result was worked out."
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def live_row(folder: Path, file: str) -> Row:
         experiment = load(folder, file)
         return _row(file, experiment, _analyze(folder, experiment, None, charts=False))
     except LiftwiseError as error:
-        return faulty_row(file, spelled(error.message, as_key), experiment)
+        return faulty_row(file, error.message, experiment)
     except Exception:
         logging.getLogger("uvicorn.error").exception("%s could not be analysed", file)
         return faulty_row(file, UNEXPECTED, experiment)
@@ -75,7 +75,7 @@ def live_row(folder: Path, file: str) -> Row:
 def faulty_row(file: str, why: str, experiment: Experiment | None = None) -> Row:
     name = experiment.name if experiment else key_of(file)
     earlier = range(1, _running(experiment) or 0) if experiment else ()
-    return Row(file, name, Banner(_FAULTY, [why], "bad"), _FAULTY.lower(), earlier=earlier)
+    return Row(file, name, Banner(_FAULTY, [spelled(why, as_key)], "bad"), _FAULTY.lower(), earlier=earlier)
 
 
 def stored_rows(folder: Path) -> tuple[list[Row], str | None]:
@@ -83,7 +83,7 @@ def stored_rows(folder: Path) -> tuple[list[Row], str | None]:
     with naming(from_folder(folder)):
         project = Project.load(folder)
         entries, visit = project.entries(), project.last_refresh()
-    return [*map(_stored_row, entries)], _made(visit.at, visit.as_of) if visit else None
+    return [*map(_stored_row, entries)], formats.minute(visit.at, visit.as_of) if visit else None
 
 
 def stored_entry(folder: Path, key: str) -> Entry | None:
@@ -92,39 +92,25 @@ def stored_entry(folder: Path, key: str) -> Entry | None:
 
 
 def _stored_row(entry: Entry) -> Row:
-    if entry.experiment and entry.result:
-        row = _row(entry.file, entry.experiment, entry.result.record)
-        if entry.error:
-            last = f"Its last result, of {_made(entry.result.at, entry.result.as_of)}: {row.verdict.title}."
-            return replace(faulty_row(entry.file, entry.error, entry.experiment), notes=[last])
-        return replace(
-            row, notes=[*_standing(entry), *row.notes], status="decided" if entry.decision else row.status
-        )
+    result = entry.result
     if entry.error:
-        return replace(faulty_row(entry.file, entry.error, entry.experiment), name=entry.name)
-    return Row(entry.file, entry.name, Banner("No result yet"), "no result yet", _standing(entry))
-
-
-def _standing(entry: Entry) -> list[str]:
-    """What the reader of a stored result should know of it."""
-    notes = []
-    if decision := entry.decision:
-        done = f"ship {quoted(decision.ship)}" if decision.ship else "keep the control"
-        notes.append(f"Decided on {decision.at:%Y-%m-%d}: {done}. {decision.note}".strip())
-    if entry.is_outdated:
-        notes.append("Its definition has changed since this result was worked out.")
-    return notes
-
-
-def _made(at: datetime, as_of: datetime | None) -> str:
-    def minute(moment: datetime) -> str:
-        return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
-
-    return minute(at) + (f", as of {minute(as_of)}" if as_of else "")
+        row = replace(faulty_row(entry.file, entry.error, entry.experiment), name=entry.name)
+        if result is None:
+            return row
+        made, title = formats.minute(result.at, result.as_of), outline.verdict(result.record).title
+        return replace(row, notes=[f"Its last result, of {made}: {title}."])
+    row = Row(entry.file, entry.name, Banner("No result yet"), "no result yet")
+    if entry.experiment and result:
+        row = _row(entry.file, entry.experiment, result.record)
+    if decision := entry.decision:  # what was done leads: its verdict no longer calls for anything
+        was = f"The verdict was “{row.verdict.title}”." if result else "It has no result yet."
+        lines = [f"Decided on {decision.at:%Y-%m-%d}. {was}", *filter(None, [decision.note])]
+        verdict = Banner(sentence(programme.done(decision.ship)), lines)
+        row = replace(row, verdict=verdict, status="decided")
+    return replace(row, notes=[*[_OUTDATED] * entry.is_outdated, *row.notes])
 
 
 def _row(file: str, experiment: Experiment, record: Record) -> Row:
-    metric, shown = primary(record), _version(record)
     row = Row(
         file,
         experiment.name,
@@ -133,16 +119,15 @@ def _row(file: str, experiment: Experiment, record: Record) -> Row:
         _planned(experiment),
         metric=experiment.definition.study.metrics[0].name,
     )
-    if metric is None:
-        return replace(row, earlier=range(1, shown or 0))
-    if len(metric["arms"]) < 2 or record["verdict"]["action"] == "invalid":
+    if primary(record) is None:
+        return replace(row, earlier=range(1, _version(record) or 0))
+    if not (metric := compared(record)):
         return row
-    arm, units = focus(record, metric), sum(each["units"] for each in metric["arms"])
+    arm, units = focus(record, metric), units_in(metric)
     of = Columns(metric, [arm])
     figures = [of.names(), Column("Units in all", [formats.count(units)]), of.change(), of.chance_to_beat()]
-    return replace(
-        row, figures=figures, order={"units": units, "lift": arm["lift"], "chance": arm["chance_to_beat"]}
-    )
+    order = {"units": units, "lift": arm["lift"], "chance": arm["chance_to_beat"]}
+    return replace(row, figures=figures, order=order)
 
 
 def _version(record: Record) -> int | None:
@@ -152,34 +137,37 @@ def _version(record: Record) -> int | None:
 def page(site: Site, file: str, version: str, downloads: bool, entry: Entry | None) -> Response:
     """A project's stored result, unless a version is asked for. Other versions stay in reach of a fault."""
     assert site.folder
-    experiment, record, problem, notes = None, None, None, []
+    experiment, record, problem, about, notes = None, None, None, [], []
     number = int(version) if version.isdecimal() else None
     try:
         if entry and not (version and entry.experiment):
-            experiment, problem, notes = entry.experiment, entry.error, _standing(entry)
+            experiment, problem, notes = entry.experiment, entry.error, [_OUTDATED] * entry.is_outdated
+            if made := entry.decision:
+                about.append(f"Decided on {made.at:%Y-%m-%d}: {programme.done(made.ship)}. {made.note}")
             if entry.result:
                 record = entry.result.record
-                notes.insert(0, f"Worked out on {_made(entry.result.at, entry.result.as_of)}.")
+                about.append(f"Worked out on {formats.minute(entry.result.at, entry.result.as_of)}.")
             elif not problem:
-                notes.insert(0, "There is no result yet: the project has not been refreshed with it.")
+                notes.append("There is no result yet: the project has not been refreshed with it.")
         else:
             experiment = load(site.folder, file)
             number = _running(experiment) if number is None else number
             record = _analyze(site.folder, experiment, number, charts=True)
     except LiftwiseError as error:
-        problem = spelled(error.message, as_key)
+        problem = error.message
     name = experiment.name if experiment else key_of(file)
     if record:
         number = _version(record)
     if record and downloads:
-        whole = html.to_html([record], as_key, source=file, notes=notes)
+        whole = html.to_html([record], as_key, source=file, notes=[*about, *notes])
         return download(whole, f"{name} v{number}" if experiment and len(experiment.versions) > 1 else name)
     return site.page(
         "experiment",
         BAD_INPUT if problem and not record else 200,
         name=name,
         file=file,
-        problem=problem,
+        problem=problem and spelled(problem, as_key),
+        about=about,
         notes=[*notes, *(_planned(experiment) if experiment else ())],
         versions=len(experiment.versions) if experiment else 0,
         shown=number,

@@ -10,8 +10,8 @@ from markupsafe import Markup
 from starlette.datastructures import UploadFile
 
 from liftwise.core.errors import InputError
-from liftwise.core.wording import joined, quoted
-from liftwise.reporting import html, outline
+from liftwise.core.wording import counted, joined, quoted
+from liftwise.reporting import html, ledger, outline
 from liftwise.reporting.blocks import Text, respelled
 from liftwise.results.analysis import Analyses
 from liftwise.sources import File
@@ -89,9 +89,8 @@ def _choose(site: Site, form: Form, received: Received, seen: Preview) -> Respon
     reports = step in ("report", "download") and not choices.are_guesses
     counts, report, source = None, None, joined(received.names)
     if keywords := choices.keywords():
-        with form.blaming(
-            [*_READING.fields, *choices.roles, *(field for group in GROUPS for field in group.fields)]
-        ):
+        grouped = (field for group in (_READING, *GROUPS) for field in group.fields)
+        with form.blaming([*grouped, *choices.roles]):
             analyses = received.analyze(**keywords if reports else keywords | _COUNTS_ONLY)
             if reports and step == "download":
                 whole = html.to_html(analyses.report_records(), as_field, source=source)
@@ -104,16 +103,19 @@ def _choose(site: Site, form: Form, received: Received, seen: Preview) -> Respon
 
 def _counts(analyses: Analyses, keywords: Mapping[str, Any]) -> Markup:
     """What a unit is under these choices, and how many they give."""
+    name, first = next(iter(analyses.items()))
+    (record,) = first.records()
     if "count" in keywords:
         unit = f"Each row holds totals, for as many units as {quoted(keywords['count'])} says."
     elif "unit" in keywords:
-        unit = f"All the rows with one {quoted(keywords['unit'])} are one unit."
+        rows, units = ledger.merged(record)
+        unit = f"All the rows with one {quoted(keywords['unit'])} are one unit"
+        unit += f": {rows:,} rows are merged into {counted(units, 'unit')}." if rows > units else "."
     else:
         unit = "Each row is one unit."
-    name, first = next(iter(analyses.items()))
     if len(analyses) > 1:
         unit += f" There are {len(analyses):,} tests, of which this is {quoted(str(name))}."
-    return html.markup(respelled([Text(unit), *outline.counted(first.records()[0])], as_field))
+    return html.markup(respelled([Text(unit), *outline.counted(record)], as_field))
 
 
 def _page(site: Site, form: Form, **context: Any) -> Response:

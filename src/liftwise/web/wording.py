@@ -1,13 +1,12 @@
 """How each kind of page spells an option that a message names: as a field's label, or as a file's key."""
 
-import json
-
 from liftwise.api.compare import Terms
-from liftwise.core.messages import Name, Option
+from liftwise.core.messages import Option
 from liftwise.core.options import declared
 from liftwise.decisions.rule import Rule, Stakes
 from liftwise.metrics import KINDS
 from liftwise.planning.scenario import Baseline, Design, Effect, Goal
+from liftwise.reporting import keys
 from liftwise.scan.study import Rows, Scope
 from liftwise.sources import File
 
@@ -42,15 +41,9 @@ def as_field(option: Option, labels: dict[str, str] = LABELS) -> str:
 
 
 def as_plan_field(option: Option) -> str:
-    return as_field(option, PLAN_LABELS)
+    return as_field(option, PLAN_LABELS) + " in the calculator" * (option.name == "horizon")
 
 
 def as_key(option: Option) -> str:
     """For an experiment's pages, which have no fields: it is changed in its file."""
-    if isinstance(option, Name):
-        return str(option)
-    if option.name == "version":
-        return f"the link to version {option.value}"
-    key = option.name.rpartition(".")[2]
-    value = "" if option.value is None else f" = {json.dumps(option.value, ensure_ascii=False)}"
-    return f"“{key}{value}” in the experiment file"
+    return f"the link to version {option.value}" if option.name == "version" else keys.as_key(option)

@@ -142,7 +142,7 @@ def cost(record: Record, metric: Record) -> list[Chart]:
         forgone = "Every bar includes what is forgone by that."
         note = f" Ruled out by a guardrail, and not drawn: {listed(harmful)}. {forgone}{note}"
     currency = stakes["currency"] if stakes else ""
-    in_money = any(arm["expected_cost"] is not None for arm in arms)
+    in_money = stakes and any(arm["expected_cost"] is not None for arm in arms)
     field = "expected_cost" if in_money else "expected_loss"
     if len(arms) < 2 or not any(arm[field] for arm in arms):
         return []
@@ -156,9 +156,8 @@ def cost(record: Record, metric: Record) -> list[Chart]:
     text = (lambda tick, _: formats.price(tick, currency)) if in_money else tick_text(kind, field)
     draw = _bars(rows, field, 16, text)
     caption = f"What each choice is expected to give up against the best arm. Shorter is safer.{note}"
-    return [
-        _chart(f"What each choice risks{' a year, as measured' if in_money else ''}", caption, rows, draw, 28)
-    ]
+    title = "What each choice risks" + (" a year, as measured" if in_money else "")
+    return [_chart(title, caption, rows, draw, 28)]
 
 
 def _bars(
@@ -244,9 +243,8 @@ def _whisker(axes: Axes, row: Row, y: float, field: str) -> list[float]:
 def _effect_row(record: Record, metric: Record, name: str, arm: Record, field: str) -> Row:
     if apart := arm.get("stands_out", False):  # pooling would hide just what is to be seen
         arm = {**arm, **{field + end: arm["lift" + end] for end in ("", "_low", "_high")}}
-    return Row(
-        name, estimate(kind_of(metric), field, arm)[0] + "*" * apart, styles_of(record)[arm["arm"]], arm
-    )
+    value = estimate(kind_of(metric), field, arm)[0] + "*" * apart
+    return Row(name, value, styles_of(record)[arm["arm"]], arm)
 
 
 def _shown(record: Record, metric: Record) -> tuple[list[Record], str]:

@@ -14,6 +14,7 @@
     const words = find.value.toLowerCase().split(/\s+/);
     rows.sort(byText("file")).sort(byText("name"));
     rows.sort((["name", "status"].includes(sort.value) ? byText : largestFirst)(sort.value));
+    rows.sort((a, b) => (a.dataset.status === "decided") - (b.dataset.status === "decided"));
     for (const [place, row] of rows.entries()) {
       const text = `${row.dataset.name} ${row.querySelector("small")?.textContent}`.toLowerCase();
       row.hidden = !words.every((word) => text.includes(word)) || !["", row.dataset.status].includes(show.value);

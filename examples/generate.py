@@ -46,10 +46,7 @@ start = 2026-03-01T00:00:00Z
 split = { control = 50, b = 50 }
 """
 
-PROJECT = """\
-format = 1
-window = "3 days"
-
+TABLES = """\
 [exposures]
 source = "exposures.parquet"
 test = "experiment"
@@ -62,7 +59,13 @@ source = "events.parquet"
 unit = "user_id"
 time = "at"
 name = "event"
+"""
 
+PROJECT = f"""\
+format = 1
+window = "3 days"
+
+{TABLES}
 [metrics.conversion]
 kind = "binary"
 table = "events"

@@ -1,6 +1,8 @@
 """A small project whose experiments share users and differ in every way that a file allows."""
 
 import json
+import runpy
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -11,22 +13,12 @@ from support.commands import run
 MARCH = np.datetime64("2026-03-01T00:00:00")
 DAY = 86_400
 
-PROJECT = """\
+TABLES = runpy.run_path(Path(__file__).parents[2] / "examples" / "generate.py")["TABLES"]
+
+PROJECT = f"""\
 format = 1
 
-[exposures]
-source = "exposures.parquet"
-test = "experiment"
-unit = "user_id"
-arm = "variant"
-time = "seen_at"
-
-[tables.events]
-source = "events.parquet"
-unit = "user_id"
-time = "at"
-name = "event"
-
+{TABLES}
 [metrics.conversion]
 kind = "binary"
 table = "events"
@@ -80,12 +72,10 @@ def logs(lifts, *, units=4_000, days=14, users=None, errors=(), seed=0):
         "seen_at": MARCH + seen.astype("timedelta64[s]"),
         "country": np.array(["DE", "UK"])[user % 2],
     }
+    at = np.minimum(seen[actor] + rng.integers(3_600, size=len(actor)), days * DAY - 1)
     events = {
         "user_id": user[actor],
-        "at": MARCH
-        + np.minimum(seen[actor] + rng.integers(3_600, size=len(actor)), days * DAY - 1).astype(
-            "timedelta64[s]"
-        ),
+        "at": MARCH + at.astype("timedelta64[s]"),
         "event": event,
         "amount": pa.array(rng.lognormal(3, 0.5, len(actor)).round(2), mask=event != "purchase"),
     }
@@ -121,8 +111,5 @@ def assert_same(ours, theirs, at=""):
         for number, pair in enumerate(zip(ours, theirs, strict=True)):
             assert_same(*pair, f"{at}[{number}]")
     else:
-        assert ours == (pytest.approx(theirs, rel=1e-7, abs=1e-9) if isinstance(theirs, float) else theirs), (
-            at,
-            ours,
-            theirs,
-        )
+        expected = pytest.approx(theirs, rel=1e-7, abs=1e-9) if isinstance(theirs, float) else theirs
+        assert ours == expected, (at, ours, theirs)

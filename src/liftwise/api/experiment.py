@@ -143,15 +143,12 @@ class Experiment(Assigner):
         """
         if split is None and not (control or stickiness or content or note):
             raise InputError("say what changed: the split, the control, the stickiness, content, or a note.")
-        self._append(
-            lambda latest: Version(
-                editing.next_split(latest.versions, split, control),
-                start=start or datetime.now(UTC),
-                stickiness=stickiness,
-                content=content or {},
-                note=note,
-            )
-        )
+
+        def version(latest: Definition) -> Version:
+            shares, when = editing.next_split(latest.versions, split, control), start or datetime.now(UTC)
+            return Version(shares, start=when, stickiness=stickiness, content=content or {}, note=note)
+
+        self._append(version)
         return self.versions[-1]
 
     def add_phase(self, split: Mapping[str, float], *, start: Time | None = None, note: str = "") -> Phase:

@@ -54,10 +54,8 @@ class Project:
             path.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"cannot make the folder {path}: {error.strerror}.") from None
-        first = (
-            [] if any(each.name != "pyproject.toml" for each in path.glob("*.toml")) else ["checkout.toml"]
-        )
-        for name in (*first, project_file.NAME):
+        has_some = any(each.name != "pyproject.toml" for each in path.glob("*.toml"))
+        for name in [project_file.NAME] if has_some else ["checkout.toml", project_file.NAME]:
             write_file(path / name, (starter / name).read_text(encoding="utf-8"))
         if not os.path.lexists(path / ".gitignore"):
             write_file(path / ".gitignore", f"{store.NAME}*\n")

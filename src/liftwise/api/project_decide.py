@@ -65,6 +65,5 @@ def _require_variant(arm: str, result: Stored) -> None:
     if arm not in arms:
         raise InputError(f"there is no arm {quoted(arm)} to ship. The arms are {listed(arms)}.", field="ship")
     if arm == metric["control"] and metric["has_control"]:
-        raise InputError(
-            f"{quoted(arm)} is the control. Use ", Option("keep_control", True), ".", field="ship"
-        )
+        cure = "Use ", Option("keep_control", True), "."
+        raise InputError(f"{quoted(arm)} is the control. ", *cure, field="ship")

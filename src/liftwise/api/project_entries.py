@@ -38,14 +38,8 @@ class Entry:
         """As a plain record, for reporting."""
         definition = self.experiment and self.experiment.definition
         decision = None
-        if definition and definition.decision and definition.decided_at:
-            made = definition.decision
-            decision = {
-                "action": made.action,
-                "arm": made.ship,
-                "at": stamp(definition.decided_at),
-                "note": made.note,
-            }
+        if definition and (made := definition.decision) and (at := definition.decided_at):
+            decision = {"action": made.action, "arm": made.ship, "at": stamp(at), "note": made.note}
         return {
             "name": self.name,
             "file": self.file,
@@ -78,13 +72,10 @@ def with_result(entry: Entry, store: Store, folder: Path) -> Entry:
     if entry.experiment is None:
         return entry
     definition = entry.experiment.definition
-    if decided := definition.decided_at:
-        result = store.frozen(entry.name, decided)
-    else:
-        result = store.latest(entry.name)
-    return replace(
-        entry, result=result, is_outdated=bool(result and result.definition != digest(definition, folder))
-    )
+    decided = definition.decided_at
+    result = store.frozen(entry.name, decided) if decided else store.latest(entry.name)
+    is_outdated = result is not None and result.definition != digest(definition, folder)
+    return replace(entry, result=result, is_outdated=is_outdated)
 
 
 def _toml_files(folder: Path) -> Iterator[Path]:
@@ -111,9 +102,8 @@ def _entry(path: Path, folder: Path) -> Entry | None:
             if not _SIGNS & document.keys() and document.keys() != {"name"}:
                 return None
             name = given if isinstance(given := document.get("name"), str) else name
-            return Entry(
-                file=shown, name=name, experiment=Experiment.of(project_file.parse(text, path), path)
-            )
+            experiment = Experiment.of(project_file.parse(text, path), path)
+            return Entry(file=shown, name=name, experiment=experiment)
     except LiftwiseError as error:
         return Entry(file=shown, name=name, error=error.message)
 

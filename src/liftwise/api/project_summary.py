@@ -1,7 +1,7 @@
 """What a project's experiments come to. It is made from the store, and runs no query."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from datetime import date, datetime
 from statistics import fmean, median
 from typing import Any
@@ -52,9 +52,7 @@ class Summary:
     changes: Sequence[Record]
 
     def to_dict(self) -> dict[str, Any]:
-        return {
-            each.name: getattr(self, each.name) for each in fields(self) if each.name not in _FOR_THE_PAGE
-        }
+        return {name: value for name, value in vars(self).items() if name not in _FOR_THE_PAGE}
 
     def blocks(self) -> list[Block]:
         return programme.summary(self.to_dict())
@@ -88,28 +86,21 @@ def summarise(name: str, everything: Sequence[Entry], visit: Visit | None, since
         if entry.result and entry.result.evidence
     }
     # Tests from before `since` are not counted, but they still teach.
-    learned = earnings.learn(
-        {each.file: evidence[each.file] for each in everything if each.file in evidence and _finish(each)}
-    )
-    entries = [each for each in everything if not (since and (finish := _finish(each)) and finish < since)]
-    decided = sorted(
-        (each for each in entries if each.decision), key=lambda each: _finish(each) or datetime.max
-    )
-    shipped = [each for each in decided if each.decision and each.decision.ship]
-    done = {
-        each.file: (evidence[each.file], each.decision.ship)
-        for each in decided
-        if each.decision and each.file in evidence
-    }
+    finishes = {each.file: finish for each in everything if (finish := _finish(each))}
+    learned = earnings.learn({file: each for file, each in evidence.items() if file in finishes})
+    entries = [each for each in everything if not since or finishes.get(each.file, since) >= since]
+    arms = {each.file: each.decision.ship for each in entries if each.decision}  # None for the control
+    decided = sorted((each for each in entries if each.file in arms), key=lambda each: finishes[each.file])
+    shipped = [each for each in decided if arms[each.file]]
+    done = {each.file: (evidence[each.file], arms[each.file]) for each in decided if each.file in evidence}
     outcomes = earnings.outcomes(done, learned)
     totals = earnings.totals([*outcomes.values()])
     is_nothing = not shipped and all(each.experiment for each in entries)
     money: dict[str, Any] = {key: 0.0 if key != "losses_avoided" and is_nothing else None for key in _MONEY}
     if len(totals) == 1 and (totals[0]["shipped"] or not shipped):
         money = {key: totals[0][key] for key in _MONEY}
-    sound = [
-        each for each in decided if not (each.result and each.result.record["verdict"]["action"] == "invalid")
-    ]
+    sound = [each for each in decided if _action(each) != "invalid"]
+    unaided = {each.test.metric for each in outcomes.values() if not each.test.prior}
     days = [days for each in entries if (days := _days_to_verdict(each))]
     return Summary(
         tests=sum(each.experiment is not None for each in entries),
@@ -121,12 +112,8 @@ def summarise(name: str, everything: Sequence[Entry], visit: Visit | None, since
         currency=totals[0]["currency"] if len(totals) == 1 else None,
         totals=totals,
         decisions=[_decision(each, outcomes.get(each.file)) for each in decided],
-        priors=[
-            {"metric": metric, "tests": each.tests, **vars(each.prior)} for metric, each in learned.items()
-        ],
-        unlearned=sorted(
-            {each.test.metric for each in outcomes.values() if not each.test.prior} - learned.keys()
-        ),
+        priors=[{"metric": name, "tests": each.tests, **vars(each.prior)} for name, each in learned.items()],
+        unlearned=sorted(unaided - learned.keys()),
         notes=list(_notes(entries, shipped, outcomes)),
         since=stamp(since) if since else None,
         refreshed=stamp(visit.at) if visit else None,
@@ -150,6 +137,10 @@ def _finish(entry: Entry) -> datetime | None:
     return definition.study.scope.instant(date.fromisoformat(days[-1]["day"])) if days else result.moment
 
 
+def _action(entry: Entry) -> str | None:
+    return entry.result.record["verdict"]["action"] if entry.result else None
+
+
 def _timeline(entry: Entry) -> Sequence[Record]:
     metric = entry.result and primary(entry.result.record)
     return metric.get("timeline", ()) if metric else ()
@@ -157,7 +148,7 @@ def _timeline(entry: Entry) -> Sequence[Record]:
 
 def _days_to_verdict(entry: Entry) -> int | None:
     """From the first day to the first on which the rule gave the verdict that stands."""
-    action, days = entry.result and entry.result.record["verdict"]["action"], _timeline(entry)
+    action, days = _action(entry), _timeline(entry)
     reached = [day["day"] for day in days if day["action"] == action]
     if action not in ("ship", "keep_control") or not reached:
         return None
@@ -176,24 +167,21 @@ def _decision(entry: Entry, outcome: Outcome | None) -> Record:
             "forecast": None if test.worth is None else test.worth * outcome.mean,
             "currency": test.currency,
         }
-    verdict = entry.result and entry.result.record["verdict"]["action"]
-    return {"test": entry.name, **entry.row()["decision"], "verdict": verdict, **figures}
+    return {"test": entry.name, **entry.row()["decision"], "verdict": _action(entry), **figures}
 
 
 def _notes(
     entries: Sequence[Entry], shipped: Sequence[Entry], outcomes: Mapping[str, Outcome]
 ) -> Iterator[str]:
+    stored = [each for each in shipped if each.result]
+    unpriced = {file for file, outcome in outcomes.items() if outcome.test.worth is None}
     left_out = {
-        "no result is stored yet, so refresh the project": [each for each in shipped if not each.result],
-        "a check failed, or the lift cannot be told": [
-            each for each in shipped if each.result and each.file not in outcomes
-        ],
-        "no money was put on the metric, as [stakes] would": [
-            each for each in shipped if each.file in outcomes and outcomes[each.file].test.worth is None
-        ],
+        "no result is stored yet, so refresh the project": [e.name for e in shipped if not e.result],
+        "a check failed, or the lift cannot be told": [e.name for e in stored if e.file not in outcomes],
+        "no money was put on the metric, as [stakes] would": [e.name for e in stored if e.file in unpriced],
     }
-    for why, some in left_out.items():
-        if some:
-            yield f"Shipped, but not in the total: {listed([each.name for each in some])}, for which {why}."
+    for why, names in left_out.items():
+        if names:
+            yield f"Shipped, but not in the total: {listed(names)}, for which {why}."
     if faulty := [each.file for each in entries if each.experiment is None]:
         yield f"Not counted, as the file cannot be read: {listed(faulty)}. A refresh says why."

@@ -42,9 +42,8 @@ def _settings() -> dict[str, Declared]:
     ]
     by_flag = {flag(f"metric.{each.name}"): each for each in options}
     help = "How far back to take the metric's own events for CUPED, such as 14 days."
-    return by_flag | {
-        "--look-back": by_flag["--covariate"]._replace(help=help, read=lambda text, _: parse_period(text))
-    }
+    look_back = by_flag["--covariate"]._replace(help=help, read=lambda text, _: parse_period(text))
+    return by_flag | {"--look-back": look_back}
 
 
 _SETTINGS = _settings()
@@ -52,9 +51,8 @@ _SETTINGS = _settings()
 
 def _setting_fields(group: type["MetricOptions"]) -> type["MetricOptions"]:
     for name, each in _SETTINGS.items():
-        parameter = Parameter(
-            name=name, help=each.help, metavar="METRIC" if each.is_flag else "[METRIC=]VALUE"
-        )
+        metavar = "METRIC" if each.is_flag else "[METRIC=]VALUE"
+        parameter = Parameter(name=name, help=each.help, metavar=metavar)
         group.__annotations__[_attribute(name)] = Annotated[Words, parameter]
         setattr(group, _attribute(name), ())
     return group
@@ -156,24 +154,20 @@ class EventOptions(Flags):
                 raise InputError(
                     f"two tables of events are called {quoted(name)}. Name them, as in --events orders=FILE."
                 )
-        if places and "unit" not in rows:
-            raise InputError("--events needs the exposures' --unit and --time.")
 
         def given(option: str, table: str) -> str | None:
-            pairs = [
-                word.partition("=")[::2] if "=" in word else ("", word) for word in getattr(self, option)
-            ]
-            for name in {name for name, _ in pairs} - {"", *places}:
-                raise InputError(
-                    f"{flag(option)} names the table {quoted(name)}, but there are {listed([*places])}."
-                )
-            return dict(pairs).get(table, dict(pairs).get(""))
+            words = getattr(self, option)
+            by_table = dict(word.split("=", 1) if "=" in word else ("", word) for word in words)
+            for name in by_table.keys() - {"", *places}:
+                cause = f"{flag(option)} names the table {quoted(name)}"
+                raise InputError(f"{cause}, but there are {listed([*places])}.")
+            return by_table.get(table, by_table.get(""))
 
         named = {side.table for metric in metrics for side in metric.sides if side.event}
         tables = {}
         for name, place in places.items():
             time = given("event_time", name) or rows.get("time")
-            if time is None:
+            if time is None or "unit" not in rows:
                 raise InputError("--events needs the exposures' --unit and --time.")
             tables[name] = Events(
                 source(place, given("events_sheet", name)),
@@ -233,28 +227,25 @@ def study_of(
     named = columns.typed()
     if "arm" not in named:
         raise InputError("name the column that holds each row's arm, as in --arm variant.")
-    for needed, others in _NEEDS.items():
-        if not getattr(log, needed) and (stray := [name for name in others if getattr(log, name)]):
+    for needed, needing in _NEEDS.items():
+        if not getattr(log, needed) and (stray := [name for name in needing if getattr(log, name)]):
             raise InputError(f"{listed([*map(flag, stray)])} needs {flag(needed)}.")
-    source, measured, unit = (
-        partial(reading.source, places),
-        metrics.build(events=bool(log.events)),
-        named.get("unit", ""),
-    )
-    if log.visitors and "count" not in named:
-        raise InputError("--visitors needs --count: that file's column of counts.")
-    visitors = (
-        Visitors(source(log.visitors, log.visitors_sheet), count=named.pop("count")) if log.visitors else None
-    )
+    source, unit = partial(reading.source, places), named.get("unit", "")
+    measured = metrics.build(events=bool(log.events))
+    others: dict[str, Any] = {}
+    if log.visitors:
+        if "count" not in named:
+            raise InputError("--visitors needs --count: that file's column of counts.")
+        others["visitors"] = Visitors(source(log.visitors, log.visitors_sheet), count=named.pop("count"))
+    if log.attributes:
+        others["attributes"] = Attributes(source(log.attributes), unit=log.attribute_unit or unit)
+    if log.alias:
+        others["identities"] = Identities(source(log.identities), unit=unit, alias=log.alias)
     return Study(
         Rows(source(), **named),
         measured,
         events=log.tables(source, named, measured) or None,
-        attributes=Attributes(source(log.attributes), unit=log.attribute_unit or unit)
-        if log.attributes
-        else None,
-        identities=Identities(source(log.identities), unit=unit, alias=log.alias) if log.alias else None,
-        visitors=visitors,
+        **others,
         by=columns.by,
         scope=Scope(**log.typed()),
         memory_limit=reading.memory_limit,

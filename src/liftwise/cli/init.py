@@ -16,9 +16,5 @@ def init(folder: Path = Path(), /) -> None:
         Where to put them. It is made if it is not there. No file is ever replaced.
     """
     Project.create(folder)
-    print_blocks(
-        [
-            Text(f"Wrote {folder / 'liftwise.toml'}. Put your own tables and metrics in it."),
-            Text(f"Give each experiment a file, and then run: liftwise refresh {folder}"),
-        ]
-    )
+    wrote = f"Wrote {folder / 'liftwise.toml'}. Put your own tables and metrics in it."
+    print_blocks([Text(wrote), Text(f"Give each experiment a file, and then run: liftwise refresh {folder}")])

@@ -62,9 +62,8 @@ def revise(
         note=note or "",
         start=None if start is None else parse_time(start),
     )
-    told = (
-        f"Recorded version {len(experiment.versions)}. Its units are reshuffled, and analysed on their own."
-    )
+    number = len(experiment.versions)
+    told = f"Recorded version {number}. Its units are reshuffled, and analysed on their own."
     if stickiness:
         told += f" From its start, give assign the id of the {stickiness.replace('_', ' ')}."
     print_blocks([Text(told), tables.history(experiment.history()[-2:])])

@@ -13,7 +13,7 @@ def serve(folder: Path | None = None, /, *, port: int = 8000, host: str = "127.0
     Parameters
     ----------
     folder
-        A folder of experiment files, to list with their verdicts.
+        A project, or a folder of experiment files, to list with their verdicts.
     port
         0 takes any that is free.
     host

@@ -19,9 +19,7 @@ class Check(dict[str, str]):
     status: Status
     message: str
     cause: str = ""  # of a failure, as a clause that the verdict's reason can quote
-    metric: str | None = (
-        None  # where only one is concerned. Unless it decides or guards, a failure only warns
-    )
+    metric: str | None = None  # if only one is concerned. Unless it decides or guards, a failure only warns
 
     def __post_init__(self) -> None:
         self.update(name=self.name, status=self.status, message=self.message)

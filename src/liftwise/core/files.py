@@ -3,6 +3,7 @@
 import os
 import re
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from liftwise.core.errors import InputError
@@ -39,9 +40,7 @@ def _replace(target: Path, draft: Path, content: bytes) -> None:
         old = os.fstat(file.fileno())  # opened, since a rename alone would replace a read-only file
     draft.unlink(missing_ok=True)
     try:
-        with open(
-            draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600 if old else 0o666)
-        ) as new:
+        with open(draft, "xb", opener=partial(os.open, mode=0o600 if old else 0o666)) as new:
             if old and os.name == "posix":
                 for owner in (-1, old.st_uid):  # a member may keep the group; only root the owner too
                     with suppress(PermissionError):

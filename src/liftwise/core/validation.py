@@ -29,9 +29,8 @@ def require_probability(name: str, value: Any, low: float) -> None:
 
 def require_whole(name: str, value: Any, low: int, high: int) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
-        raise InputError(
-            f"{name} is {value!r:.60}. Give a whole number from {low:,} to {high:,}.", field=name
-        )
+        cure = f"Give a whole number from {low:,} to {high:,}."
+        raise InputError(f"{name} is {value!r:.60}. {cure}", field=name)
 
 
 def require_flag(name: str, value: Any) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from liftwise.core.formats import level
 from liftwise.core.validation import require
-from liftwise.core.wording import listed
+from liftwise.core.wording import named
 from liftwise.decisions.case import Case
 from liftwise.decisions.ending import Contest
 from liftwise.decisions.timing import decide
@@ -69,25 +69,21 @@ def thompson_shares(prob_best: Floats, current: Floats, floor: float) -> Floats:
 
 def propose(case: Case, current: Mapping[str, float], floor: float) -> Allocation:
     """The next split of a batch of one test. An arm that has been switched off stays off."""
-    total = sum(current.values())
+    arms, total = case.arms[0], sum(current.values())
     previous = {arm: share / total for arm, share in current.items()}
     (best,), (thin,), (harmful,) = chances(case), thin_arms(case), decide(case).harmful
-    shares = thompson_shares(best, np.array([previous[arm] for arm in case.arms[0]]), floor).round(PLACES)
+    shares = thompson_shares(best, np.array([previous[arm] for arm in arms]), floor).round(PLACES)
     shares[shares.argmax()] += 1 - shares.sum()
-
-    def named(arms: Bools) -> str:
-        return listed([arm for arm, chosen in zip(case.arms[0], arms, strict=True) if chosen])
-
     if thin.any():
-        reason = f"There is too little data on {named(thin)} to move traffic, so the split stands"
+        reason = f"There is too little data on {named(arms, thin)} to move traffic, so the split stands"
     elif harmful.any():
-        reason = f"A guardrail rules out {named(harmful)}. The rest share by their probability of being best"
+        rest = "The rest share by their probability of being best"
+        reason = f"A guardrail rules out {named(arms, harmful)}. {rest}"
     else:
         reason = "Each arm's share is its probability of being best"
-    known = {arm: float(p) for arm, p in zip(case.arms[0], best, strict=True) if not np.isnan(p)}
+    known = {arm: float(p) for arm, p in zip(arms, best, strict=True) if not np.isnan(p)}
     return Allocation(
-        split=dict.fromkeys(current, 0.0)
-        | dict(zip(case.arms[0], shares.round(PLACES).tolist(), strict=True)),
+        split=dict.fromkeys(current, 0.0) | dict(zip(arms, shares.round(PLACES).tolist(), strict=True)),
         previous=previous,
         prob_best={arm: known.get(arm) for arm in current},
         reason=f"{reason}, with a floor of {level(round(floor, PLACES))}.",

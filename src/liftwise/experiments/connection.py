@@ -34,9 +34,9 @@ class Connection:
         """With a DuckDB file's relative path taken from the folder of the file that names it."""
         found = re.fullmatch(r"duckdb:///([^/].*)|([^:]+\.(?:duckdb|ddb))", self.url or "")
         path = found and folder / (found[1] or found[2])
-        return (
-            replace(self, url=f"duckdb:///{quote(str(path.absolute()))}") if path and path.exists() else self
-        )
+        if not (path and path.exists()):
+            return self
+        return replace(self, url=f"duckdb:///{quote(str(path.absolute()))}")
 
     def open(self) -> Any:
         """A URL or a Spark session."""

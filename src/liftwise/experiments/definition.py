@@ -137,9 +137,8 @@ def _without(arms: set[str], metric: Metric) -> Metric:
     """A prior by arm serves every version, so it may name arms that only other versions have."""
     if not isinstance(metric.prior, Mapping):
         return metric
-    return replace(
-        metric, prior={arm: prior for arm, prior in metric.prior.items() if arm not in arms} or None
-    )
+    kept = {arm: prior for arm, prior in metric.prior.items() if arm not in arms}
+    return replace(metric, prior=kept or None)
 
 
 def _compared(version: Version) -> Sequence[str]:

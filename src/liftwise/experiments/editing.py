@@ -99,9 +99,6 @@ def _toml(value: Any) -> str:
     if isinstance(value, float):
         return repr(value).removesuffix(".0")
     if isinstance(value, Mapping):
-        return (
-            "{ "
-            + ", ".join(f"{tomlkit.key(key).as_string()} = {_toml(item)}" for key, item in value.items())
-            + " }"
-        )
+        pairs = ", ".join(f"{tomlkit.key(key).as_string()} = {_toml(item)}" for key, item in value.items())
+        return f"{{ {pairs} }}"
     return tomlkit.string(value).as_string()

@@ -47,7 +47,6 @@ SOURCES: dict[str, type] = {
     "attributes": Attributes,
     "identities": Identities,
 }
-LOG = Events  # each of [tables]
 _SCOPE = [option.name for option in declared(Scope, without=("start",))]  # a version has the start
 _PRIORS: dict[str, type] = {"beta": BetaPrior, "normal": NormalPrior, "lift": LiftPrior}
 _QUERY = re.compile(r"\s*(select\s|with\s|\(|--|/\*)", re.IGNORECASE)
@@ -154,12 +153,10 @@ def require_format(document: dict[str, Any]) -> None:
 
 
 def connection_of(document: dict[str, Any], folder: Path) -> Connection | None:
+    if "connection" not in document:
+        return None
     with explained():
-        return (
-            build(Connection, document["connection"], "connection").beside(folder)
-            if "connection" in document
-            else None
-        )
+        return build(Connection, document["connection"], "connection").beside(folder)
 
 
 def read(
@@ -203,7 +200,7 @@ def _readers(folder: Path, connection: Connection | None) -> dict[str, Reader]:
         "memory_limit": typed(str),
         "connection": lambda given, key: build(Connection, given, key).beside(folder),
         **{name: partial(table, kind) for name, kind in SOURCES.items()},
-        "tables": by_name(partial(table, LOG)),
+        "tables": by_name(partial(table, Events)),
         "ids": partial(read_table, readers=dict.fromkeys(("user", "session", "page_view"), typed(str))),
         "metrics": each(partial(read_metric, folder=folder)),
         "rule": partial(build, Rule),
@@ -215,9 +212,9 @@ def _readers(folder: Path, connection: Connection | None) -> dict[str, Reader]:
 
 def _of_scope(name: str) -> Reader:
     types = get_args(hint := hints(Scope)[name])
-    return (
-        parsed(parse_time) if date in types else parsed(parse_period) if timedelta in types else typed(hint)
-    )
+    if date in types:
+        return parsed(parse_time)
+    return parsed(parse_period) if timedelta in types else typed(hint)
 
 
 def parse_time(value: Any) -> datetime | date:
@@ -258,9 +255,8 @@ def read_source(
 
 
 def _database(text: str, connection: Connection) -> Database:
-    if _QUERY.match(text):
-        return Database(connection, query=text, timeout=connection.timeout)
-    return Database(connection, table=text, timeout=connection.timeout)
+    query, table = (text, None) if _QUERY.match(text) else (None, text)
+    return Database(connection, table=table, query=query, timeout=connection.timeout)
 
 
 def _path(text: str, folder: Path) -> Path:
@@ -295,10 +291,9 @@ def read_metric(
             return {arm: _prior(item, f"{key}.{arm}") for arm, item in value.items()}
         return _prior(value, key)
 
-    sides = dict.fromkeys(KINDS[name].metric.parts, side)
-    return build(
-        KINDS[name].metric, table, key, like, kind=typed(str), prior=prior, covariate=_covariate, **sides
-    )
+    holder = KINDS[name].metric
+    sides = dict.fromkeys(holder.parts, side)
+    return build(holder, table, key, like, kind=typed(str), prior=prior, covariate=_covariate, **sides)
 
 
 def _covariate(value: Any, key: str) -> Any:
@@ -314,9 +309,8 @@ def _one_covariate(value: Any, key: str) -> Any:
 
 
 def _prior(table: dict[str, Any], key: str) -> Any:
-    likeliest = (
-        "normal" if {"mean", "sd"} & set(table) else "lift" if {"scale", "df"} & set(table) else "beta"
-    )
+    has = table.keys()
+    likeliest = "normal" if has & {"mean", "sd"} else "lift" if has & {"scale", "df"} else "beta"
     family = table.get("family", likeliest)
     if not isinstance(family, str) or family not in _PRIORS:
         raise InputError(f"{key}.family should be one of {', '.join(_PRIORS)}.")

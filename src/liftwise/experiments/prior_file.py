@@ -28,9 +28,8 @@ def save_prior(prior: LiftPrior, path: str | os.PathLike[str]) -> None:
             try:
                 _parse(old)
             except InputError as error:
-                raise InputError(
-                    f"{named(path)} was left as it is, since {error} Choose another name."
-                ) from None
+                cause = f"{named(path)} was left as it is, since {error}"
+                raise InputError(f"{cause} Choose another name.") from None
         return content
 
     if os.path.isfile(path) and not is_stream(path):  # noqa: PTH113 - Path raises where it may not look

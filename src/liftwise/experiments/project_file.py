@@ -19,7 +19,7 @@ from liftwise.experiments.definition import Definition
 from liftwise.experiments.keys import UnknownKeyError, required_keys, typed
 from liftwise.metrics import KINDS
 from liftwise.metrics.metric import Metric
-from liftwise.scan.study import Rows, Scope
+from liftwise.scan.study import Events, Rows, Scope
 
 NAME = "liftwise.toml"
 _OWN = ("name", "versions", "decision", "hypothesis")  # what only an experiment can say
@@ -56,17 +56,15 @@ class Defaults:
         """The values of some top-level keys, once others have been put `instead` of the project's."""
         document = {key: value for key, value in (self.document | instead).items() if key in keys}
         with under(NAME):
-            return file.read(
-                document, self.folder, connection or file.connection_of(self.document, self.folder)
-            )
+            connection = connection or file.connection_of(self.document, self.folder)
+            return file.read(document, self.folder, connection)
 
     def metric(self, name: str, key: str) -> Metric:
         defined = self.document.get("metrics", {})
         if name not in defined:
             near = get_close_matches(name, defined, 1)
-            cure = (
-                f"Did you mean {quoted(near[0])}?" if near else f"It has {listed(list(defined)) or 'none'}."
-            )
+            known = listed(list(defined)) or "none"
+            cure = f"Did you mean {quoted(near[0])}?" if near else f"It has {known}."
             raise InputError(f"{key} is {quoted(name):.200}, but {NAME} has no such metric. {cure}")
         with under(NAME), file.explained():
             table = {"name": name} | typed(dict)(defined[name], f"metrics.{name}")
@@ -93,9 +91,8 @@ def parse(text: str, path: Path) -> Definition:
             f"metrics are given by name, but there is no {NAME} in this folder or above it to define them. "
             "Write one with `liftwise init`, or define each here under [[metrics]]."
         )
-    return file.definition(
-        file.read(document, folder, file.connection_of(document, folder), ("name", "metrics"))
-    )
+    connection = file.connection_of(document, folder)
+    return file.definition(file.read(document, folder, connection, required=("name", "metrics")))
 
 
 @lru_cache(maxsize=4)
@@ -191,7 +188,7 @@ class _Heir:
         elif named <= set(names):
             names = [name for name in names if name in named]
         return {
-            name: self._table(file.LOG, own.get(name), f"tables.{name}", partial(self._their_table, name))
+            name: self._table(Events, own.get(name), f"tables.{name}", partial(self._their_table, name))
             for name in names
         }
 

@@ -85,7 +85,7 @@ class Store:
         return next((Visit(**_unpacked(blob)) for (blob,) in rows), None)
 
     def add(self, name: str, result: Stored) -> None:
-        brief = _packed(vars(result) | {"record": without_views(without_curves(result.record))})
+        brief = _packed(vars(result) | {"record": _without_views(without_curves(result.record))})
         self._db.execute("INSERT INTO history (name, result) VALUES (?, ?)", (name, brief))
         self._db.execute("REPLACE INTO latest VALUES (?, ?)", (name, _packed(vars(result))))
 
@@ -127,15 +127,12 @@ def _begin(path: Path, write: bool) -> sqlite3.Connection:
         db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
         (found,) = db.execute("PRAGMA user_version").fetchone()
         if found > FORMAT:
-            raise InputError(
-                f"{named(path)} has format {found}, but this liftwise reads format {FORMAT}. "
-                "Upgrade liftwise."
-            )
+            cause = f"{named(path)} has format {found}, but this liftwise reads format {FORMAT}."
+            raise InputError(f"{cause} Upgrade liftwise.")
         if not found:
             if db.execute("SELECT 1 FROM sqlite_master").fetchone():
-                raise InputError(
-                    f"{named(path)} is another program's database. Move it out of the project's folder."
-                )
+                cure = "Move it out of the project's folder."
+                raise InputError(f"{named(path)} is another program's database. {cure}")
             if not write:
                 db.close()
                 db = sqlite3.connect(":memory:", isolation_level=None)
@@ -158,7 +155,7 @@ def without_curves(record: Record) -> Record:
     return {**record, "metrics": [*map(plain, record["metrics"])]}
 
 
-def without_views(record: Record) -> Record:
+def _without_views(record: Record) -> Record:
     metrics = [{key: value for key, value in each.items() if key not in _VIEWS} for each in record["metrics"]]
     return {**record, "metrics": metrics}
 

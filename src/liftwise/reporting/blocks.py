@@ -32,6 +32,10 @@ class Heading:
     text: str
     note: str = ""
 
+    @property
+    def line(self) -> str:
+        return f"{self.text} ({self.note})" if self.note else self.text
+
 
 @dataclass(frozen=True)
 class Text:

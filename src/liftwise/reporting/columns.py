@@ -82,9 +82,8 @@ class Columns:
 
     def own_units(self) -> Column:
         """For a table that has no row for the control."""
-        return replace(
-            self.units(), label="Arm's units", meaning=f"those of {self._baseline} are not counted."
-        )
+        meaning = f"those of {self._baseline} are not counted."
+        return replace(self.units(), label="Arm's units", meaning=meaning)
 
     def mean(self) -> Column:
         meaning = "the best estimate, which with little data differs from the raw figure."
@@ -110,9 +109,8 @@ class Columns:
         return self._estimate("diff", "Difference", f"the arm minus {self._baseline}{self._points}.")
 
     def mean_lift(self) -> Column:
-        cells = self._versus(
-            lambda arm: formats.percent(arm["lift_mean"], spread=_spread(arm, "lift"), signed=True)
-        )
+        kind = kind_of(self.metric)
+        cells = self._versus(lambda arm: write(kind, "lift", arm["lift_mean"], _spread(arm, "lift")))
         return Column("Mean lift", cells, meaning="the average of the likely lifts; Lift is their median.")
 
     def chance_to_beat(self) -> Column:
@@ -151,12 +149,18 @@ class Columns:
         return Column("Always-valid interval", cells, meaning=meaning)
 
     def forecast(self, currency: str) -> Column:
+        def ends(arm: Record) -> str:
+            spread, both = _spread(arm, "forecast"), (arm["forecast_low"], arm["forecast_high"])
+            low, high = (formats.money(end, currency, spread=spread, signed=True) for end in both)
+            return "" if spread is None else f"{low} to {high}"
+
         meaning = f"what shipping the arm should really gain over {self._baseline}, with luck taken out."
-        return self._money("forecast", "Forecast a year", meaning, currency)
+        cells, interval = self._money("forecast", currency), self._interval(self._versus(ends))
+        return Column("Forecast a year", cells, meaning=meaning, interval=interval)
 
     def impact(self, currency: str) -> Column:
         meaning = "the gain a year at face value, which tends to overstate a winner."
-        return replace(self._money("impact", "As measured", meaning, currency), interval=None)
+        return Column("As measured", self._money("impact", currency), meaning=meaning)
 
     @property
     def _control(self) -> str:
@@ -175,27 +179,14 @@ class Columns:
         return [blank if arm["arm"] == self._control else cell(arm) for arm in self.arms]
 
     def _estimate(self, field: str, label: str, meaning: str, *, minor: bool = False) -> Column:
-        pairs = [
-            ("baseline", "")
-            if field != "mean" and arm["arm"] == self._control
-            else estimate(kind_of(self.metric), field, arm)
-            for arm in self.arms
-        ]
+        kind, blank = kind_of(self.metric), None if field == "mean" else self._control
+        pairs = [("baseline", "") if arm["arm"] == blank else estimate(kind, field, arm) for arm in self.arms]
         interval = replace(self._interval([ends for _, ends in pairs]), minor=minor)
         return Column(label, [value for value, _ in pairs], meaning=meaning, interval=interval)
 
-    def _money(self, field: str, label: str, meaning: str, currency: str) -> Column:
-        def ends(arm: Record) -> str:
-            spread = _spread(arm, field)
-            low, high = (
-                formats.money(arm[field + end], currency, spread=spread, signed=True)
-                for end in ("_low", "_high")
-            )
-            return "" if spread is None else f"{low} to {high}"
-
-        # The estimate has the digits that the verdict's sentence gives it.
-        cells = self._versus(lambda arm: formats.money(arm[field], currency, signed=True), "baseline")
-        return Column(label, cells, meaning=meaning, interval=self._interval(self._versus(ends)))
+    def _money(self, field: str, currency: str) -> list[str]:
+        """With the digits that the verdict's sentence gives it."""
+        return self._versus(lambda arm: formats.money(arm[field], currency, signed=True), "baseline")
 
     def _interval(self, cells: Sequence[str]) -> Column:
         level = formats.level(self.metric["level"])

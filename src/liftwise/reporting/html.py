@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from functools import cache
 from importlib.resources import files
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -22,9 +23,8 @@ def to_html(
     """
     name = records[0]["name"] if len(records) == 1 else None
     about = [*filter(None, [source and f"From {source}"]), *notes]
-    return whole_page(
-        body(records, spelling), None if name is None else label(name), "Experiment report", about
-    )
+    title = None if name is None else label(name)
+    return whole_page(body(records, spelling), title, "Experiment report", about)
 
 
 def whole_page(content: Markup, name: str | None, kind: str, about: Sequence[str] = ()) -> str:
@@ -72,18 +72,19 @@ def _is_signed(word: str) -> bool:
     return 1 < len(word) < 30 and word.lstrip("(")[:1] in "+-" and any(map(str.isdigit, word))
 
 
+def environment_of(package: str, **options: Any) -> Environment:
+    """A package's templates, which escape what they are given and refuse a name that they are not."""
+    layout: dict[str, Any] = {"trim_blocks": True, "lstrip_blocks": True, "auto_reload": False, **options}
+    return Environment(loader=PackageLoader(package), autoescape=True, undefined=StrictUndefined, **layout)
+
+
+def _shown(value: object) -> object:
+    return visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
 @cache
 def _templates() -> Environment:
-    environment = Environment(
-        loader=PackageLoader("liftwise.reporting"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: (
-            visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value
-        ),
-    )
+    environment = environment_of("liftwise.reporting", finalize=_shown)
     environment.filters.update(unbroken=_unbroken, across=lambda place: f"{50 + 46 * place:.1f}%")
     environment.globals.update(check_words=CHECK_WORDS, unexplained=unexplained, new_set=set)
     return environment

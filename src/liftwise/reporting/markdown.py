@@ -3,21 +3,8 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from liftwise.reporting import outline
-from liftwise.reporting.blocks import (
-    CHECK_WORDS,
-    Banner,
-    Block,
-    Checks,
-    Column,
-    Heading,
-    Ranges,
-    Record,
-    Table,
-    Text,
-    unexplained,
-    visible,
-)
+from liftwise.reporting import blocks, outline
+from liftwise.reporting.blocks import CHECK_WORDS, Block, Column, Ranges, Record, unexplained, visible
 
 # Whatever could start markup, maths, a link or a mention; and a bullet or number that opens a list.
 _MARKUP = re.compile(r"[\\`*\[\]<>|#~$&@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+](?![^ -])")
@@ -29,22 +16,22 @@ def to_markdown(records: Sequence[Record]) -> str:
     return render(outline.brief(records))
 
 
-def render(blocks: Iterable[Block]) -> str:
+def render(parts: Iterable[Block]) -> str:
     explained: set[str] = set()
-    return "\n\n".join(part for block in blocks for part in _paragraphs(block, explained) if part) + "\n"
+    return "\n\n".join(text for block in parts for text in _paragraphs(block, explained) if text) + "\n"
 
 
 def _paragraphs(block: Block, explained: set[str]) -> list[str]:
     match block:
-        case Banner(title, sentences, _, hints):
+        case blocks.Banner(title, sentences, _, hints):
             return [f"## {_text(title)}", *map(_text, [*sentences, *hints])]
-        case Heading(text, note):
-            return [f"### {_text(f'{text} ({note})' if note else text)}"]
-        case Text(text):
+        case blocks.Heading():
+            return [f"### {_text(block.line)}"]
+        case blocks.Text(text):
             return [_text(text)]
-        case Checks(checks):
+        case blocks.Checks(checks):
             return [_list((CHECK_WORDS[check["status"]], check["message"]) for check in checks)]
-        case Table(columns, title):
+        case blocks.Table(columns, title):
             meanings = _list((column.label, column.meaning) for column in unexplained(block, explained))
             return [title and f"#### {_text(title)}", _table(columns), meanings]
 

@@ -155,9 +155,8 @@ def standouts(metric: Record) -> Iterator[Text]:
         ]
         if found:
             more = f"; and {len(found) - _MOST_NAMED:,} more" if len(found) > _MOST_NAMED else ""
-            yield Text(
-                f"Some lifts in {metric['name']} stand out by {by}: {'; '.join(found[:_MOST_NAMED])}{more}."
-            )
+            some = "; ".join(found[:_MOST_NAMED])
+            yield Text(f"Some lifts in {metric['name']} stand out by {by}: {some}{more}.")
 
 
 def adjustments(metric: Record) -> Iterator[Block]:

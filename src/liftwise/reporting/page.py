@@ -165,9 +165,8 @@ class _Test:
 
     def _timeline(self) -> Iterator[Part]:
         if metrics := [metric for metric in measured(self.record) if view(metric, "timeline")]:
-            yield Text(
-                f"Each point uses all that was known at the end of that day{self._zone}, and nothing later."
-            )
+            known = f"all that was known at the end of that day{self._zone}"
+            yield Text(f"Each point uses {known}, and nothing later.")
             best = [(metric, "best_over_time") for metric in metrics if metric["role"] == "primary"]
             yield from self._figures(*best, *((metric, "lift_over_time") for metric in metrics))
             figures = [tables.timeline(self.record, metric, rows=_TIMELINE_ROWS) for metric in metrics]

@@ -185,8 +185,8 @@ def _details(figures: Record) -> Iterator[Block]:
         centre, scale = _signed(prior["centre"]), formats.percent(prior["scale"], digits=2)
         yield Text(
             f"From {counted(prior['tests'], 'finished test')}, a new idea moves {quoted(prior['metric'])} "
-            f"by about {centre}, give or take {scale}. The forecasts here learn from them, "
-            "and so differ from those in each test's own report. No verdict does."
+            f"by about {centre}, give or take {scale}. No verdict uses that. The forecasts here do, "
+            "and so differ from those in each test's own report."
         )
     if waiting := figures["unlearned"]:
         until = f"until {figures['tests_to_learn']} tests of a metric have finished"

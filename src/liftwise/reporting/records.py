@@ -47,9 +47,8 @@ def focus(record: Record, metric: Record) -> Record:
 
 def ruled_out(record: Record) -> set[str]:
     """The arms that harm a guardrail."""
-    return {
-        arm["arm"] for each in record["metrics"] for arm in each["arms"] if arm.get("guardrail") == "harmful"
-    }
+    arms = (arm for metric in record["metrics"] for arm in metric["arms"])
+    return {arm["arm"] for arm in arms if arm.get("guardrail") == "harmful"}
 
 
 def strongest(record: Record, count: int) -> list[str]:
@@ -58,9 +57,7 @@ def strongest(record: Record, count: int) -> list[str]:
         return []
     arms, harmful = challengers(metric, metric["arms"]), ruled_out(record)
     chosen = named(record, arms)
-    ranked = sorted(
-        arms, key=lambda arm: (arm is not chosen, arm["arm"] in harmful, -(arm["prob_best"] or 0))
-    )
+    ranked = sorted(arms, key=lambda a: (a is not chosen, a["arm"] in harmful, -(a["prob_best"] or 0)))
     shown = {arm["arm"] for arm in ranked[:count]}
     return [arm["arm"] for arm in arms if arm["arm"] in shown]
 

@@ -23,27 +23,20 @@ def scorecard(record: Record) -> Iterator[Block]:
     if not rows:
         return
     first, trusted = metrics[0], record["verdict"]["action"] != "invalid"
-    words, tones = zip(
-        *(_reading(*row) if trusted else ("not valid", "neutral") for row in rows), strict=True
-    )
-    changes, ends = zip(
-        *(estimate(kind_of(metric), effect(metric), arm) for metric, arm in rows), strict=True
-    )
+    readings = [_reading(*row) if trusted else ("not valid", "neutral") for row in rows]
+    estimates = [estimate(kind_of(metric), effect(metric), arm) for metric, arm in rows]
+    (words, tones), (changes, ends) = zip(*readings, strict=True), zip(*estimates, strict=True)
     of = Columns(first, [arm for _, arm in rows])
     lift = of.lift()
     if withheld := {metric["name"] for metric in metrics if effect(metric) != "lift"}:
         label = "Difference" if len(withheld) == len(metrics) else "Lift or difference"
         lift = replace(lift, label=label, meaning="a difference is given where no lift can be told.")
+    titles = [_title(metric, len(metrics)) * (arm["arm"] == names[0]) for metric, arm in rows]
+    interval = lift.interval and replace(lift.interval, cells=ends)
     columns = [
-        Column(
-            "Metric",
-            [_title(metric, len(metrics)) * (arm["arm"] == names[0]) for metric, arm in rows],
-            words=True,
-        ),
+        Column("Metric", titles, words=True),
         *[of.choices(ruled_out(record))] * (len(first["arms"]) > 2),
-        replace(
-            lift, cells=changes, tones=tones, interval=lift.interval and replace(lift.interval, cells=ends)
-        ),
+        replace(lift, cells=changes, tones=tones, interval=interval),
         Ranges("", [""] * len(rows), tones=tones, minor=True, ranges=_ranges(rows)),
         of.chance_to_beat(),
         Column("Reading", words, words=True, tones=tones, meaning=_READING),

@@ -8,7 +8,17 @@ from liftwise.core import formats
 from liftwise.core.wording import counted
 from liftwise.reporting.blocks import Column, Record, Table
 from liftwise.reporting.columns import Columns, chance_best, estimate
-from liftwise.reporting.records import challengers, focus, kind_of, label, name_of, named, primary, ruled_out
+from liftwise.reporting.records import (
+    challengers,
+    focus,
+    kind_of,
+    label,
+    name_of,
+    named,
+    primary,
+    ruled_out,
+    units_in,
+)
 
 ACTIONS = {
     "ship": "ship",
@@ -42,23 +52,18 @@ def steps(metric: Record) -> Table:
     rows = [(step["name"], arm) for step in metric["steps"] for arm in step["arms"]]
 
     def column(heading: str, key: str, write: Callable[[float | None], str], meaning: str = "") -> Column:
-        return Column(
-            heading, ["" if arm[key] is None else write(arm[key]) for _, arm in rows], meaning=meaning
-        )
+        cells = ["" if arm[key] is None else write(arm[key]) for _, arm in rows]
+        return Column(heading, cells, meaning=meaning)
 
     onward = "of those at the step before. An arm can change who those are, so a gap may not be its effect."
-    return Table(
-        [
-            Column("Step", [name for name, _ in rows], words=True),
-            Column("Arm", [arm["arm"] for _, arm in rows], words=True),
-            column("Reached it", "reached", formats.count),
-            column(
-                "Of all units", "rate", formats.percent, "a fair comparison, since those were randomised."
-            ),
-            column("Step to step (not causal)", "of_previous", formats.percent, onward),
-        ],
-        f"{metric['name']} step by step",
-    )
+    columns = [
+        Column("Step", [name for name, _ in rows], words=True),
+        Column("Arm", [arm["arm"] for _, arm in rows], words=True),
+        column("Reached it", "reached", formats.count),
+        column("Of all units", "rate", formats.percent, "a fair comparison, since those were randomised."),
+        column("Step to step (not causal)", "of_previous", formats.percent, onward),
+    ]
+    return Table(columns, f"{metric['name']} step by step")
 
 
 def money(record: Record, metric: Record) -> Table:
@@ -69,26 +74,18 @@ def money(record: Record, metric: Record) -> Table:
 def risk(record: Record, metric: Record) -> Table:
     """What each choice could cost. Before the end, the verdict rests on the last two columns."""
     of = Columns(metric, metric["arms"])
-    columns = [
-        of.choices(ruled_out(record)),
-        of.status(),
-        of.chance_wrong(),
-        of.loss_if_wrong(),
-        of.expected_loss(),
-    ]
+    columns = [of.status(), of.chance_wrong(), of.loss_if_wrong(), of.expected_loss()]
     if record["rule"]["mode"] == "sequential":
         columns += [of.loss_bound(), of.safe_range()]
-    return Table(columns, "The risk of choosing each arm")
+    return Table([of.choices(ruled_out(record)), *columns], "The risk of choosing each arm")
 
 
 def statistics(metric: Record) -> Table:
     of = Columns(metric, metric["arms"])
     cells = [_prior(arm.get("prior")) for arm in metric["arms"]]
     priors = Column("Prior", cells, words=True, meaning="what was believed before the test.")
-    return Table(
-        [of.names(), of.observed(), of.difference(), of.mean_lift(), of.expected_loss(), priors],
-        "More figures",
-    )
+    columns = [of.names(), of.observed(), of.difference(), of.mean_lift(), of.expected_loss(), priors]
+    return Table(columns, "More figures")
 
 
 def _prior(prior: Record | None) -> str:
@@ -100,10 +97,8 @@ def _prior(prior: Record | None) -> str:
 
 def adjustments(metric: Record) -> Table:
     """The change as it stood before each adjustment, and after them all."""
-    stages = [
-        (f"before {step['name'].replace('cuped', 'CUPED')}", step["arms"]) for step in metric["adjustments"]
-    ]
-    stages.append(("as reported", metric["arms"]))
+    before = ((f"before {s['name'].replace('cuped', 'CUPED')}", s["arms"]) for s in metric["adjustments"])
+    stages = [*before, ("as reported", metric["arms"])]
     names, of = _stack(metric, "Stage", stages)
     return Table([*names, of.change(), of.chance_to_beat()], "What the adjustments changed")
 
@@ -159,14 +154,10 @@ def waiting(options: Sequence[Record], currency: str | None) -> Table:
         cells = [formats.money(option[field], currency, signed=field == "net") for option in options]
         return Column(heading, cells, meaning=meaning)
 
-    return Table(
-        [
-            Column("Test on for", [counted(option["days"], "day") for option in options], words=True),
-            column("Value", "value", "what the extra data is expected to add, through a better choice."),
-            column("Cost", "cost", "what is lost meanwhile by showing the worse arms."),
-            column("Net", "net"),
-        ]
-    )
+    days = Column("Test on for", [counted(option["days"], "day") for option in options], words=True)
+    value = column("Value", "value", "what the extra data is expected to add, through a better choice.")
+    cost = column("Cost", "cost", "what is lost meanwhile by showing the worse arms.")
+    return Table([days, value, cost, column("Net", "net")])
 
 
 def when(moment: str | None) -> str:
@@ -177,21 +168,17 @@ def when(moment: str | None) -> str:
 
 
 def versions(records: Sequence[Record]) -> Table:
-    def column(heading: str, cells: Sequence[str]) -> Column:
-        return Column(heading, cells, words=True)
-
     def shares(split: Record) -> str:
         return ", ".join(f"{arm} {formats.percent(x / sum(split.values()))}" for arm, x in split.items())
 
-    return Table(
-        [
-            column("Version", [f"{v['number']}{' (shown)' if v.get('current') else ''}" for v in records]),
-            column("From", [when(v["start"]) for v in records]),
-            column("Until", [when(v["end"]) for v in records]),
-            column("Split", [shares(v["split"] or {}) for v in records]),
-            column("Note", [v["note"] or "" for v in records]),
-        ]
-    )
+    cells = {
+        "Version": [f"{v['number']}{' (shown)' if v.get('current') else ''}" for v in records],
+        "From": [when(v["start"]) for v in records],
+        "Until": [when(v["end"]) for v in records],
+        "Split": [shares(v["split"] or {}) for v in records],
+        "Note": [v["note"] or "" for v in records],
+    }
+    return Table([Column(heading, own, words=True) for heading, own in cells.items()])
 
 
 def history(records: Sequence[Record], *, marked: bool = False) -> Table:
@@ -201,9 +188,8 @@ def history(records: Sequence[Record], *, marked: bool = False) -> Table:
         details = [version["note"], *(f"{arm}: {shown}" for arm, shown in version["content"].items())]
         if any(other["stickiness"] != "user" for other in records):
             details.append(f"sticky by {version['stickiness'].replace('_', ' ')}")
-        rows.append(
-            {**version, "current": marked and version["current"], "note": "; ".join(filter(None, details))}
-        )
+        note = "; ".join(filter(None, details))
+        rows.append({**version, "current": marked and version["current"], "note": note})
         for number, phase in enumerate(version["phases"], 2):
             rows.append({**phase, "number": f"{version['number']}, phase {number}", "end": None})
     return versions(rows)
@@ -213,18 +199,14 @@ def overview(records: Sequence[Record]) -> Table:
     """One line a test."""
     rows = [(name_of(record, at), *_overview_row(record)) for at, record in enumerate(records)]
     name, action, arm, units, change, best = zip(*rows, strict=True)
-    return Table(
-        [
-            Column("Test", name, words=True),
-            Column("Verdict", action, words=True),
-            Column(
-                "Leading arm", arm, words=True, meaning="the one chosen or, short of that, the one ahead."
-            ),
-            Column("Units", units, minor=True),
-            Column("Lift", change, meaning="that arm's change from the baseline, as a share of it."),
-            chance_best(best),
-        ]
-    )
+    columns = [
+        Column("Test", name, words=True),
+        Column("Verdict", action, words=True),
+        Column("Leading arm", arm, words=True, meaning="the one chosen or, short of that, the one ahead."),
+        Column("Units", units, minor=True),
+        Column("Lift", change, meaning="that arm's change from the baseline, as a share of it."),
+    ]
+    return Table([*columns, chance_best(best)])
 
 
 def _overview_row(record: Record) -> tuple[str, ...]:
@@ -232,9 +214,7 @@ def _overview_row(record: Record) -> tuple[str, ...]:
     action = ACTIONS[verdict["action"]]
     if metric is None:
         return action, *[formats.UNKNOWN] * 4
-    arms = metric["arms"]
-    units = formats.count(sum(arm["units"] for arm in arms))
-    arm = named(record, arms)
+    arm, units = named(record, metric["arms"]), formats.count(units_in(metric))
     if arm is None:
         return action, formats.UNKNOWN, units, formats.UNKNOWN, formats.UNKNOWN
     lift = "baseline" if arm["arm"] == metric["control"] else estimate(kind_of(metric), "lift", arm)[0]

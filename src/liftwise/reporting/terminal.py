@@ -9,24 +9,8 @@ from math import copysign
 from rich.cells import cell_len
 
 from liftwise.core.messages import Option
-from liftwise.reporting import outline
-from liftwise.reporting.blocks import (
-    CHECK_WORDS,
-    Banner,
-    Block,
-    Checks,
-    Column,
-    Heading,
-    Range,
-    Ranges,
-    Record,
-    Table,
-    Text,
-    respelled,
-    unexplained,
-    visible,
-    wrap,
-)
+from liftwise.reporting import blocks, outline
+from liftwise.reporting.blocks import CHECK_WORDS, Block, Column, Range, Ranges, Record, visible, wrap
 
 _CODES = {"bold": "1", "quiet": "2", "neutral": "1", "good": "1;32", "bad": "1;31", "caution": "1;33"}
 _CHECK_STYLES = {"fail": "bad", "warn": "caution", "pass": "quiet"}
@@ -39,7 +23,7 @@ Paint = Callable[[str, str], str]
 
 def to_text(records: Sequence[Record], *, width: int = 80, colour: bool = False, full: bool = False) -> str:
     """One test, or many at a line each. There is no final newline."""
-    return render(respelled(outline.brief(records, full=full), _in_python), width=width, colour=colour)
+    return render(blocks.respelled(outline.brief(records, full=full), _in_python), width=width, colour=colour)
 
 
 def window_width() -> int:
@@ -51,20 +35,20 @@ def _in_python(option: Option) -> str:
     return f"to_text({option})" if option == outline.FULL else str(option)
 
 
-def render(blocks: Iterable[Block], *, width: int = 80, colour: bool = False) -> str:
+def render(parts: Iterable[Block], *, width: int = 80, colour: bool = False) -> str:
     def paint(text: str, style: str) -> str:
         return f"\x1b[{_CODES[style]}m{text}\x1b[0m" if colour else text
 
     width = max(width, 40)
     explained: set[str] = set()
     lines: list[str] = []
-    for block in blocks:
+    for block in parts:
         lines += _lines(block, width, paint)
-        if isinstance(block, Table):
-            for column in unexplained(block, explained):
+        if isinstance(block, blocks.Table):
+            for column in blocks.unexplained(block, explained):
                 note = wrap(f"{column.label}: {column.meaning}", width - 4)
                 lines += [paint(("    " if at else "  ") + line, "quiet") for at, line in enumerate(note)]
-        if not isinstance(block, Heading):
+        if not isinstance(block, blocks.Heading):
             lines.append("")
     return "\n".join(lines).rstrip("\n")
 
@@ -72,22 +56,22 @@ def render(blocks: Iterable[Block], *, width: int = 80, colour: bool = False) ->
 def _lines(block: Block, width: int, paint: Paint) -> Iterator[str]:
     prose = min(width, 100)
     match block:
-        case Banner(title, sentences, tone, hints):
+        case blocks.Banner(title, sentences, tone, hints):
             yield from (paint(line, tone) for line in wrap(title, prose))
             yield from (line for sentence in sentences for line in wrap(sentence, prose))
             yield from (paint(line, "quiet") for hint in hints for line in wrap(hint, prose))
-        case Heading(text, note):
-            heading = wrap(f"{text} ({note})" if note else text, prose)
+        case blocks.Heading():
+            heading = wrap(block.line, prose)
             yield from (paint(line, "bold") for line in heading)
             yield paint("=" * max(map(cell_len, heading)), "quiet")
-        case Text(text, quiet=quiet):
+        case blocks.Text(text, quiet=quiet):
             yield from (paint(line, "quiet") if quiet else line for line in wrap(text, prose))
-        case Checks(checks):
+        case blocks.Checks(checks):
             for check in checks:
                 word = paint(f"{CHECK_WORDS[check['status']]:<8}", _CHECK_STYLES[check["status"]])
                 for at, line in enumerate(wrap(check["message"], prose - 8)):
                     yield (" " * 8 if at else word) + line
-        case Table(columns, title):
+        case blocks.Table(columns, title):
             if title:
                 yield from (paint(line, "bold") for line in wrap(title, prose))
             yield from _table(columns, width, paint)
@@ -96,10 +80,7 @@ def _lines(block: Block, width: int, paint: Paint) -> Iterator[str]:
 def _table(described: Sequence[Column], width: int, paint: Paint) -> Iterator[str]:
     """Fit by leaving out minor columns, then wrapping names, then carrying on in a second table."""
     columns = [
-        replace(
-            part,
-            cells=[*map(_plot, part.ranges)] if isinstance(part, Ranges) else [*map(visible, part.cells)],
-        )
+        replace(part, cells=_cells(part))
         for column in described
         for part in (column, column.interval)
         if part and (part is column or any(part.cells))
@@ -143,6 +124,10 @@ def _grid(columns: Sequence[Column], width: int, paint: Paint) -> Iterator[str]:
         yield from (line(cells, number) for cells in zip_longest(*map(wrap, row, widths), fillvalue=""))
 
 
+def _cells(column: Column) -> list[str]:
+    return [*map(_plot, column.ranges)] if isinstance(column, Ranges) else [*map(visible, column.cells)]
+
+
 def _plot(ends: Range | None) -> str:
     """As in "     | -o-". The bar at zero is a cross where the interval holds it."""
     if ends is None:
@@ -155,9 +140,8 @@ def _plot(ends: Range | None) -> str:
 def _natural(column: Column) -> int:
     """The width that holds every cell on one line, and the label on two."""
     words = visible(column.label).split(" ")
-    label = min(
-        max(cell_len(" ".join(words[:at])), cell_len(" ".join(words[at:]))) for at in range(len(words))
-    )
+    breaks = ((" ".join(words[:at]), " ".join(words[at:])) for at in range(len(words)))
+    label = min(max(map(cell_len, lines)) for lines in breaks)
     return max(label, *map(cell_len, column.cells), 1)
 
 

@@ -76,9 +76,8 @@ class Batch:
                 continue
             comparison = recompare(like, totals, prior)
             pooled = pooled_lifts(comparison)._asdict()
-            for own, place, rows in zip(
-                entries, places, self._rows(places, comparison, units, **pooled), strict=True
-            ):
+            figures = self._rows(places, comparison, units, **pooled)
+            for own, place, rows in zip(entries, places, figures, strict=True):
                 labelled = zip(self.tally.segments[by][place], rows, strict=False)  # the rest are padding
                 own += ({"by": by, "segment": label, "arms": arms} for label, arms in labelled)
         return entries
@@ -106,18 +105,7 @@ class Batch:
         for name, reached in own.funnel:
             for steps, place in zip(entries, places, strict=True):
                 figures = (each[place].tolist() for each in (own.enrolled, reached, before))
-                arms: list[schema.Reached] = [
-                    {
-                        "arm": arm,
-                        "units": units,
-                        "reached": some,
-                        "rate": _rate(some, units),
-                        "of_previous": _rate(some, earlier),
-                    }
-                    for arm, units, some, earlier in zip(
-                        self.found.case.names((place,)), *figures, strict=True
-                    )
-                ]
+                arms = [*map(_reached, self.found.case.names((place,)), *figures)]
                 steps.append({"name": name, "arms": arms})
             before = reached
         return entries
@@ -132,15 +120,14 @@ class Batch:
         self, places: list[int], comparison: Comparison, units: Floats, **more: Floats
     ) -> Iterator[list[list[schema.ArmFigures]]]:
         """For each test, the arms' figures in each segment or on each day."""
-        rows, length = (
-            figure_records(comparison, self.found.names[places, None], units=units, **more),
-            units.shape[1],
-        )
+        rows = figure_records(comparison, self.found.names[places, None], units=units, **more)
+        length = units.shape[1]
         return (rows[start : start + length] for start in range(0, len(rows), length))
 
 
-def _rate(some: float, units: float) -> float | None:
-    return some / units if units else None
+def _reached(arm: str, units: float, some: float, earlier: float) -> schema.Reached:
+    rate, onward = (some / whole if whole else None for whole in (units, earlier))
+    return {"arm": arm, "units": units, "reached": some, "rate": rate, "of_previous": onward}
 
 
 def _tests_first(whole: Breakdown, places: list[int]) -> Breakdown:

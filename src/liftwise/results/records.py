@@ -21,9 +21,8 @@ def figure_records(comparison: Comparison, arms: ArrayLike, **more: Floats) -> l
     """For each test in flat order, its arms' posterior figures and any `more`: no verdict, and no checks."""
     columns = {name: getattr(comparison, name) for name in POSTERIOR_FIELDS} | more
     units = np.rint(columns.pop("units", comparison.totals.units)).astype(np.int64)
-    return _arm_records(
-        {"arm": np.broadcast_to(np.array(arms, dtype=object), units.shape), "units": units, **columns}
-    )
+    names = np.broadcast_to(np.array(arms, dtype=object), units.shape)
+    return _arm_records({"arm": names, "units": units, **columns})
 
 
 def rule_record(rule: Rule, *, at_end: bool, tolerance: float | None) -> schema.RuleUsed:
@@ -43,22 +42,17 @@ def full_records(
     tests = zip(found.places(at), Verdict(found, at).to_dicts(), *by_metric, strict=True)
     for position, (place, verdict, *metrics) in enumerate(tests):
         tolerance = None if case.tolerance is None else _plain(case.tolerance[place])[0]
-        waiting = found.outlook.tell(place)
-        records.append(
-            {
-                "name": None if place == at else position,
-                "verdict": verdict,
-                "rule": rule_record(case.rule, at_end=found.decision.at_end[place], tolerance=tolerance),
-                "stakes": priced and priced | {"traffic": _plain(case.metric.traffic[place])[0]},
-                "waiting": cast(
-                    schema.Waiting, vars(waiting) | {"options": [{**vars(o)} for o in waiting.options]}
-                )
-                if waiting
-                else None,
-                "checks": [cast(schema.Check, dict(check)) for check in found.checks(place)],
-                "metrics": metrics,
-            }
-        )
+        waiting: Any = found.outlook.tell(place)
+        record: schema.Test = {
+            "name": None if place == at else position,
+            "verdict": verdict,
+            "rule": rule_record(case.rule, at_end=found.decision.at_end[place], tolerance=tolerance),
+            "stakes": priced and priced | {"traffic": _plain(case.metric.traffic[place])[0]},
+            "waiting": waiting and vars(waiting) | {"options": [{**vars(each)} for each in waiting.options]},
+            "checks": [cast(schema.Check, dict(check)) for check in found.checks(place)],
+            "metrics": metrics,
+        }
+        records.append(record)
     return records
 
 

@@ -38,14 +38,10 @@ if TYPE_CHECKING:  # their keys are declared elsewhere
     StakesUsed = dict[str, Any]
 else:
     _POOLED = Annotated[Figure, Help("For a segment: the lift, drawn towards that of the others.")]
-    ArmFigures = TypedDict(
-        "ArmFigures",
-        _figures("arm", "units", *POSTERIOR_FIELDS)
-        | {f"pooled_lift{end}": NotRequired[_POOLED] for end in ("", "_low", "_high")}
-        | {
-            "stands_out": NotRequired[Annotated[bool, Help("For a segment: its lift is unlike the others'.")]]
-        },
-    )
+    _APART = Annotated[bool, Help("For a segment: its lift is unlike the others'.")]
+    _OF_SEGMENTS = {f"pooled_lift{end}": NotRequired[_POOLED] for end in ("", "_low", "_high")}
+    _OF_SEGMENTS["stands_out"] = NotRequired[_APART]
+    ArmFigures = TypedDict("ArmFigures", _figures("arm", "units", *POSTERIOR_FIELDS) | _OF_SEGMENTS)
     _STATE = NotRequired[Literal["safe", "harmful", "unclear"]]
     Arm = TypedDict("Arm", _figures(*FIELDS) | {"prior": dict[str, Any], "guardrail": _STATE})
     RuleUsed = TypedDict("RuleUsed", {"mode": Literal["sequential", "final"]} | _options(Rule))

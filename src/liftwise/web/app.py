@@ -108,19 +108,13 @@ def _listen(host: str, port: int) -> socket.socket:
         raise InputError(f"the port is {port}. Give one from 1 to 65535, or 0 for any that is free.")
     if not host:  # which a socket takes to mean every address
         raise InputError("the host is empty. Give an address, such as 127.0.0.1.")
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
+        listener = socket.create_server((host, port), family=family)
     except (OSError, TypeError) as error:
         why = str(getattr(error, "strerror", error)).partition(" (")[0]
-        raise InputError(
-            f"cannot listen on {host}, port {port}: {why}. Give another ",
-            Option("port"),
-            " or ",
-            Option("host"),
-            ".",
-        ) from None
+        cure = "Give another ", Option("port"), " or ", Option("host"), "."
+        raise InputError(f"cannot listen on {host}, port {port}: {why}. ", *cure) from None
     # Connections inherit this. Without it, each answer would wait 40 ms for an acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

@@ -22,13 +22,9 @@ from liftwise.web.wording import as_field
 router = APIRouter()
 
 _NAME = Field("arm", "Arm", "text")
-_ARM_NAMES = {"arm": ("control", "b")}
 _PRIOR = Field("prior", "Prior", "text", placeholder="flat", hint=f"{PRIOR_FORMS}.")
 _LOWER = options.OF_METRIC["lower_is_better"]
-_ARMS = Group(
-    "Control, split and direction",
-    [_LOWER, *options.TERMS.values(), _PRIOR],
-)
+_ARMS = Group("Control, split and direction", [_LOWER, *options.TERMS.values(), _PRIOR])
 _NEED_TIMES = ("days", "min_days")
 _RULE = Group(options.RULE.title, [field for field in options.RULE.fields if field.name not in _NEED_TIMES])
 _GROUPS = (options.STAKES, _RULE, _ARMS)
@@ -48,19 +44,10 @@ async def calculator(request: Request) -> Response:
 def _page(site: Site, query: QueryParams) -> Response:
     form = Form(query)
     kind = _KINDS[form.tab("kind", _KINDS)]
-    numbers = [
-        Field.of(each, hint="", placeholder="optional" * (each.default is None)) for each in kind.typed
-    ]
-    needed = [field for field in numbers if field.required]
-    example = not any(field.name in query for field in (_NAME, *numbers))
-    typed = (
-        QueryParams(
-            [(name, each) for name, arms in (_ARM_NAMES | dict(kind.example)).items() for each in arms]
-        )
-        if example
-        else query
-    )
-    rows = _rows(form, typed, [_NAME, *numbers])
+    numbers = [Field.of(n, hint="", placeholder="optional" * (n.default is None)) for n in kind.typed]
+    fields, needed = [_NAME, *numbers], [field for field in numbers if field.required]
+    example = not any(field.name in query for field in fields)
+    rows = _rows(form, _example(kind) if example else query, fields)
     records = _compare(form, rows, kind, numbers) if any(row.uses(needed) for row in rows) else None
     if records and "download" in query:
         about = " vs ".join(arm["arm"] for arm in records[0]["metrics"][0]["arms"])
@@ -73,13 +60,18 @@ def _page(site: Site, query: QueryParams) -> Response:
         about=kind.about,
         example=example,
         rows=rows,
-        fields=[_NAME, *numbers],
+        fields=fields,
         can_add=len(rows) < limits.MAX_ARMS,
         focus=len(rows) if "add" in query or "remove" in query else None,
         groups=_GROUPS,
-        faults=[*(fault for row in rows for fault in row.faults([_NAME, *numbers])), *form.faults(_OPTIONS)],
+        faults=[*(fault for row in rows for fault in row.faults(fields)), *form.faults(_OPTIONS)],
         report=records and html.body(records, as_field),
     )
+
+
+def _example(kind: Kind) -> QueryParams:
+    by_arm = {_NAME.name: ("control", "b"), **dict(kind.example)}
+    return QueryParams([(name, each) for name, arms in by_arm.items() for each in arms])
 
 
 def _tabs(form: Form, shown: Kind, query: QueryParams) -> list[tuple[str, str, bool]]:
@@ -112,11 +104,8 @@ def _compare(
     with form.blaming([], default=_PRIOR.name):
         keywords["prior"] = parse_priors([word for word in form.text(_PRIOR).split(";") if word.strip()])
     # A row that was added and has no numbers yet is not an arm.
-    arms = {
-        position: row
-        for position, row in enumerate(rows)
-        if position < 2 or row.uses([f for f in numbers if f.required])
-    }
+    needed = [field for field in numbers if field.required]
+    arms = {position: row for position, row in enumerate(rows) if position < 2 or row.uses(needed)}
     used = [field for field in numbers if field.required or any(row.uses([field]) for row in arms.values())]
     typed: dict[str, dict[str, str]] = {}
     for position, row in arms.items():

@@ -61,9 +61,8 @@ async def analyze(
     options = dict(vars(sent))
     reading = dict(options.pop("read") or {})
     async with receive(options.pop("source")) as received:
-        return json_text(
-            await request.app.state.analyses.run(_as_json, received.read(reading).analyze, options)
-        )
+        analyze = received.read(reading).analyze
+        return json_text(await request.app.state.analyses.run(_as_json, analyze, options))
 
 
 def _as_json(verb: Callable[..., Any], options: Mapping[str, Any]) -> str:

@@ -66,13 +66,18 @@ def live_row(folder: Path, file: str) -> Row:
         experiment = load(folder, file)
         return _row(file, experiment, _analyze(folder, experiment, None, charts=False))
     except LiftwiseError as error:
-        return faulty_row(file, error.message, experiment)
+        return _faulty_row(file, error.message, experiment)
     except Exception:
-        logging.getLogger("uvicorn.error").exception("%s could not be analysed", file)
-        return faulty_row(file, UNEXPECTED, experiment)
+        return crashed_row(file, experiment)
 
 
-def faulty_row(file: str, why: str, experiment: Experiment | None = None) -> Row:
+def crashed_row(file: str, experiment: Experiment | None = None) -> Row:
+    """Logs the exception that is being handled, which is not for the page."""
+    logging.getLogger("uvicorn.error").exception("%s could not be analysed", file)
+    return _faulty_row(file, UNEXPECTED, experiment)
+
+
+def _faulty_row(file: str, why: str, experiment: Experiment | None) -> Row:
     name = experiment.name if experiment else key_of(file)
     earlier = range(1, _running(experiment) or 0) if experiment else ()
     return Row(file, name, Banner(_FAULTY, [spelled(why, as_key)], "bad"), _FAULTY.lower(), earlier=earlier)
@@ -94,7 +99,7 @@ def stored_entry(folder: Path, key: str) -> Entry | None:
 def _stored_row(entry: Entry) -> Row:
     result = entry.result
     if entry.error:
-        row = replace(faulty_row(entry.file, entry.error, entry.experiment), name=entry.name)
+        row = replace(_faulty_row(entry.file, entry.error, entry.experiment), name=entry.name)
         if result is None:
             return row
         made, title = formats.minute(result.at, result.as_of), outline.verdict(result.record).title

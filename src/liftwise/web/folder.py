@@ -1,7 +1,6 @@
 """The served folder: a project, listed from its store, or experiment files, each analysed when asked for."""
 
 import asyncio
-import logging
 from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
@@ -17,7 +16,7 @@ from liftwise.core.errors import LiftwiseError
 from liftwise.sources.descriptions import Database
 from liftwise.web import experiments, limits
 from liftwise.web.experiments import NOW, Row, key_of
-from liftwise.web.pages import BAD_INPUT, UNEXPECTED, site_of
+from liftwise.web.pages import BAD_INPUT, site_of
 
 router = APIRouter()
 
@@ -64,17 +63,15 @@ async def experiment_report(request: Request, key: str, version: str = "") -> Re
     if version not in ("", NOW) and not (version.isdecimal() and len(version) < 10):
         raise HTTPException(BAD_INPUT, "give the version as a number, such as 2.")
     job = experiments.page, site_of(request), file, version, "download" in request.query_params, entry
-    page: Response = await (
-        state.sums.run(*job) if entry and not version else _in_its_lane(request, file, *job)
-    )
+    answer = state.sums.run(*job) if entry and not version else _in_its_lane(request, file, *job)
+    page: Response = await answer
     return page
 
 
 def _folder(request: Request) -> Path:
     if (folder := site_of(request).folder) is None:
-        raise HTTPException(
-            404, "to list experiments, start the server with their folder: liftwise serve FOLDER."
-        )
+        cure = "start the server with their folder: liftwise serve FOLDER."
+        raise HTTPException(404, f"to list experiments, {cure}")
     return folder
 
 
@@ -107,8 +104,7 @@ async def _as_they_finish(request: Request, folder: Path, files: Sequence[str]) 
                 found: Row = await _in_its_lane(request, file, experiments.live_row, folder, file)
                 return found
         except Exception:  # such as a worker that ran out of memory
-            logging.getLogger("uvicorn.error").exception("%s could not be analysed", file)
-            return experiments.faulty_row(file, UNEXPECTED)
+            return experiments.crashed_row(file)
 
     tasks = [asyncio.create_task(row(file)) for file in files]
     try:

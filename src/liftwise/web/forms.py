@@ -31,17 +31,14 @@ class Field:
     @classmethod
     def of(cls, option: Declared, **changes: Any) -> "Field":
         unset = option.default in (None, MISSING, "", 0, ())
+        shown: Any = level if option.read is grammar.fraction else str
         field = cls(
             option.name,
             option.label,
             "flag" if option.is_flag else _KINDS.get(option.read, "number"),
             read=option.read,
             hint=option.help,
-            placeholder=""
-            if unset
-            else level(option.default)
-            if option.read is grammar.fraction
-            else option.default,
+            placeholder="" if unset else shown(option.default),
             required=option.default is MISSING,
         )
         if option.is_flag and option.default is None:  # a box could not say both "no" and "you tell"

@@ -9,26 +9,19 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from liftwise.reporting.blocks import visible
 from liftwise.reporting.export import dumps
+from liftwise.reporting.html import environment_of
 
 BAD_INPUT = 422
 UNEXPECTED = "something unexpected went wrong. The server's log says what."
 _TITLES = {404: "There is no such page", 413: "That is too large", 429: "The server is busy"}
 
-templates = Environment(
-    loader=PackageLoader("liftwise.web"),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    auto_reload=False,
-)
+templates = environment_of("liftwise.web")
 templates.filters.update(visible=visible, json=partial(json.dumps, ensure_ascii=False))
 
 

@@ -46,9 +46,7 @@ class Pick:
         if (kind := form.text(use)) not in _KINDS:
             return cls(column, use, None, [])
         fields = _fields(_KINDS[kind].metric, totals=bool(form.typed.get("count")))
-        fields = [
-            column_field(field, columns) if field.name.endswith(_COLUMNS) else field for field in fields
-        ]
+        fields = [column_field(each, columns) if each.name.endswith(_COLUMNS) else each for each in fields]
         return cls(column, use, kind, [replace(field, suffix=use.suffix) for field in fields])
 
     @property
@@ -73,11 +71,8 @@ class Pick:
         del given[self.use.name]
         with form.blaming(self.fields, default=self.use.key):
             for part in holder.parts:
-                own = {
-                    name: given.pop(key)
-                    for name in PLAIN.metric.for_totals
-                    if (key := f"{part}_{name}") in given
-                }
+                keys = {name: f"{part}_{name}" for name in PLAIN.metric.for_totals}
+                own = {name: given.pop(key) for name, key in keys.items() if key in given}
                 given[part] = PLAIN.metric(given[part], **own) if own else given[part]  # type: ignore[call-arg]
             metric: Metric = holder(**given)
             return metric

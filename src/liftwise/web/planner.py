@@ -94,19 +94,13 @@ def _page(site: Site, query: QueryParams) -> Response:
     form.typed |= {field.name: example.get(field.name, "") for part in examples.values() for field in part}
     fields = [*metric, *asked, *_MORE.fields]
     answer = _plan(form, fields, metric)
+    by_kind = {name: {"kind": name, "goal": goal, **of_any_metric} for name in _KINDS} | {kind: own}
     return site.page(
         "planner",
         form=form,
         kind=kind,
         goal=goal,
-        kinds=[
-            (
-                each.title,
-                _link(own if name == kind else {"kind": name, "goal": goal, **of_any_metric}),
-                name == kind,
-            )
-            for name, each in _KINDS.items()
-        ],
+        kinds=[(each.title, _link(by_kind[name]), name == kind) for name, each in _KINDS.items()],
         goals=[(each.title, _link(own | {"goal": name}), name == goal) for name, each in _QUESTIONS.items()],
         metric_fields=metric,
         goal_fields=asked,
@@ -152,21 +146,14 @@ def _rule_query(answer: Plan, kind: str) -> str:
     scenario = answer.scenario
     # A plan's `final` is how the test will be judged. The calculator's says that it has ended already.
     rule = replace(answer.rule, final=False, horizon=answer.units_per_arm, days=None)
-    settings = {
-        each.name: getattr(rule, each.name)
-        for each in declared(rule)
-        if getattr(rule, each.name) != each.default
-    }
+    defaults = {each.name: each.default for each in declared(rule)}
+    settings = {name: getattr(rule, name) for name in defaults if getattr(rule, name) != defaults[name]}
     settings |= {
         "lower_is_better": scenario.baseline.lower_is_better,
         "split": None if scenario.even else "/".join(f"{100 * x:.6g}" for x in scenario.design.shares),
     }
     # What the calculator would otherwise assume, such as the spread of spend, is as the plan had it.
-    assumed = {
-        each.name: getattr(scenario.baseline, each.name, None)
-        for each in KINDS[kind].typed
-        if each.default is None
-    }
-    arm = [(name, value) for name, value in assumed.items() if value is not None]
+    assumed = [each.name for each in KINDS[kind].typed if each.default is None]
+    arm = [(name, value) for name in assumed if (value := getattr(scenario.baseline, name, None)) is not None]
     arms = [pair for position in range(scenario.arms) for pair in (("arm", default_name(position)), *arm)]
     return urlencode([("kind", kind), *arms, *((name, value) for name, value in settings.items() if value)])

@@ -59,9 +59,8 @@ class Pool:
         async with self._places:
             worker = _take()
             with TemporaryDirectory(prefix="liftwise-job-") as scratch:
-                asking = asyncio.create_task(
-                    anyio.to_thread.run_sync(worker.ask, partial(job, *arguments), scratch)
-                )
+                ask = partial(worker.ask, partial(job, *arguments), scratch)
+                asking = asyncio.create_task(anyio.to_thread.run_sync(ask))
                 try:
                     result: T
                     result, error = await asyncio.shield(asking)

@@ -10,14 +10,7 @@ from matplotlib.axes import Axes
 from liftwise.core import formats
 from liftwise.inference.arrays import Floats
 from liftwise.reporting.blocks import Record
-from liftwise.reporting.charts.canvas import (
-    STYLES,
-    Chart,
-    scale,
-    set_ticks,
-    styles_of,
-    tick_text,
-)
+from liftwise.reporting.charts.canvas import STYLES, Chart, scale, set_ticks, styles_of, tick_text
 from liftwise.reporting.charts.svg import INK
 from liftwise.reporting.records import baseline, effect, kind_of, left_out, strongest, view
 
@@ -104,10 +97,8 @@ def _chart(
 
 
 def _series(metric: Record, name: str, field: str) -> Floats:
-    by_day = (
-        next((arm[field] for arm in day["arms"] if arm["arm"] == name), None) for day in metric["timeline"]
-    )
-    return np.array(list(by_day), float)
+    days = ({arm["arm"]: arm[field] for arm in day["arms"]} for day in metric["timeline"])
+    return np.array([day.get(name) for day in days], float)
 
 
 def _trace(axes: Axes, record: Record, metric: Record, name: str, field: str) -> None:

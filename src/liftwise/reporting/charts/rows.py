@@ -28,6 +28,7 @@ from liftwise.reporting.charts.svg import CHARACTER, INK
 from liftwise.reporting.columns import estimate, loss
 from liftwise.reporting.records import (
     baseline,
+    challengers,
     effect,
     kind_of,
     label,
@@ -35,6 +36,7 @@ from liftwise.reporting.records import (
     ruled_out,
     segment_groups,
     strongest,
+    units_in,
     view,
 )
 
@@ -72,9 +74,7 @@ def posterior(record: Record, metric: Record) -> list[Chart]:
             span += _whisker(axes, row, base, "mean")
         scale(axes, "x", span, tick_text(kind, "mean"))
 
-    rows = [
-        Row(arm["arm"], estimate(kind, "mean", arm)[0], styles_of(record)[arm["arm"]], arm) for arm in arms
-    ]
+    rows = [_estimate_row(record, metric, arm["arm"], arm, "mean") for arm in arms]
     title = f"Where each arm’s true {kind.mean_label.lower()} lies"
     caption = f"Higher parts of a curve are likelier; the bar is the {_level(metric)} interval.{note}"
     return [_chart(title, caption, rows, draw, pitch, zero=False)]
@@ -82,9 +82,7 @@ def posterior(record: Record, metric: Record) -> list[Chart]:
 
 def lift(record: Record, metric: Record) -> list[Chart]:
     field, (arms, note) = effect(metric), _shown(record, metric)
-    rows = [
-        _effect_row(record, metric, arm["arm"], arm, field) for arm in arms if arm["arm"] != metric["control"]
-    ]
+    rows = [_estimate_row(record, metric, arm["arm"], arm, field) for arm in challengers(metric, arms)]
     title = f"{'Lift over' if field == 'lift' else 'Difference from'} {baseline(metric)}"
     caption = f"Bars are {_level(metric)} intervals. {_better(metric)}{note}"
     return _forest(metric, title, caption, rows, field, pitch=max(26, 96 / max(len(rows), 1)))
@@ -93,12 +91,12 @@ def lift(record: Record, metric: Record) -> list[Chart]:
 def segments(record: Record, metric: Record) -> list[Chart]:
     charts, names = [], strongest(record, 3)
     for by, group in segment_groups(metric).items():
-        sizes = [sum(arm["units"] for arm in segment["arms"]) for segment in group]
+        sizes = [*map(units_in, group)]
         kept = [group[at] for at in sorted(np.argsort(sizes, kind="stable")[::-1][:_MOST_SEGMENTS])]
         pooled = any(arm.get("pooled_lift") is not None for segment in kept for arm in segment["arms"])
         field = "pooled_lift" if pooled else effect(metric)
         rows = [
-            _effect_row(record, metric, "" if at else label(segment["segment"]), arm, field)
+            _estimate_row(record, metric, "" if at else label(segment["segment"]), arm, field)
             for segment in kept
             for at, arm in enumerate(arm for arm in segment["arms"] if arm["arm"] in names)
         ]
@@ -240,7 +238,7 @@ def _whisker(axes: Axes, row: Row, y: float, field: str) -> list[float]:
     return [low, high]
 
 
-def _effect_row(record: Record, metric: Record, name: str, arm: Record, field: str) -> Row:
+def _estimate_row(record: Record, metric: Record, name: str, arm: Record, field: str) -> Row:
     if apart := arm.get("stands_out", False):  # pooling would hide just what is to be seen
         arm = {**arm, **{field + end: arm["lift" + end] for end in ("", "_low", "_high")}}
     value = estimate(kind_of(metric), field, arm)[0] + "*" * apart

@@ -91,9 +91,8 @@ class _Renderer(RendererBase):
         # A nested <svg> both stretches the path and clips it to its plot.
         clip = gc.get_clip_rectangle()
         left, bottom, width, height = clip.bounds if clip else (0, 0, self.width, self.height)
-        x, y, across, down = (
-            size / self.point for size in (left, self.height - bottom - height, width, height)
-        )
+        box = left, self.height - bottom - height, width, height
+        x, y, across, down = (size / self.point for size in box)
         self.parts.append(
             f'<svg x="{left / self.width:.2%}" width="{width / self.width:.2%}"'
             f' y="{y:.1f}" height="{down:.1f}"'
@@ -110,9 +109,8 @@ class _Renderer(RendererBase):
         trans: Transform,
         rgbFace: Any = None,
     ) -> None:
-        shape = _path(
-            gc, marker_path, marker_trans + Affine2D().scale(1 / self.point, -1 / self.point), rgbFace
-        )
+        upright = marker_trans + Affine2D().scale(1 / self.point, -1 / self.point)
+        shape = _path(gc, marker_path, upright, rgbFace)
         for (x, y), _ in path.iter_segments(trans, simplify=False):
             place = f'x="{x / self.width:.2%}" y="{(self.height - y) / self.point:.1f}"'
             self.parts.append(f'<svg {place} overflow="visible">{shape}</svg>')

@@ -99,7 +99,11 @@ def test_colours_meet_wcag_contrast_in_light_and_dark(background):
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"chart": "pie"}, "Choose from lift"), ({"metric": "m"}, "no metric"), ({"chart": "segments"}, "by=")],
+    [
+        ({"chart": "pie"}, "Choose from lift"),
+        ({"metric": "m"}, "no metric"),
+        ({"chart": "segments"}, "need `by`"),
+    ],
 )
 def test_a_chart_that_cannot_be_drawn_says_why(winner, options, message):
     with pytest.raises(lw.InputError, match=message):

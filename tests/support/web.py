@@ -127,6 +127,12 @@ def assert_shows(page, *words):
     assert list(map(percents, cells)) == list(by_arm.values())
 
 
+def cut_off(page):
+    """The text of each table in sight that is wider than its place."""
+    too_wide = "all => all.filter(e => e.scrollWidth > e.clientWidth).map(e => e.textContent)"
+    return page.locator(".lw-table:visible").evaluate_all(too_wide)
+
+
 def assert_prints_whole(pdf, signed):
     """The report of `three_arms_csv` on paper: its folded parts open, and each of `signed` on one line."""
     text = subprocess.run(["pdftotext", "-layout", "-", "-"], input=pdf, capture_output=True, check=True)

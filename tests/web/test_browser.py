@@ -1,10 +1,11 @@
 """The calculator and the planner, in Chromium against the real server."""
 
 import json
+import re
 
 import pytest
-from support.pages import HOSTILE
-from support.web import assert_shows, printed
+from support.pages import HOSTILE, Page
+from support.web import assert_shows, cut_off, printed
 
 pytestmark = pytest.mark.browser
 
@@ -177,6 +178,26 @@ def test_the_download_is_named_after_its_arms(visit):
         page.get_by_role("button", name="Download the report").click()
     assert saved.value.suggested_filename == "control-vs-b-report.html"
     assert "typed into the calculator" in saved.value.path().read_text()
+
+
+def test_advice_in_a_download_names_fields_and_no_flags(visit):
+    page = visit("/?conversions=400&units=10000&conversions=410&units=10000")
+    with page.expect_download() as saved:
+        page.get_by_role("button", name="Download the report").click()
+    words = Page(saved.value.path().read_text()).text
+    assert "“The test has ended”" in words
+    assert re.findall(r"--(?:final|horizon)|final=|`", words) == []
+
+
+@pytest.mark.parametrize("value", [3, 280])
+def test_money_has_one_set_of_risks_and_no_table_is_cut_off_on_a_phone(visit, value):
+    arms = "arm=control&conversions=1204&units=24000&arm=b&conversions=1291&units=24100"
+    page = visit(f"/?{arms}&traffic=9000000&value={value}&currency=£", **PHONE)
+    assert "holding back risks £" in page.locator(".lw-banner").inner_text()
+    page.get_by_text("The statistics behind this").click()
+    risks = page.locator("figure, table", has_text=re.compile("risk|loss", re.IGNORECASE)).all_text_contents()
+    assert ["£" in each for each in risks] == [False] * 3
+    assert cut_off(page) == []
 
 
 def test_every_page_fits_a_phone_and_follows_its_colours(visit, served):

@@ -1,10 +1,21 @@
 """The list of experiments and their reports, in Chromium against the real server."""
 
+import shutil
 import socket
 
 import httpx
 import pytest
-from support.web import assert_prints_whole, assert_shows, eventually, experiment_toml, server, users_csv
+from support.web import (
+    assert_prints_whole,
+    assert_shows,
+    cut_off,
+    eventually,
+    experiment_toml,
+    server,
+    users_csv,
+)
+
+import liftwise as lw
 
 pytestmark = pytest.mark.browser
 
@@ -64,11 +75,35 @@ def test_the_scorecard_is_coloured_by_good_and_bad_and_a_harmful_arm_is_no_choic
     assert shown[:3] == [["+", GREEN], ["+", GREEN], ["-", RED]]  # purchases, in b, slow and worse
     assert shown[4] == ["+", RED]  # slow's load time
     assert shown[6:8] == [["-", GREEN], ["+", RED]]  # tickets, in b and slow
+    page.get_by_text("The statistics behind this").first.click()
     risks = page.locator("figure", has_text="What each choice risks")
     assert "Ship slow" not in risks.locator("> svg").text_content()
     assert 'Ruled out by a guardrail, and not drawn: "slow"' in risks.inner_text()
     for part in ("Europe/London", "slow: Pay in one tap", "1, phase 2", "Control's units", "Conversions"):
         assert part in page.locator("main").text_content()
+
+
+def test_an_arm_has_one_colour_for_every_metric(visit):
+    charts = visit("/experiments/arms").locator("figure", has_text="Lift over the control").all()
+    strokes = "all => all.map(e => getComputedStyle(e).stroke)"
+    first, *others = (chart.locator('[stroke-width="2.5"]').evaluate_all(strokes) for chart in charts)
+    assert (len(set(first)), others) == (3, [first, first])
+
+
+def test_a_project_lists_running_tests_first_and_its_pages_fit_a_phone(visit, example_files, tmp_path):
+    shop = shutil.copytree(example_files / "shop", tmp_path / "shop")
+    lw.Project.load(shop).refresh(as_of="2026-03-31")
+    with server(shop, scratch=tmp_path) as address:
+        page = visit("/experiments", at=address, viewport={"width": 360, "height": 640})
+        page.wait_for_load_state()
+        assert listed(page)[:4] == ["checkout", "new-basket", "search", "bigger-photos"]
+        badges = [row(page, f"{name}.toml").locator(".verdict") for name in ("checkout", "guest-checkout")]
+        assert [badge.inner_text() for badge in badges] == ["Ship b", "Shipped b"]
+        row(page, "checkout.toml").get_by_role("link").click()
+        errors = page.locator(".lw-scorecard tr", has_text="within margin").locator('[data-label="Lift"]')
+        assert errors.inner_text().startswith("+")
+        assert errors.evaluate("e => getComputedStyle(e).color") not in (GREEN, RED)
+        assert cut_off(page) == []
 
 
 def test_no_number_breaks_on_a4(visit, tmp_path):
@@ -104,6 +139,7 @@ def test_a_database_that_never_answers_holds_up_only_its_own_experiments(visit, 
                 page.locator(".awaited:visible").first.wait_for()
             row(page, "z.toml").get_by_text("Ship b").wait_for()
             assert httpx.get(f"{address}/experiments/z", trust_env=False, timeout=60).status_code == 200
+            visit("/", at=address).locator(".lw-banner").wait_for()
             with waiting:  # the page that wanted this has gone, so it is given up
                 waiting.settimeout(60)
                 while waiting.recv(1000):

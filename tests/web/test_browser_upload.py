@@ -64,6 +64,15 @@ def test_a_date_that_only_buyers_have_drops_nobody_unsaid(visit):
     assert "no time 1,800" in " ".join(settled(page).locator("#counts").inner_text().split())
 
 
+def test_rows_that_are_merged_into_units_are_counted(visit):
+    rows = [f"{n % 400},{'control' if n % 2 else 'b'},{int(n < 40)}" for n in range(1000)]
+    page = choose(visit("/upload"), visits_csv="\n".join(["user_id,variant,purchased", *rows]))
+    assert counts(page) == {"control": ["200", "20"], "b": ["200", "20"]}
+    assert "1,000 rows are merged into 400 units" in page.locator("#counts").inner_text()
+    choose(page, visits_csv="\n".join(["user_id,variant,purchased", *rows[:400]]))
+    assert "merged" not in page.locator("#counts").inner_text()
+
+
 def test_rows_of_totals_are_told_from_their_shape(visit):
     days = [f"2026-03-{day:02};{arm};{1000 + day};{40 + day}" for day in range(1, 15) for arm in "AB"]
     page = choose(visit("/upload"), daily_csv="\n".join(["Date;Variant;Sessions;Conversions", *days]))

@@ -5,6 +5,7 @@ import io
 
 import httpx
 import pytest
+from support.commands import run
 from support.databases import PASSWORD
 from support.pages import Page
 from support.web import client, eventually, figures, server, users_csv
@@ -60,6 +61,21 @@ def test_a_project_is_shown_as_it_was_last_refreshed(tmp_path):
     for path in ("/experiments", "/experiments/web/checkout"):
         shown = text(site, path)
         assert ("'users.csv'" in shown, "Ship b" in shown, tmp_path.name in shown) == (True, True, False)
+
+
+def test_a_cure_in_a_project_is_a_key_on_its_pages_and_on_the_command_line(tmp_path):
+    (tmp_path / "users.csv").write_bytes(users_csv().replace("UK", "Éire").encode("cp1252"))
+    write_project(tmp_path, "users.csv")
+    cure = """“encoding = "cp1252"” in its source's read"""
+    for command in (f"refresh {tmp_path}", f"analyze {tmp_path}/web/checkout.toml --version 1"):
+        assert cure in " ".join("".join(run(command)[1:]).split())
+    for path in ("/experiments", "/experiments/web/checkout"):
+        assert cure in text(client(tmp_path), path)
+
+    (tmp_path / "users.csv").write_text(users_csv(600))
+    lw.Project.load(tmp_path).refresh()
+    assert "“final = true” under [rule]" in text(client(tmp_path), "/experiments/web/checkout")
+    assert "Use --keep-control." in run(f"decide {tmp_path}/web/checkout.toml --ship control")[2]
 
 
 def test_a_fault_in_the_projects_own_file_is_told(tmp_path):

@@ -25,10 +25,3 @@ def example_files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("example")
     runpy.run_path(Path(__file__).parents[1] / "examples" / "generate.py")["generate"](folder)
     return folder
-
-
-@pytest.fixture(autouse=True)
-def _local_spark():
-    """Once Spark Connect has been used, PySpark takes every later session for a remote one."""
-    yield
-    os.environ.pop("SPARK_CONNECT_MODE_ENABLED", None)

@@ -1,6 +1,7 @@
 """The doctor passes on every engine, and fails on a profile that is broken on purpose."""
 
 import json
+import os
 from dataclasses import replace
 
 import duckdb
@@ -22,6 +23,7 @@ def failures(site):
 @on(*(name for name in ENGINES if name not in ("duckdb", "spark")), "spark connect")
 def test_every_engine_is_well(site):
     assert failures(site) == {}
+    assert "SPARK_CONNECT_MODE_ENABLED" not in os.environ  # or local sessions would be taken for remote ones
 
 
 def without(profile, *names):
@@ -55,7 +57,9 @@ def test_a_broken_profile_fails(site, monkeypatch, damage, finding):
 def test_the_command_says_what_is_wrong(tmp_path, monkeypatch, capsys):
     duckdb.connect(path := str(tmp_path / "empty.duckdb")).close()
     assert main(["doctor", f"duckdb:///{path}"]) == 0
-    assert "Every answer is right" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "Every answer is right" in printed
+    assert "Bad cells: All 3 answers are right." in printed
     engine = engine_for("duckdb")
     monkeypatch.setattr(engine, "profile", changed(engine.profile, earliest="MAX($x)"))
     assert main(["doctor", path, "--json"]) == 1

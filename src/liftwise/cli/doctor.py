@@ -2,6 +2,7 @@
 
 from liftwise.api.doctor import doctor as examine
 from liftwise.cli.output import print_blocks
+from liftwise.core.messages import sentence
 from liftwise.reporting import export
 from liftwise.reporting.blocks import Banner, Checks
 
@@ -28,11 +29,12 @@ def doctor(
     """
     checks = examine(url, dialect=dialect, timeout=timeout)
     failed = sum(check.status == "fail" for check in checks)
+    named = Checks([check | {"message": f"{sentence(check.name)}: {check.message}"} for check in checks])
     if json:
         print(export.dumps({"schema": export.SCHEMA, "checks": checks}, indent=2))
     elif failed:
         advice = "Do not rely on analyses from this engine. Export the rows, and analyse the files."
-        print_blocks([Banner(f"{failed} of {len(checks)} checks failed", [advice], "bad"), Checks(checks)])
+        print_blocks([Banner(f"{failed} of {len(checks)} checks failed", [advice], "bad"), named])
     else:
-        print_blocks([Banner("Every answer is right", tone="good"), Checks(checks)])
+        print_blocks([Banner("Every answer is right", tone="good"), named])
     return WRONG if failed else 0

@@ -40,7 +40,8 @@ class Spark(Engine):
     )
 
     def _connect(self, address: Address) -> Any:
-        from pyspark.sql import SparkSession
+        # pyspark.sql's own builder marks the whole process as remote, which breaks any local session in it.
+        from pyspark.sql.connect.session import SparkSession
 
         address.secrets.append(address.url)  # which may hold a token
         return SparkSession.builder.remote(address.url).create()

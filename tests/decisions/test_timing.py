@@ -186,3 +186,13 @@ def test_minimum_data_is_judged_after_a_cap():
     capped, plain = (lw.Ratio("spend", "orders", cap=cap) for cap in (0.99, None))
     assert "too early" in lw.analyze(frame, arm="arm", metrics=[plain]).verdict.reason
     assert lw.analyze(frame, arm="arm", metrics=[capped]).verdict.action == "ship"
+
+
+def test_a_gain_as_measured_keeps_its_sign_beside_a_forecast_loss():
+    money = analyze([0.6] * 5 + [-0.04] * 23, 20_000, stakes=lw.Stakes(traffic=1e6, value=20)).verdict.money
+    assert "would lose about" in money
+    assert "(+59,400 as measured)" in money  # 4% of a million, times 20, times the mean lift of 7.43%
+
+
+def test_equal_arms_have_no_lift_at_all():
+    assert "a lift of 0% on" in lw.compare(lw.BinaryTotals([2_400, 2_400], 60_000)).verdict.reason

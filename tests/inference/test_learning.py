@@ -3,7 +3,7 @@ import pytest
 from scipy import integrate, stats
 
 import liftwise as lw
-from liftwise.inference.learning import draw_lifts, learn_lifts, log_evidence
+from liftwise.inference.learning import learn_lifts, log_evidence
 from liftwise.inference.shrinkage import shrink
 
 
@@ -97,20 +97,11 @@ def test_where_most_ideas_lose_winners_are_promised_what_they_deliver():
 @pytest.mark.parametrize("prior", [None, lw.LiftPrior(0.02, centre=-0.03)])
 def test_draws_of_lifts_follow_their_posterior(prior):
     seen, errors = np.array([0.05, -0.01]), np.array([0.02, 0.005])
-    posterior, draws = shrink(seen, errors, prior), draw_lifts(seen, errors, prior, count=40_000)
+    posterior = shrink(seen, errors, prior)
+    draws = posterior.draw(np.random.default_rng(0), 40_000)
     assert draws.mean(axis=0) == pytest.approx(posterior.mean, abs=5e-4)
     assert draws.var(axis=0) == pytest.approx(posterior.variance, rel=0.04)
     assert (draws < posterior.quantiles(np.array([-1.0]))).mean() == pytest.approx(0.1587, abs=0.005)
-
-
-def test_the_interval_of_a_total_covers_with_the_doubt_that_tests_share():
-    rng, covered = np.random.default_rng(5), 0
-    for _ in range(30):
-        (_, past), (truth, seen) = losing_tests(rng, 10, error=0.04), losing_tests(rng, 40, error=0.04)
-        learned = learn_lifts(past, np.full(10, 0.04))
-        low, high = np.quantile(draw_lifts(seen, 0.04, learned, count=300).sum(axis=1), [0.05, 0.95])
-        covered += low < truth.sum() < high
-    assert covered >= 25
 
 
 def test_the_order_of_the_tests_does_not_matter():

@@ -10,6 +10,7 @@ from liftwise.api.plan import Prospect, describe, plan, scenario_of
 from liftwise.core.errors import InputError
 from liftwise.core.formats import count, money, number, percent
 from liftwise.core.validation import expect
+from liftwise.core.wording import counted
 from liftwise.decisions.rule import Rule, Stakes
 from liftwise.planning.scenario import Baseline, Design
 from liftwise.planning.simulation import Performance, Runs, Simulator
@@ -46,8 +47,7 @@ class Simulation(Prospect, Performance):
         ending = f"with a plan of {rule.days} days" if rule.days else ending
         setting = (
             f"{count(simulator.runs.count)} simulated tests of up to "
-            f"{plans.size(scenario, simulator.units)}, with {count(simulator.looks)} "
-            f"look{'s' * (simulator.looks > 1)}. Your rule "
+            f"{plans.size(scenario, simulator.units)}, with {counted(simulator.looks, 'look')}. Your rule "
             + ("decides only at the last." if rule.final else f"is sequential, {ending}.")
         )
         title = f"False winners: {_share(self.false_winners)}, against {_share(self.naive.false_winners)}"

@@ -69,7 +69,7 @@ def totals_from(kind: Kind, arms: Sequence[str], typed: Sequence[Mapping[str, st
             text = numbers[each.name].strip()
             reader = each._replace(read=grammar.quantity) if text in doubted else each
             columns[each.name].append(reader.parse(text, f"{each.name} for arm {quoted(arm)}"))
-    return kind.from_typed(**columns)
+    return (kind.from_typed or kind.totals)(**columns)
 
 
 def parse_priors(words: Sequence[str]) -> ArmPrior | LiftPrior | dict[str, ArmPrior | None] | None:

@@ -28,13 +28,16 @@ def priors(words: tuple[str, ...]) -> Priors:
 @flags("Rule", 2, declared(Rule))
 class RuleOptions(Flags):
     def build(self, base: Rule | None = None) -> Rule:
-        """`base`, or the default rule, with what was typed laid over it."""
-        typed = self.typed()
-        if typed.keys() & {"tolerance", "money_tolerance"}:
-            typed = {"tolerance": None, "money_tolerance": None, **typed}
-        if typed.keys() & {"horizon", "days"}:
-            typed = {"horizon": None, "days": None, **typed}
-        return replace(base or Rule(), **typed)
+        return rule_of(self, base)
+
+
+def rule_of(group: Flags, base: Rule | None = None) -> Rule:
+    """`base`, or the default rule, with what was typed laid over it."""
+    typed = group.typed()
+    for either in ("tolerance", "money_tolerance"), ("horizon", "days"):
+        if typed.keys() & either:
+            typed = dict.fromkeys(either) | typed
+    return replace(base or Rule(), **typed)
 
 
 @flags("Money", 3, declared(Stakes))

@@ -8,8 +8,8 @@ from cyclopts import Group, Parameter
 from liftwise.api.plan import Prospect
 from liftwise.api.plan import plan as plan_test
 from liftwise.cli.flags import Flags, flags
-from liftwise.cli.options import stakes_of
-from liftwise.cli.output import print_blocks
+from liftwise.cli.options import rule_of, stakes_of
+from liftwise.cli.output import print_blocks, progress_bar
 from liftwise.core.errors import InputError
 from liftwise.core.options import declared
 from liftwise.decisions.rule import Rule, Stakes
@@ -88,21 +88,25 @@ def plan(
     json
         Print JSON, unrounded.
     """
-    if file is not None:
-        from liftwise.cli.plan_file import plan_file
-
-        aims = {**effect.typed(), **goal.typed(), "design": Design(**design.typed())}
+    aims = {**effect.typed(), **goal.typed(), "design": Design(**design.typed())}
+    if file is None:
         return show(
-            plan_file(file, metric.build() if metric.typed() else None, rule, stakes, aims), json=json
+            plan_test(metric.build(), rule=rule_of(rule), stakes=stakes_of(stakes), **aims), json=json
         )
-    answer = plan_test(
-        metric.build(),
-        **effect.typed(),
-        **goal.typed(),
-        design=Design(**design.typed()),
-        rule=Rule(**rule.typed()),
-        stakes=stakes_of(stakes),
-    )
+    # Only a file needs the readers of data, which are slow to import.
+    from liftwise.api.experiment import Experiment
+    from liftwise.api.project_plan import open_ended, plan_for
+
+    experiment = Experiment.load(file)
+    with progress_bar("Scanning") as progress:
+        answer = plan_for(
+            experiment,
+            baseline=metric.build() if metric.typed() else None,
+            rule=rule_of(rule, open_ended(experiment.rule)),
+            stakes=stakes_of(stakes, experiment.stakes),
+            progress=progress,
+            **aims,
+        )
     return show(answer, json=json)
 
 

@@ -2,7 +2,7 @@
 
 from liftwise.api.simulate import simulate as simulate_tests
 from liftwise.cli.flags import Flags, flags
-from liftwise.cli.options import priors, stakes_of
+from liftwise.cli.options import priors, rule_of, stakes_of
 from liftwise.cli.output import progress_bar
 from liftwise.cli.plan import (
     BaselineOptions,
@@ -14,7 +14,6 @@ from liftwise.cli.plan import (
     show,
 )
 from liftwise.core.options import declared
-from liftwise.decisions.rule import Rule
 from liftwise.planning.scenario import Design
 from liftwise.planning.simulation import Runs
 
@@ -58,7 +57,7 @@ def simulate(
             metric.build(),
             **effect.typed(),
             design=Design(**design.typed()),
-            rule=Rule(**rule.typed()),
+            rule=rule_of(rule),
             stakes=stakes_of(stakes),
             prior=priors(runs.prior),
             runs=Runs(count=typed.pop("runs", Runs.count), **typed),

@@ -8,8 +8,10 @@ from liftwise.core.messages import Message, Option
 from liftwise.core.wording import At, Teller, named, quoted
 from liftwise.decisions.boundary import OVERRUN
 from liftwise.decisions.case import Case
+from liftwise.decisions.sequential import Bounds
 from liftwise.decisions.verdict import Decision
 from liftwise.inference.arrays import Floats
+from liftwise.inference.totals import Span
 
 NEARLY_ALL = 0.995
 HALVINGS = 7  # to within 2%
@@ -60,19 +62,16 @@ def coverage(case: Case) -> Teller | None:
 
 def denominator(case: Case) -> Teller | None:
     """A ratio can rise because its denominator fell, as order value does when small orders are lost."""
-    if case.metric.measured.denominator is None:
+    message = (
+        "The denominator per unit of {} differs from the control's, so a better ratio need not "
+        "mean more in total, as the money as measured assumes. Judge the numerator per unit too."
+    )
+    per, control = case.metric.measured.denominator, case.comparison.control
+    if per is None:
         return None
-
-    def tell(at: At) -> Check | None:
-        if not (arms := named(case.names(at), case.denominator_moved[at])):
-            return None
-        message = (
-            f"The denominator per unit of {arms} differs from the control's, so a better ratio need not "
-            "mean more in total, as the money as measured assumes. Judge the numerator per unit too."
-        )
-        return Check("denominator", "warn", message)
-
-    return tell
+    bounds = Bounds(per, case.rule)
+    moved = abs(bounds.observed - bounds.observed[..., control, None]) > bounds.radius(control)
+    return case.warning(moved & (per.units >= case.metric.kind.minimum.before_end), "denominator", message)
 
 
 def lift(case: Case) -> Teller:
@@ -144,7 +143,7 @@ def guessed(case: Case, decision: Decision | None) -> Teller | None:
     cure = f"{guess.cure}, or analyse the rows."
     if decision is None or guess.span is None:
         return lambda at: Check(guess.name, "warn", f"{guess.assumed} {cure}")
-    (turn, changed), used = _turning_point(decision), guess.span[1]
+    (turn, changed), used = _turning_point(decision, guess.span), guess.span.used
 
     def tell(at: At) -> Check:
         shown, side = number(turn[at], digits=2), "more" if turn[at] > used else "less"
@@ -157,19 +156,15 @@ def guessed(case: Case, decision: Decision | None) -> Teller | None:
     return tell
 
 
-def _turning_point(decision: Decision) -> tuple[Floats, Decision]:
+def _turning_point(decision: Decision, span: Span) -> tuple[Floats, Decision]:
     """The nearest value of the guess that changes each verdict, by bisection, and the decision at it.
 
     A larger one can only undo a choice, and a smaller one bring it about.
     """
-    guess, prior = decision.case.totals.guess, decision.case.comparison.prior
-    assert guess
-    assert guess.span
-    least, used, most = guess.span
+    least, used, most, totals_at = span
 
     def supposing(value: Floats) -> Decision:
-        assert guess.supposing
-        return decision.supposing(guess.supposing(np.asarray(value)[..., None]), prior)
+        return decision.supposing(totals_at(np.asarray(value)[..., None]), decision.case.comparison.prior)
 
     near, far = np.full(decision.case.shape, used), np.where(decision.choice < 0, least, most)
     at_far = supposing(far)

@@ -22,7 +22,7 @@ def check_balance(segments: Mapping[str, tuple[Sequence[str], Floats]], arms: Se
     tried = sum(len(labels) for labels, _ in segments.values()) * len(arms)
     for column, (labels, units) in segments.items():
         rest = units.sum(axis=0) - units
-        evidence = 2 * (_fit(units) + _fit(rest) - _fit(units + rest)).sum(axis=1)
+        evidence = 2 * (share_fit(units) + share_fit(rest) - share_fit(units + rest)).sum(axis=1)
         chance = chdtrc(units.shape[1], evidence.clip(0))
         if chance.min(initial=1) < FALSE_ALARM / max(tried, 1):
             at, arm = np.unravel_index(evidence.argmax(), evidence.shape)
@@ -39,8 +39,8 @@ def check_balance(segments: Mapping[str, tuple[Sequence[str], Floats]], arms: Se
     return Check("segment balance", "pass", "The split is the same in every segment.")
 
 
-def _fit(units: Floats) -> Floats:
+def share_fit(units: Floats) -> Floats:
+    """The log likelihood of each arm's units against all the others', at the share that it has."""
     everyone = units.sum(axis=-1, keepdims=True)
-    return np.asarray(
-        xlogy(units, share(units, everyone)) + xlogy(everyone - units, share(everyone - units, everyone))
-    )
+    own = share(units, everyone)
+    return np.asarray(xlogy(units, own) + xlogy(everyone - units, 1 - own))

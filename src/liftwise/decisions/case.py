@@ -12,10 +12,9 @@ from liftwise.core.grammar import Points
 from liftwise.core.lazy import lazy
 from liftwise.core.messages import Option
 from liftwise.core.validation import relative
-from liftwise.core.wording import At
+from liftwise.core.wording import At, Teller, named
 from liftwise.decisions.pace import yearly_pace
 from liftwise.decisions.rule import Rule, Stakes
-from liftwise.decisions.sequential import Bounds
 from liftwise.decisions.split import SplitTest
 from liftwise.inference.arrays import Bools, Floats, Ints, divide, over_arms
 from liftwise.inference.comparison import Comparison
@@ -140,9 +139,7 @@ class Measurement:
     def cautious(self) -> Totals:
         """The totals that a verdict reads: a figure that was guessed is given a less favourable value."""
         guess = self.totals.guess
-        if guess is None or guess.span is None or guess.supposing is None:
-            return self.totals
-        return guess.supposing(np.array(guess.span[1]))
+        return guess.span.totals_at(np.array(guess.span.used)) if guess and guess.span else self.totals
 
     @lazy
     def final(self) -> Comparison:
@@ -246,16 +243,6 @@ class Case:
         return len(self.arms[0])
 
     @lazy
-    def denominator_moved(self) -> Bools:
-        """Arms whose ratio is over clearly more or less a unit than the control's."""
-        per, control = self.metric.measured.denominator, self.comparison.control
-        if per is None:
-            return np.zeros(self.totals.shape, dtype=bool)
-        bounds = Bounds(per, self.rule)
-        gap = bounds.observed - bounds.observed[..., control, None]
-        return (abs(gap) > bounds.radius(control)) & (per.units >= self.metric.kind.minimum.before_end)
-
-    @lazy
     def tolerance(self) -> Floats | None:
         """The rule's tolerance in the metric's units, (..., 1)."""
         if self.rule.money_tolerance is not None:
@@ -282,6 +269,15 @@ class Case:
     def names(self, at: At) -> tuple[str, ...]:
         """The names of one test's arms."""
         return self.arms[self._position(at) if len(self.arms) > 1 else 0]
+
+    def warning(self, arms: Bools, name: str, message: str) -> Teller | None:
+        """A check for each test that has any of these arms, whose names go in the message's braces."""
+
+        def tell(at: At) -> Check | None:
+            found = named(self.names(at), arms[at])
+            return Check(name, "warn", message.format(found)) if found else None
+
+        return tell if arms.any() else None
 
     def about(self, metric: Measurement) -> "Case":
         """The case of one metric alone, for its own bounds and checks."""

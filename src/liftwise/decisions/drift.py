@@ -9,9 +9,10 @@ from datetime import date, datetime, time
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtr, xlogy
+from scipy.special import stdtr
 
 from liftwise.core.checks import Check
+from liftwise.decisions.balance import share_fit
 from liftwise.inference.arrays import Floats, Ints
 
 FALSE_ALARM = 1e-3  # at one look, shared among every arm and span of days that is tried
@@ -66,15 +67,9 @@ def _evidence(counts: Floats, first: Ints, stop: Ints) -> Floats:
 
     This is half the G statistic of the 2×2 table. By chance it passes x with probability under e^−x.
     """
-
-    def fit(mine: Floats) -> Floats:
-        everyone = mine.sum(axis=-1, keepdims=True)
-        share = mine / everyone
-        return np.asarray(xlogy(mine, share) + xlogy(everyone - mine, 1 - share))
-
     running = np.cumsum(np.insert(counts, 0, 0, axis=0), axis=0)
     inside = running[stop] - running[first]
-    return fit(inside) + fit(running[-1] - inside) - fit(running[-1])
+    return share_fit(inside) + share_fit(running[-1] - inside) - share_fit(running[-1])
 
 
 def _strongest(evidence: Floats, first: Ints, stop: Ints) -> _Change:

@@ -13,9 +13,9 @@ from liftwise.decisions.fading import Fading
 from liftwise.decisions.money import Forecast
 from liftwise.inference.arrays import Floats
 from liftwise.inference.ideas import draw_together
-from liftwise.inference.learning import MIN_TESTS, draw_lifts, learn_lifts
+from liftwise.inference.learning import MIN_TESTS, learn_lifts
 from liftwise.inference.priors import LiftPrior
-from liftwise.inference.shrinkage import Estimate, Shrunk
+from liftwise.inference.shrinkage import Estimate, Shrunk, shrink
 
 LEVEL = 0.9
 DRAWS = 10_000  # a sum of posteriors has no closed form. The seed is fixed, so it repeats
@@ -128,12 +128,10 @@ def outcomes(
             continue
         variant = test.variants[arm]
         change, error, logged = (np.array([each]) for each in variant)
-        lesson = None if test.prior else lessons.get(test.metric)
-        draws = (
-            lesson.draws[name, arm]
-            if lesson
-            else draw_lifts(change, error, test.prior, count=count, seed=seed)[:, 0]
-        )
+        if lesson := None if test.prior else lessons.get(test.metric):
+            draws = lesson.draws[name, arm]
+        else:
+            draws = shrink(change, error, test.prior).draw(np.random.default_rng(seed), count)[:, 0]
         draws = np.expm1(draws) if variant.logged else draws
         # With nothing learned, it is exactly the forecast in the test's own report.
         mean = (

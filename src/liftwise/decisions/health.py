@@ -82,18 +82,9 @@ def _sample_size(decision: Decision) -> Teller:
 
 
 def _missing_figures(case: Case) -> Teller | None:
-    known = case.comparison.known
-    if known.all():
-        return None
     needs = KINDS[case.totals.kind].needs
-
-    def tell(at: At) -> Check | None:
-        if not (unknown := named(case.names(at), ~known[at])):
-            return None
-        message = f"Not enough data for {unknown}: an arm needs {needs}. Figures that depend on it are blank."
-        return Check("not enough data", "warn", message)
-
-    return tell
+    message = f"Not enough data for {{}}: an arm needs {needs}. Figures that depend on it are blank."
+    return case.warning(~case.comparison.known, "not enough data", message)
 
 
 def _guardrail(decision: Decision, position: int) -> Teller:
@@ -103,10 +94,8 @@ def _guardrail(decision: Decision, position: int) -> Teller:
     harm = f"harm to {quoted(guardrail.name)} beyond its margin of {margin}"
 
     def tell(at: At) -> Check:
-        harmful, unclear = (
-            named(decision.case.names(at), guardrail.harmful[at]),
-            named(decision.case.names(at), guardrail.unclear[at]),
-        )
+        arms = decision.case.names(at)
+        harmful, unclear = named(arms, guardrail.harmful[at]), named(arms, guardrail.unclear[at])
         found = [f"shown for {harmful}"] * bool(harmful) + [f"not ruled out for {unclear}"] * bool(unclear)
         message = f"Any {harm} is ruled out." if not found else f"H{harm[1:]} is {', and '.join(found)}."
         if unclear and not metric.comparison.known[at].all():

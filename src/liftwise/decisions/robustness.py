@@ -4,10 +4,10 @@ import numpy as np
 from scipy.special import betainc, ndtr, stdtr
 
 from liftwise.core.checks import Check
-from liftwise.core.wording import At, Teller, named, quoted
+from liftwise.core.wording import At, Teller, quoted
 from liftwise.decisions.case import Case
 from liftwise.decisions.verdict import Decision
-from liftwise.inference.arrays import Bools, Floats, divide
+from liftwise.inference.arrays import Floats, divide
 from liftwise.inference.joint_comparison import JointComparison
 from liftwise.inference.priors import ArmPrior, BetaPrior, LiftPrior, NormalPrior, Prior
 
@@ -22,14 +22,6 @@ def _given_priors(case: Case) -> list[tuple[int, ArmPrior]]:
     prior = case.comparison.prior
     priors = prior if isinstance(prior, tuple) else (prior,) * case.width
     return [(arm, each) for arm, each in enumerate(priors) if isinstance(each, ArmPrior)]
-
-
-def _flagging(case: Case, flagged: Bools, name: str, message: str) -> Teller | None:
-    if not flagged.any():
-        return None
-    return lambda at: (
-        Check(name, "warn", message.format(arms)) if (arms := named(case.names(at), flagged[at])) else None
-    )
 
 
 def mostly_prior(case: Case) -> Teller | None:
@@ -49,7 +41,7 @@ def mostly_prior(case: Case) -> Teller | None:
         )
         flagged[..., arm] |= worth > totals.units[..., arm]
     message = "The figures for {} are mostly prior: the data are too few to outweigh it."
-    return _flagging(case, flagged & case.comparison.known, "mostly prior", message)
+    return case.warning(flagged & case.comparison.known, "mostly prior", message)
 
 
 def prior_conflict(case: Case) -> Teller | None:
@@ -76,7 +68,7 @@ def prior_conflict(case: Case) -> Teller | None:
         "The prior and the data conflict for {}: the prior all but rules out what was seen. "
         "Check the prior and its units, or leave it out."
     )
-    return _flagging(case, reach < CONFLICT, "prior conflict", message)
+    return case.warning(reach < CONFLICT, "prior conflict", message)
 
 
 def unused_prior(case: Case) -> Teller | None:

@@ -17,9 +17,11 @@ def as_floats(name: str, values: ArrayLike) -> Floats:
     """A private copy of `values`, so that figures computed later ignore edits to the original."""
     try:
         array = np.array(values)
-        if array.dtype.kind not in "biuf" and any(isinstance(each, str | bytes) for each in array.flat):
+        if array.dtype.kind in "biuf":
+            return array.astype(np.float64, copy=False)
+        if any(isinstance(each, str | bytes) for each in array.flat):
             raise TypeError  # NumPy would read "1.200" without asking what its point means
-        return array.astype(np.float64, copy=False) if array.dtype.kind in "biuf" else np.array(values, float)
+        return np.array(values, dtype=np.float64)
     except (TypeError, ValueError, OverflowError):
         raise InputError(
             f"{name} must be numbers, one for each arm and as many in every test; got {values!r:.80}."

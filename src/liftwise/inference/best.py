@@ -89,9 +89,7 @@ def _integrate(
     mass = posterior.density(start, step)
     mass *= abs(width)
 
-    better = apply(rule.to_rest, mass)
-    if len(start) > 1:
-        better[:, :-1] += np.cumsum(rule.integral(mass)[:0:-1], axis=0)[::-1]
+    better = rule.beyond(mass)
     worse = np.maximum(np.subtract(1.0, better, out=better), 1e-30, out=better)
     wins = np.divide(np.multiply.reduce(worse, 2, keepdims=True), worse, out=worse)
     wins *= mass

@@ -70,7 +70,7 @@ class Comparison:
     def chance_to_beat(self) -> Floats:
         if self.totals.shape[-1] == 2:
             return np.where(self._paired, self.prob_best, np.nan)
-        return self._by_pair(lambda pairs: race(pairs, self._direction)[0][1])
+        return self._chance_in_pairs()
 
     @lazy
     def diff(self) -> Floats:
@@ -153,6 +153,9 @@ class Comparison:
         priors = [prior or self.totals.default_prior for prior in self._arm_priors]
         priors *= self.totals.shape[-1] // len(priors)
         return [prior.to_dict() if prior else {"family": "flat"} for prior in priors]
+
+    def _chance_in_pairs(self) -> Floats:
+        return self._by_pair(lambda pairs: race(pairs, self._direction)[0][1])
 
     @property
     def _arm_priors(self) -> ArmPriors:

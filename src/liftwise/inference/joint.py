@@ -17,9 +17,9 @@ from liftwise.core.lazy import lazy
 from liftwise.inference import panels
 from liftwise.inference.arrays import Floats, Index, Ints
 from liftwise.inference.likelihoods import Likelihood
-from liftwise.inference.panels import NODES, Cells
+from liftwise.inference.panels import NODES, RULE, Cells
 from liftwise.inference.priors import LiftPrior
-from liftwise.inference.quadrature import blocks, gauss_rule
+from liftwise.inference.quadrature import blocks
 
 LEFT_OUT = 1e-8  # the share of a tail that is not integrated
 PANEL_SCORES = 3.4  # a panel spans this many standard errors of a likelihood
@@ -50,9 +50,7 @@ class Joint:
         self.centre_edges, self.log_evidence = panels.resolve(self.first_centre_edges, self._log_evidence)
         points, width = panels.nodes(self.centre_edges)
         log_density = self.log_evidence.sum(axis=2)
-        weights = (
-            np.exp(log_density - log_density.max()) * width * gauss_rule(NODES).weights[:, None]
-        ).ravel()
+        weights = (np.exp(log_density - log_density.max()) * width * RULE.weights[:, None]).ravel()
         kept = weights > panels.NEGLIGIBLE * weights.sum()
         self.centres, self.weights = points.ravel()[kept], weights[kept] / weights[kept].sum()
         self.evidence = np.exp(self.log_evidence.reshape(len(kept), -1)[kept].T)
@@ -180,7 +178,7 @@ class Joint:
         for block, x, mass in self._masses(edges[:, None], rivals, self.centres):
             x, mass = x[::direction, ::direction], mass[::direction, ::direction]
             mass /= self.evidence[rivals][:, block]
-            worse = np.maximum(1 - panels.beyond(mass), 1e-30)
+            worse = np.maximum(1 - RULE.beyond(mass), 1e-30)
             wins = np.divide(worse.prod(axis=2, keepdims=True), worse, out=worse)
             wins *= mass
             prob_best[rivals] += panels.integral(wins) @ self.weights[block]

@@ -20,17 +20,10 @@ from liftwise.inference.priors import LiftPrior, Prior
 from liftwise.inference.totals import Totals
 
 
-def comparison_of(
-    totals: Totals,
-    *,
-    control: int = 0,
-    prior: Prior = None,
-    level: float = 0.9,
-    lower_is_better: bool = False,
-) -> Comparison:
+def comparison_of(totals: Totals, *, prior: Prior = None, **terms: Any) -> Comparison:
     """The kind of comparison that the prior calls for."""
     kind = JointComparison if isinstance(prior, LiftPrior) else Comparison
-    return kind(totals, control=control, prior=prior, level=level, lower_is_better=lower_is_better)
+    return kind(totals, prior=prior, **terms)
 
 
 def recompare(like: Comparison, totals: Totals, prior: Prior, control: int | None = None) -> Comparison:
@@ -90,10 +83,7 @@ class JointComparison(Comparison):
     def sd(self) -> Floats:
         return self._gather(lambda block, _: block.sd, lambda test: test.joint.sd, lambda rest: rest.sd)
 
-    @lazy
-    def chance_to_beat(self) -> Floats:
-        if self.totals.shape[-1] == 2:
-            return np.where(self._paired, self.prob_best, np.nan)
+    def _chance_in_pairs(self) -> Floats:
         below = self.diff_below(0)
         chance = np.where(self.applies[..., None], below if self.lower_is_better else 1 - below, np.nan)
         chance[~self.applies] = self._rest.chance_to_beat
@@ -229,10 +219,7 @@ class JointComparison(Comparison):
 
     @lazy
     def _rest(self) -> Comparison:
-        totals = self._flat[~self.applies.ravel()]
-        return Comparison(
-            totals, control=self.control, level=self.level, lower_is_better=self.lower_is_better
-        )
+        return recompare(self, self._flat[~self.applies.ravel()], None)
 
     def _gather(
         self,

@@ -38,7 +38,7 @@ class Marginal:
         self.points, width = panels.nodes(self.edges)
         height = np.exp(log[..., 0] - log.max())
         self._density = height / panels.integral(height * width)
-        self._cdf = 1 - panels.beyond(self._density * width)
+        self._cdf = 1 - panels.RULE.beyond(self._density * width)
 
     def density(self, x: Floats) -> Floats:
         return panels.interpolate(self.edges, self._density, x).clip(0)
@@ -73,14 +73,12 @@ def below(joint: Joint, control: int, arm: int, limit: float, relative: bool) ->
     low, high = max(own[0], crossing[0]), max(own[-1], crossing[-1])
     edges = np.unique(np.concatenate([own, crossing, log_diff + _BEND]).clip(low, high))
     our_peak, their_peak = joint.centres + joint.shift[[control, arm], None]
-    edges = panels.around(edges[:, None], np.array([our_peak, inverse(their_peak)])[:, None], joint.scale)[
-        :, 0
-    ]
-    x, width = panels.nodes(edges)
+    peaks = np.array([our_peak, inverse(their_peak)])[:, None]
+    x, width = panels.nodes(panels.around(edges[:, None], peaks, joint.scale)[:, 0])
     y = np.logaddexp(x, log_diff)
     ours = joint.kernel(x - our_peak) * (joint.height(x, [control]) * width)
     theirs = joint.kernel(y + shift - their_peak) * (joint.height(y + shift, [arm]) * np.exp(x - y) * width)
-    under = joint.evidence[arm] - panels.beyond(theirs)
+    under = joint.evidence[arm] - panels.RULE.beyond(theirs)
     chance = panels.integral(ours * under) / joint.evidence[control] / joint.evidence[arm]
     return float(np.clip(chance @ joint.weights, 0, 1))
 

@@ -20,7 +20,7 @@ from liftwise.inference.likelihoods import Counted
 from liftwise.inference.mixtures import Mixture
 from liftwise.inference.priors import MAX_CENTRE, MAX_LIFT_SCALE, MIN_LIFT_SCALE, LiftPrior
 from liftwise.inference.quadrature import apply, blocks, gauss_rule
-from liftwise.inference.shrinkage import LEAST_ERROR, lift_components, shrink, t_components, update
+from liftwise.inference.shrinkage import LEAST_ERROR, shrink, t_components
 from liftwise.inference.totals import Totals
 
 DF = 4.0
@@ -82,27 +82,6 @@ def learn_lifts(log_lifts: ArrayLike, errors: ArrayLike, tests: ArrayLike | None
     if len(sizes) < MIN_TESTS:
         raise InputError(f"a prior needs at least {MIN_TESTS} past tests, and {len(sizes)} can be used.")
     return learn(groups)
-
-
-def draw_lifts(
-    log_lifts: ArrayLike, errors: ArrayLike, prior: Learned | LiftPrior | None, *, count: int, seed: int = 0
-) -> Floats:
-    """Draws of the true log lifts behind these estimates, (count, lifts), to be priced and summed.
-
-    With what was `Learned`, the lifts of a draw share one centre and one scale, so that the doubt about
-    those, which no number of tests averages out, is in the total.
-    """
-    rng, seen = np.random.default_rng(seed), np.asarray(log_lifts, float)
-    noise, drawn = np.broadcast_to(np.maximum(errors, LEAST_ERROR), seen.shape), np.empty((count, len(seen)))
-    for block in blocks(np.ones(count, bool), max(len(seen), 1)):
-        if isinstance(prior, Learned):
-            at = rng.choice(len(prior.scales), (len(block), 1), p=prior.centres.weights)
-            centre = rng.normal(prior.centres.means[at], np.sqrt(prior.centres.variances[at]))
-            posterior = update(seen, noise, *lift_components(DF), centre, prior.scales[at])
-        else:
-            posterior = shrink(np.tile(seen, (len(block), 1)), noise, prior)
-        drawn[block] = posterior.draw(rng)
-    return drawn
 
 
 @np.errstate(all="ignore")  # for arms that are left out

@@ -54,8 +54,10 @@ class Mixture:
             roots[:, block] = found.reshape(len(scores), -1)
         return roots.reshape(len(scores), *self.mean.shape)
 
-    def draw(self, rng: np.random.Generator) -> Floats:
-        """One value from each mixture."""
-        chosen = (self.weights[:-1].cumsum(axis=0) < rng.random(self.means.shape[1:])).sum(axis=0)[None]
-        mean, variance = (np.take_along_axis(each, chosen, 0)[0] for each in (self.means, self.variances))
+    def draw(self, rng: np.random.Generator, count: int) -> Floats:
+        """Along a new first axis."""
+        chosen = (self.weights[:-1].cumsum(axis=0)[:, None] < rng.random((count, *self.mean.shape))).sum(
+            axis=0
+        )
+        mean, variance = (np.take_along_axis(each, chosen, 0) for each in (self.means, self.variances))
         return np.asarray(mean + np.sqrt(variance) * rng.standard_normal(mean.shape))

@@ -11,6 +11,7 @@ from liftwise.inference.arrays import Floats, Index
 from liftwise.inference.quadrature import apply, gauss_rule
 
 NODES = 12
+RULE = gauss_rule(NODES)
 NEGLIGIBLE = 1e-9  # the share of an integral that a panel at either end may be dropped for
 MAX_UNRESOLVED = 2e-5  # a panel's last Legendre coefficients; the error of an integral is near their square
 MAX_SPLITS = 30
@@ -53,20 +54,12 @@ def spread(width: Floats, reach: Floats, step: float) -> Floats:
 def nodes(edges: Floats) -> tuple[Floats, Floats]:
     """The nodes between edges that lie along the first axis, and the panels' widths."""
     width = edges[1:] - edges[:-1]
-    return edges[:-1] + np.multiply.outer(gauss_rule(NODES).nodes, width), abs(width)
+    return edges[:-1] + np.multiply.outer(RULE.nodes, width), abs(width)
 
 
 def integral(mass: Floats) -> Floats:
     """Of densities times their panels' widths."""
-    return np.asarray(gauss_rule(NODES).integral(mass).sum(axis=0))
-
-
-def beyond(mass: Floats) -> Floats:
-    """The integral from each node to the last edge."""
-    rule = gauss_rule(NODES)
-    rest = apply(rule.to_rest, mass)
-    rest[:, :-1] += np.cumsum(rule.integral(mass)[:0:-1], axis=0)[::-1]
-    return rest
+    return np.asarray(RULE.integral(mass).sum(axis=0))
 
 
 def subdivide(edges: Floats, counts: Floats) -> Floats:
@@ -102,7 +95,7 @@ def resolve(edges: Floats, log_terms: Callable[[Floats], Floats]) -> tuple[Float
     `log_terms` takes points to rows that sum to the log density. Gives the edges, and those rows at the
     nodes as (nodes, panels, rows).
     """
-    rule, found = gauss_rule(NODES), dict[tuple[float, float], Floats]()
+    found = dict[tuple[float, float], Floats]()
     for _ in range(MAX_SPLITS):
         points, width = nodes(edges)
         panels = list(zip(edges[:-1].tolist(), edges[1:].tolist(), strict=True))
@@ -111,7 +104,7 @@ def resolve(edges: Floats, log_terms: Callable[[Floats], Floats]) -> tuple[Float
         found.update((panels[at], fresh[:, column]) for column, at in enumerate(new))
         terms = np.stack([found[panel] for panel in panels], axis=1)
         log_density = terms.sum(axis=2)
-        checked = abs(apply(rule.to_checked, np.exp(log_density - log_density.max()) * width))
+        checked = abs(apply(RULE.to_checked, np.exp(log_density - log_density.max()) * width))
         checked /= checked[0].sum()
         first, last = np.flatnonzero(checked[0] > NEGLIGIBLE)[[0, -1]]
         kept = edges[first : last + 2]

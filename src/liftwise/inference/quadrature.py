@@ -25,6 +25,13 @@ class GaussRule:
     def integral(self, values: Floats) -> Floats:
         return apply(self.weights, values)
 
+    def beyond(self, mass: Floats) -> Floats:
+        """From (nodes, panels, ...): the integral from each node to the end of the last panel."""
+        rest = apply(self.to_rest, mass)
+        if mass.shape[1] > 1:
+            rest[:, :-1] += np.cumsum(self.integral(mass)[:0:-1], axis=0)[::-1]
+        return rest
+
 
 @cache
 def gauss_rule(size: int, crowding: float = 0.0) -> GaussRule:

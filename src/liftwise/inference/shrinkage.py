@@ -71,24 +71,11 @@ def estimate(totals: Totals, control: int) -> Estimate:
 
 def shrink(log_lift: ArrayLike, error: ArrayLike, prior: LiftPrior | None = None) -> Mixture:
     """The posterior of each log lift, from its estimate and standard error. None is the default mixture."""
-    if prior is None:
-        return update(log_lift, error, SHARES, SCALES**2)
-    shares, variances = lift_components(prior.df)
-    return update(log_lift, error, shares, variances, prior.centre, prior.scale)
-
-
-def update(
-    seen: ArrayLike,
-    error: ArrayLike,
-    shares: Floats,
-    variances: Floats,
-    centre: Floats | float = 0.0,
-    scale: Floats | float = 1.0,
-) -> Mixture:
-    """Bayes' rule for the prior Σ share · Normal(centre, scale² · variance)."""
-    away, noise = np.broadcast_arrays(np.asarray(seen, float) - centre, np.square(error))
+    shares, variances = lift_components(prior.df) if prior else (SHARES, SCALES**2)
+    centre, scale = (prior.centre, prior.scale) if prior else (0.0, 1.0)
+    away, noise = np.broadcast_arrays(np.asarray(log_lift, float) - centre, np.square(error))
     column = (-1, *(1,) * away.ndim)
-    signal = variances.reshape(column) * np.square(scale)
+    signal = variances.reshape(column) * scale**2
     both = signal + noise
     log = np.log(shares).reshape(column) - 0.5 * (away**2 / both + np.log(both))
     weights, kept = np.exp(log - log.max(axis=0)), signal / both

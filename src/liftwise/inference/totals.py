@@ -29,14 +29,22 @@ MIN_UNITS_FOR_SPREAD = 3  # with fewer, the Student-t posterior has no mean
 Requirement = tuple[str, Bools, str]
 
 
+class Span(NamedTuple):
+    """The values that a guessed figure could have. More is less sure."""
+
+    least: float
+    used: float  # for the verdict
+    most: float
+    totals_at: Callable[[Floats], "Totals"]
+
+
 class Guess(NamedTuple):
     """A figure that the totals came without, and that was assumed."""
 
     name: str
     assumed: str  # a sentence
     cure: str
-    span: tuple[float, float, float] | None = None  # the least, the verdict's and the most. More is less sure
-    supposing: Callable[[Floats], "Totals"] | None = None
+    span: Span | None = None
 
 
 class Totals(ABC):

@@ -108,15 +108,13 @@ class Cuped(Adjustment):
                 exclusive.append(range(len(values), len(values) + len(needs.levels[covariate])))
                 values += (needs.covariate(covariate, level) for level in needs.levels[covariate])
                 continue
-            is_column = isinstance(covariate, str)
-            known = (
-                (needs.covariate(covariate),)
-                if isinstance(covariate, str)
-                else measured(self.metric, needs, covariate).values
-            )
+            if isinstance(covariate, str):
+                known: tuple[str, ...] = (needs.covariate(covariate),)
+            else:
+                known = measured(self.metric, needs, covariate).values
             values += (f"COALESCE({value}, 0)" for value in known)
             # Having no history is itself fixed before the test, so it can have a slope of its own.
-            if is_column or not aggregate.idle_is_zero:
+            if isinstance(covariate, str) or not aggregate.idle_is_zero:
                 values.append(f"CASE WHEN {' + '.join(known)} IS NULL THEN 1e0 ELSE 0e0 END")
             elif isinstance(self.metric.covariate, tuple):
                 values.append(f"CASE WHEN {known[-1]} <> 0 THEN 1e0 ELSE 0e0 END")
@@ -157,13 +155,8 @@ class Cuped(Adjustment):
     @property
     def _sources(self) -> str:
         past = "each unit's events before the test"
-        return joined(
-            [
-                *dict.fromkeys(
-                    quoted(each) if isinstance(each, str) else past for each in self.metric.covariates
-                )
-            ]
-        )
+        sources = (quoted(each) if isinstance(each, str) else past for each in self.metric.covariates)
+        return joined([*dict.fromkeys(sources)])
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -202,9 +202,8 @@ class Rate(Population):
         return BinaryTotals(rng.binomial(arrivals, means).cumsum(axis=0), units)
 
     def typical(self, means: Floats, units: Floats) -> Floats:
-        return (units * means + 0.5) / (
-            units + 1
-        )  # where it is nearest Normal, the prior is half a conversion
+        """Where it is nearest Normal, the prior is half a conversion."""
+        return (units * means + 0.5) / (units + 1)
 
 
 BINARY = Kind(
@@ -213,7 +212,6 @@ BINARY = Kind(
     population=Rate,
     minimum=Minimum(5, 25),
     typed=declared(BinaryTotals),
-    from_typed=BinaryTotals,
     example={"conversions": ("1204", "1391"), "units": ("24000", "24100")},
     title="Conversion",
     about="How many units (users, visitors, sessions) saw each arm, and how many of them converted.",

@@ -11,7 +11,7 @@ from liftwise.core import formats
 from liftwise.core.options import Declared
 from liftwise.core.validation import require
 from liftwise.inference.arrays import Floats
-from liftwise.inference.totals import Means, Totals
+from liftwise.inference.totals import Totals
 from liftwise.metrics.metric import Metric
 
 if TYPE_CHECKING:
@@ -88,7 +88,7 @@ class Kind:
     needs_events: bool = False
     # Totals as people type them, if they can:
     typed: Sequence[Declared] = ()
-    from_typed: Callable[..., Totals] = Means
+    from_typed: Callable[..., Totals] | None = None  # where `totals` does not take those very figures
     example: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # two arms
     # Words:
     title: str  # of its tab

@@ -18,6 +18,10 @@ from liftwise.inference.priors import ArmPrior, Prior
 from liftwise.metrics.aggregates import Aggregate, How, Needs, Read, Selection
 
 BOUNDS = ("cap", "cap_at", "floor", "floor_at")
+_PERCENTILES = (
+    ("cap", 0.5, 1, "0.5 to below 1, such as 0.99"),
+    ("floor", math.ulp(0), 0.5, "above 0 to below 0.5, such as 0.01"),
+)
 Objection = tuple[object, *tuple[str | Option, ...]]  # whether a rule is broken, and then the complaint
 
 
@@ -120,32 +124,21 @@ class Metric(ABC):
     def _default_name(self) -> str: ...
 
     def _check_bounds(self) -> None:
-        for name, low, high in ("cap", 0.5, 1), ("floor", math.ulp(0), 0.5):
-            if (share := getattr(self, name)) is not None and not (
-                isinstance(share, Real) and low <= float(share) < high
-            ):
-                span = (
-                    "0.5 to below 1, such as 0.99" if name == "cap" else "above 0 to below 0.5, such as 0.01"
-                )
-                self._refuse(
-                    name, f"has a {name} of {share!r}. Give a percentile from {span}, or use `{name}_at`."
-                )
-            if share is not None and getattr(self, f"{name}_at") is not None:
+        for name, low, high, span in _PERCENTILES:
+            if (share := getattr(self, name)) is None:
+                continue
+            if not (isinstance(share, Real) and low <= float(share) < high):
+                cure = f"Give a percentile from {span}, or use `{name}_at`."
+                self._refuse(name, f"has a {name} of {share!r}. {cure}")
+            if getattr(self, f"{name}_at") is not None:
                 self._refuse(name, f"has a {name} as a percentile and as a value. Give one of them.")
+        least, cure = -MAX_MAGNITUDE, "Give a value of the metric"
         with under(f'metric "{self.name}"'):
             if self.floor_at is not None:
-                require(
-                    "floor_at", self.floor_at, -MAX_MAGNITUDE, MAX_MAGNITUDE, "Give a value of the metric."
-                )
+                require("floor_at", self.floor_at, least, MAX_MAGNITUDE, f"{cure}.")
+                least = self.floor_at
             if self.cap_at is not None:
-                least = -MAX_MAGNITUDE if self.floor_at is None else self.floor_at
-                require(
-                    "cap_at",
-                    self.cap_at,
-                    least,
-                    MAX_MAGNITUDE,
-                    "Give a value of the metric, above any floor.",
-                )
+                require("cap_at", self.cap_at, least, MAX_MAGNITUDE, f"{cure}, above any floor.")
 
     def _refuse(self, field: str, complaint: str) -> NoReturn:
         raise InputError(f'metric "{self.name}" {complaint}', field=field)
@@ -200,26 +193,16 @@ class Measure(Metric):
         return self.unit_value(needs, before)
 
     def objections(self, *, totals: bool) -> Iterator[Objection]:
-        for name in () if totals else self.for_totals:
-            yield (
-                getattr(self, name) is not None,
-                *(
-                    "has ",
-                    Option(name),
-                    ", which is for rows of totals. Name their ",
-                    Option("count"),
-                    " too.",
-                ),
-            )
-        yield (
-            totals and (self.column is None or self.per or self.where),
-            "is read from rows of totals, so it needs a column, and takes neither `per` nor `where`.",
-        )
-        for name in self.for_totals[:1] if totals else ():
-            yield (
-                not getattr(self, name),
-                *(f"is {self.kind}, so rows of totals need a column for its ", Option(name), " too."),
-            )
+        if not totals:
+            for name in self.for_totals:
+                cure = ", which is for rows of totals. Name their ", Option("count"), " too."
+                yield getattr(self, name) is not None, "has ", Option(name), *cure
+            return
+        takes = "so it needs a column, and takes neither `per` nor `where`."
+        yield self.column is None or self.per or self.where, f"is read from rows of totals, {takes}"
+        for name in self.for_totals[:1]:
+            needs = f"is {self.kind}, so rows of totals need a column for its "
+            yield not getattr(self, name), needs, Option(name), " too."
 
     @property
     def selection(self) -> Selection:

@@ -155,7 +155,6 @@ NUMERIC = Kind(
     population=Normal,
     minimum=Minimum(10, 100),
     typed=declared(NumericTotals),
-    from_typed=NumericTotals,
     example={"mean": ("52.1", "53.9"), "sd": ("19.4", "20.2"), "units": ("4717", "4733")},
     title="Average",
     about="Each arm’s mean over its units, such as minutes per user, and their standard deviation.",

@@ -59,12 +59,8 @@ class Ratio(Metric):
 
     def __post_init__(self) -> None:
         for name in self.parts:
-            expect(
-                name,
-                getattr(self, name),
-                str | Measure,
-                "a column or a metric of one, and not itself a ratio",
-            )
+            wanted = "a column or a metric of one, and not itself a ratio"
+            expect(name, getattr(self, name), str | Measure, wanted)
         super().__post_init__()
         for name in ("per", *BOUNDS, "covariate", "margin", "value", "prior", "lower_is_better"):
             if any(getattr(side, name) for side in self.sides):

@@ -18,7 +18,7 @@ from liftwise.inference.arrays import Bools, Floats, divide, over_arms
 from liftwise.inference.moments import Moments
 from liftwise.inference.priors import ArmPriors
 from liftwise.inference.samples import Sample
-from liftwise.inference.totals import Guess, Requirement, Totals, counts
+from liftwise.inference.totals import Guess, Requirement, Span, Totals, counts
 from liftwise.metrics.aggregates import Aggregate, Doubt, Fault, Needs, Read, Seen, Sql, Summary
 from liftwise.metrics.counted import CountedTotals
 from liftwise.metrics.kind import LARGEST, MAX_LIFT, SMALLEST, Kind, Minimum, Population
@@ -80,11 +80,8 @@ class Revenue(Measure):
         needs.faults.append(
             Fault(f"{buyers} = 0 AND {revenue} <> 0", revenue, "has a revenue of {value} but no buyers.")
         )
-        spend, needed, within = (
-            f"({revenue} / NULLIF({buyers}, 0))",
-            f"CASE WHEN {buyers} = 0 THEN 0 ELSE {revenue} + {buyers} END",
-            {},
-        )
+        spend, within = f"({revenue} / NULLIF({buyers}, 0))", {}
+        needed = f"CASE WHEN {buyers} = 0 THEN 0 ELSE {revenue} + {buyers} END"
         if isinstance(self.cv, str):
             cv = needs.spread(self.cv, "a cv", buyers)
             needed += f" + {cv}"
@@ -137,13 +134,9 @@ class RevenueTotals(CountedTotals):
         def supposing(cv: Floats) -> Totals:
             return RevenueTotals(self.revenue, self.buyers, self.units, np.broadcast_to(cv, self.shape))
 
-        # From nearly one price for all, to far beyond any shop's spread.
         assumed = f"Spend among buyers is assumed to have a cv (sd over mean) of {ASSUMED_CV:g}."
-        return (
-            Guess("cv", assumed, "Give the cv", (0.125, CAUTIOUS_CV, 32.0), supposing)
-            if self.cv is None
-            else None
-        )
+        span = Span(0.125, CAUTIOUS_CV, 32.0, supposing)  # from nearly one price, to beyond any shop's spread
+        return Guess("cv", assumed, "Give the cv", span) if self.cv is None else None
 
     def evidence(self, units: Floats) -> Floats:
         return self._expected(over_arms(self.buyers) * (over_arms(self.revenue) > 0), units)
@@ -302,10 +295,8 @@ class Shoppers(Population):
     def draw(self, means: Floats, units: Floats, rng: "Generator", *, rough: bool = False) -> Totals:
         """As from rows, an arm's cv is the larger of its own and that of all buyers."""
         arrivals = np.diff(units, axis=0, prepend=0).astype(np.int64)
-        buyers, sigma = (
-            rng.binomial(arrivals, self.buy_rate).astype(float),
-            math.sqrt(math.log1p(self._cv**2)),
-        )
+        buyers = rng.binomial(arrivals, self.buy_rate).astype(float)
+        sigma = math.sqrt(math.log1p(self._cv**2))
         exact = math.ceil((6 if rough else EXACT_BUYERS) / len(units))
         total, squares = _lognormal_sums(buyers, sigma, exact, rng)
         spend = means / self.buy_rate
@@ -358,7 +349,6 @@ REVENUE = Kind(
     minimum=Minimum(25, 100),
     is_money=True,
     typed=declared(RevenueTotals),
-    from_typed=RevenueTotals,
     example={"revenue": ("61400", "68900"), "buyers": ("1204", "1291"), "units": ("24000", "24100")},
     title="Revenue",
     about="Each arm’s total revenue, and how many of its units bought. "

@@ -36,9 +36,7 @@ class Sizing:
     curve: tuple[tuple[int, float], ...]  # the goal's figure at other sizes
     lift: float | None = None
     lift_sd: float | None = None
-    power: float | None = (
-        None  # of shipping the variant at any look; by tolerance, of a verdict before the end
-    )
+    power: float | None = None  # of shipping the variant at any look; by tolerance, of an early verdict
     power_at_horizon: float | None = None  # the same, where there is a horizon
     average_units_per_arm: float | None = None  # allowing for early stops
     average_units_if_equal: float | None = None
@@ -112,11 +110,11 @@ def for_tolerance(scenario: Scenario, power: float | None) -> Sizing:
     def loss(units: float) -> float:
         return unit_loss / math.sqrt(units)
 
-    if units is None and race is None:
-        units = _least_units(lambda units: min(tolerance / loss(units), units / enough), 1, cure)
-    elif units is None and race is not None:
-        units = _in_weeks(scenario, _least_units(race.power, power or DEFAULT_POWER, cure))
-    assert units is not None
+    if units is None:
+        if race:
+            units = _in_weeks(scenario, _least_units(race.power, power or DEFAULT_POWER, cure))
+        else:
+            units = _least_units(lambda units: min(tolerance / loss(units), units / enough), 1, cure)
     return Sizing(
         goal="tolerance",
         solved_for="units" if scenario.units is None else "power" if race else "loss",

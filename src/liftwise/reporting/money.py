@@ -6,7 +6,7 @@ import numpy as np
 
 from liftwise.core.formats import count, money, rounded
 from liftwise.core.wording import At, joined, quoted
-from liftwise.decisions.case import Case
+from liftwise.decisions.case import Case, Measurement
 from liftwise.decisions.money import Forecast, impact
 from liftwise.decisions.verdict import Decision
 from liftwise.inference.priors import LiftPrior
@@ -28,7 +28,8 @@ def money_sentence(case: Case, decision: Decision, forecast: Forecast, at: At) -
     if not np.isfinite(measured[arm]):
         return None
     name, baseline = case.names(at)[arm], case.names(at)[control]
-    as_measured = f"{money(measured[arm], currency, signed=measured[arm] < 0)} as measured"
+    signed = measured[arm] < 0 or gain[arm] < 0  # or a gain as measured would read as part of the loss
+    as_measured = f"{money(measured[arm], currency, signed=signed)} as measured"
     if not np.isfinite(gain[arm]):
         return (
             f"What {name} is worth a year cannot be forecast, since {baseline} is too near zero for a lift. "
@@ -59,20 +60,15 @@ def _left_out(case: Case, decision: Decision, at: At, arm: int) -> str | None:
     """The risks by one metric would mislead where another holds the arm back."""
     held = [each.name for each in decision.guardrails if each.harmful[at][arm] or each.unclear[at][arm]]
     held += [metric.name for metric, doubted in decision.doubted_revenue if doubted[at][arm]]
-    costs = []
-    for metric in (metric for metric in case.metrics if metric.name in held):
-        cost = impact(metric)[at][arm] if metric.stakes else np.nan
-        priced = (
-            f" ({money(cost, metric.stakes.currency, signed=True)} a year as measured)"
-            if metric.stakes and np.isfinite(cost)
-            else ""
-        )
-        costs.append(quoted(metric.name) + priced)
-    return (
-        f"That counts {quoted(case.metric.name)} alone, and not the change in {joined(costs)}."
-        if costs
-        else None
-    )
+    costs = [quoted(metric.name) + _cost(metric, at, arm) for metric in case.metrics if metric.name in held]
+    alone = f"That counts {quoted(case.metric.name)} alone"
+    return f"{alone}, and not the change in {joined(costs)}." if costs else None
+
+
+def _cost(metric: Measurement, at: At, arm: int) -> str:
+    if metric.stakes and np.isfinite(cost := impact(metric)[at][arm]):
+        return f" ({money(cost, metric.stakes.currency, signed=True)} a year as measured)"
+    return ""
 
 
 def _risks(case: Case, forecast: Forecast, at: At, arm: int, currency: str) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 
 from liftwise.core.formats import count, level, number, percent, probability, rounded
 from liftwise.core.messages import Message, Option
+from liftwise.core.wording import counted
 from liftwise.decisions.rule import Rule
 from liftwise.planning.scenario import Scenario
 from liftwise.planning.sizing import Sizing
@@ -17,7 +18,7 @@ def size(scenario: Scenario, units: int) -> str:
     text = f"{count(units)} units an arm ({total} in all)"
     if not scenario.even:
         text = f"{total} units in all (a mean of {count(units)} an arm)"
-    return text if days is None else f"{text} over {_days(days)}"
+    return text if days is None else f"{text} over {counted(days, 'day')}"
 
 
 def headline(scenario: Scenario, plan: Sizing) -> str:
@@ -29,17 +30,11 @@ def headline(scenario: Scenario, plan: Sizing) -> str:
         return f"The power is {probability(plan.power)}{early}"
     if plan.solved_for == "loss":
         return f"The expected loss is at most {scenario.kind.amount(plan.loss)}"
-    days = scenario.whole_days(plan.units_per_arm)
-    units = (
-        f"{count(plan.units_per_arm)} units an arm"
-        if scenario.even
-        else f"{count(plan.units_per_arm * scenario.arms)} units"
+    units, days = plan.units_per_arm, scenario.whole_days(plan.units_per_arm)
+    size = f"{count(units)} units an arm" if scenario.even else f"{count(units * scenario.arms)} units"
+    return f"Plan for {'' if plan.rule.final else 'up to '}{size}" + (
+        f": {counted(days, 'day')}" if days else ""
     )
-    return f"Plan for {'' if plan.rule.final else 'up to '}{units}{f': {_days(days)}' if days else ''}"
-
-
-def _days(days: int) -> str:
-    return f"{count(days)} day{'s' * (days > 1)}"
 
 
 def summary(scenario: Scenario, plan: Sizing, *, filed: bool) -> str:

@@ -225,7 +225,7 @@ def _conditions(case: Case, decision: Decision, at: At) -> Iterator[str]:
     if arm < 0:
         return
     if (guess := case.totals.guess) and guess.span:
-        yield f"that holds if the {guess.name}, which was not given, is at most {number(guess.span[1])}"
+        yield f"that holds if the {guess.name}, which was not given, is at most {number(guess.span.used)}"
     if arm == case.comparison.control:
         return
     for other, worse in decision.side_effects:
@@ -277,13 +277,10 @@ def _metric(metric: Measurement) -> str:
 def _change(metric: Measurement, arm: At) -> str:
     """The relative lift; or the difference, where the control is too near zero for one."""
     if isinstance(metric.comparison.prior, LiftPrior):  # the rule goes by the data alone
-        own, base = (
-            metric.totals.observed[arm],
-            metric.totals.observed[(*arm[:-1], metric.comparison.control)],
-        )
+        own, base = metric.totals.observed[arm[:-1]][[arm[-1], metric.comparison.control]]
         if base > 0:
-            return f"a measured lift of {percent(own / base - 1, signed=True)}"
-    if math.isfinite(lift := metric.comparison.lift[arm]):
+            return f"a measured lift of {_gap(own, base)}"
+    if math.isfinite(lift := round(metric.comparison.lift[arm], 7) + 0.0):  # past that is rounding error
         return f"a lift of {percent(lift, signed=True, digits=3 if abs(lift) > 0.01 else 2)}"
     return f"a difference of {metric.kind.amount(metric.comparison.diff[arm], signed=True)}"
 
@@ -303,30 +300,24 @@ def _changes(case: Case, metric: Measurement, at: At, arms: Bools) -> str:
 
 def _tolerance(case: Case, at: At) -> str:
     assert case.tolerance is not None
-    size = case.metric.kind.amount(case.tolerance[at][0])
-    if case.metric.stakes and case.rule.money_tolerance:
-        size += f" ({money(case.rule.money_tolerance, case.metric.stakes.currency)} a year)"
-    return f"the tolerance of {size}"
+    return f"the tolerance of {_priced(case, case.tolerance[at][0], case.rule.money_tolerance)}"
 
 
 def _loss(decision: Decision, at: At) -> str:
     case, loss = decision.case, decision.contest.expected_loss[at][decision.leader[at]]
-    size = case.metric.kind.amount(loss)
-    return (
-        f"{size} ({money(loss * case.metric.yearly_value[at][0], case.metric.stakes.currency)} a year)"
-        if case.metric.stakes
-        else size
-    )
+    return _priced(case, loss, loss * case.metric.yearly_value[at][0])
+
+
+def _priced(case: Case, amount: float, yearly: float | None) -> str:
+    size, stakes = case.metric.kind.amount(amount), case.metric.stakes
+    return f"{size} ({money(yearly, stakes.currency)} a year)" if stakes and yearly is not None else size
 
 
 def advice(decision: Decision, at: At, *, waiting_pays: bool) -> str | None:
     """What to do where no arm is chosen. Following it never adds a chance of a false ship."""
     case, action, leader = decision.case, decision.action[at], decision.leader[at]
-    keep = (
-        f"Keep {quoted(case.names(at)[case.comparison.control])}"
-        if case.has_control
-        else "Keep what you have"
-    )
+    control = quoted(case.names(at)[case.comparison.control])
+    keep = f"Keep {control if case.has_control else 'what you have'}"
     if action != "invalid" and leader < 0 and _is_nil(case, at):
         return "If that is a surprise, check that the metric is being logged, and what it is read from."
     if action == "inconclusive" and leader >= 0:

@@ -104,6 +104,12 @@ def test_a_project_lists_running_tests_first_and_its_pages_fit_a_phone(visit, ex
         assert errors.inner_text().startswith("+")
         assert errors.evaluate("e => getComputedStyle(e).color") not in (GREEN, RED)
         assert cut_off(page) == []
+        assert "of 9,000 rows of exposures" in page.locator("main").inner_text()  # 18 days of 500
+    page.goto("about:blank")
+    page.set_content(lw.Project.load(shop).summary().to_html())
+    shipped = page.locator(".lw-together", has=page.get_by_role("heading", name="Shipped", exact=True))
+    assert shipped.locator("tbody th").all_inner_texts() == ["free-delivery", "guest-checkout", "saved-cards"]
+    assert cut_off(page) == []
 
 
 def test_no_number_breaks_on_a4(visit, tmp_path):

@@ -41,7 +41,7 @@ def as_field(option: Option, labels: dict[str, str] = LABELS) -> str:
 
 
 def as_plan_field(option: Option) -> str:
-    return as_field(option, PLAN_LABELS) + " in the calculator" * (option.name == "horizon")
+    return as_field(option, PLAN_LABELS) + " in the calculator" * (option.name in ("horizon", "final"))
 
 
 def as_key(option: Option) -> str:

@@ -11,6 +11,7 @@ from datetime import datetime
 
 import duckdb
 import openpyxl
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -183,6 +184,14 @@ def test_no_type_is_guessed_from_a_sample(save):
 def test_names_are_never_sql(save, name):
     cell = '"' + name.replace('"', '""') + '"'
     assert read(save(f"id,{cell}\n1,{cell}\n", f"{name}.csv"), label=name, id="file") == [[name], [name]]
+
+
+@pytest.mark.parametrize("writer", ["to_csv", "to_parquet"])
+def test_names_of_stacked_files_stay_text(tmp_path, writer):
+    names = ["it's", "a', 'b", "$x {y} %s", "two\nlines"]
+    for number, name in enumerate(names):
+        getattr(pd.DataFrame({"x": [number]}), writer)(tmp_path / f"{name}.data", index=False)
+    assert sorted(zip(*read(tmp_path, number="x", label="file"), strict=True)) == list(enumerate(names))
 
 
 def test_an_existing_file_is_not_a_glob(save):

@@ -63,7 +63,8 @@ def doctor(connection: Any, *, dialect: str | None = None, timeout: float | None
 def _check(name: str, trial: Callable[[], Iterator[Comparison]]) -> Check:
     count = 0
     try:
-        for count, (asked, found, right) in enumerate(trial(), 1):  # noqa: B007
+        for asked, found, right in trial():
+            count += 1
             if not _agree(found, right):
                 return Check.failure(name, f"for {asked}, the engine gave {found}, where {right} is right.")
     except InputError as error:

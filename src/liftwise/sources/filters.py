@@ -120,11 +120,10 @@ class Formula:
 
     def _shared(self, nodes: Sequence[exp.Expr]) -> Use | None:
         """The one use of parts that are compared, or that stand in for each other."""
-        written = {self._use(node) for node in nodes if node.unnest().is_string}
-        columns = {self._use(node) for node in nodes if isinstance(node.unnest(), exp.Column)}
-        others = [
-            self._use(n) for n in nodes if not (n.unnest().is_string or isinstance(n.unnest(), exp.Column))
-        ]
+        nodes = [node.unnest() for node in nodes]
+        written = {self._use(node) for node in nodes if node.is_string}
+        columns = {self._use(node) for node in nodes if isinstance(node, exp.Column)}
+        others = [self._use(node) for node in nodes if not (node.is_string or isinstance(node, exp.Column))]
         if made := next(filter(None, others), None):
             return "label" if "label" in written and not any(columns) and made == "number" else made
         if "time" in columns or written == {"time"}:
@@ -174,12 +173,11 @@ class Formula:
 
     def _choice(self, node: exp.Expr, use: Use) -> exp.Expr:
         if isinstance(node, exp.Case | exp.If):
-            case = exp.case()
-            for branch in node.args["ifs"] if isinstance(node, exp.Case) else [node]:
-                simple = node.this if isinstance(node, exp.Case) else None
-                test = simple.eq(branch.this) if simple else branch.this
+            case, (branches, otherwise) = exp.case(), _branches(node)
+            subject = node.this if isinstance(node, exp.Case) else None
+            for branch in branches:
+                test = subject.eq(branch.this) if subject else branch.this
                 case = case.when(self._built(test, "flag"), self._built(branch.args["true"], use))
-            otherwise = node.args.get("default") or node.args.get("false")
             return case.else_(self._built(otherwise, use)) if otherwise else case
         first, *rest = (self._built(choice, use) for choice in _choices(node))
         if isinstance(node, exp.Nullif):
@@ -236,9 +234,8 @@ class Formula:
         sides = [side.unnest() for side in node.iter_expressions()]
         if len(sides) < 2 or node.args.get("field") or node.args.get("symmetric"):
             raise self._refusal(node)
-        use = self._shared(sides) or (
-            "number" if isinstance(node, _ORDERINGS) else "label"
-        )  # as text, '10' < '9'
+        # As text, '10' < '9'.
+        use = self._shared(sides) or ("number" if isinstance(node, _ORDERINGS) else "label")
         if use == "number" and self._are_whole(sides):
             use = "exact"
         elif use == "number" and any(
@@ -315,9 +312,8 @@ def _parsed(text: str, subject: str) -> exp.Expr:
         raise InputError(f"{subject} must be one condition on a row's own columns. {_EXAMPLE}.")
     if _is_too_deep(tree):
         raise InputError(f"{subject} is nested too deeply. For many values, write x in (1, 2, 3).")
-    for key in reversed(
-        list(tree.find_all(exp.JSONExtractScalar, exp.Bracket))
-    ):  # a->>'b' and a['b'] are a.b
+    # a->>'b' and a['b'] are a.b
+    for key in reversed(list(tree.find_all(exp.JSONExtractScalar, exp.Bracket))):
         names = [part.name for part in key.find_all(exp.JSONPathKey)] or [
             e.name for e in key.expressions if e.is_string
         ]
@@ -334,7 +330,7 @@ def _is_too_deep(tree: exp.Expr) -> bool:
         if depth > MAX_DEPTH or copies > _MOST_COPIES:
             return True
         parts = list(node.iter_expressions())
-        if isinstance(node, exp.Date | exp.TimestampTrunc | exp.Extract) or _clock_part(node):
+        if isinstance(node, exp.Date | exp.TimestampTrunc) or _clock_part(node):
             copies *= 20
         elif isinstance(node, exp.Cast):
             copies *= 20 if node.is_type("date") else 2
@@ -357,9 +353,15 @@ def _choices(node: exp.Expr) -> list[exp.Expr]:
     """The values of which this gives one."""
     if isinstance(node, exp.Coalesce | exp.Nullif | exp.Greatest | exp.Least):
         return list(node.iter_expressions())
-    branches = node.args["ifs"] if isinstance(node, exp.Case) else [node] if isinstance(node, exp.If) else []
-    otherwise = node.args.get("default") or node.args.get("false") if branches else None
+    branches, otherwise = _branches(node)
     return [*(branch.args["true"] for branch in branches), *filter(None, [otherwise])]
+
+
+def _branches(node: exp.Expr) -> tuple[list[exp.If], exp.Expr | None]:
+    """Those of a CASE or an IF, and its value where none is taken."""
+    if isinstance(node, exp.Case):
+        return node.args["ifs"], node.args.get("default")
+    return ([node], node.args.get("false")) if isinstance(node, exp.If) else ([], None)
 
 
 def _cast_use(cast: exp.Cast) -> Use | None:

@@ -57,9 +57,7 @@ def connect(
     elif confined:
         raise InputError("only a file can be analysed here, not a database.")
     else:
-        kinds = {engine_for(leaf.dialect) for leaf in databases if leaf.dialect} or {
-            engine_for(_dialect(home))
-        }
+        kinds = set(map(engine_for, [leaf.dialect for leaf in databases if leaf.dialect] or [_dialect(home)]))
         if len(kinds) > 1:
             raise InputError(
                 "the sources of one analysis must have one ", Option("dialect"), ".", field="dialect"

@@ -49,8 +49,9 @@ class Snowflake(Engine):
             "3": "date",
             "4|8": "timestamp",
             "6|7": "timestamptz",
-        }
-        | {"5|9": "variant", "13": "boolean"},
+            "5|9": "variant",
+            "13": "boolean",
+        },
         conversions={"variant": ("CAST(x AS TEXT)", "text")},
     )
 

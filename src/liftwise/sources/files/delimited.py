@@ -1,46 +1,31 @@
 """CSV and its kin. DuckDB reads a clean file where it lies, and a tidied copy of any other."""
 
-import codecs
 import csv
 import glob
 import re
-import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from io import StringIO
 from itertools import islice
 from pathlib import Path
-from statistics import multimode
 from typing import TextIO
 
 from sqlglot import exp
 
 from liftwise.core.errors import InputError
-from liftwise.core.messages import Option
 from liftwise.sources.descriptions import File
+from liftwise.sources.files.headers import HEAD_ROWS, extent, find_header, header_index, named_in
+from liftwise.sources.files.text import CUT_SHORT, TOO_LONG, last_line, open_text, text_copy, undecodable
 from liftwise.sources.fragments import call, sql
 from liftwise.sources.parts import Column, Part, Rows, Workspace, fold, shown, text_columns
 
-HEAD_ROWS = 100  # in which the header is looked for
 _HEAD_CHARACTERS = 1 << 19
 _BATCH = 50_000  # rows copied between signs of progress
 _LONGEST_LINE = 2_000_000  # bytes that DuckDB takes. It drops a far longer last line without a word
 _SEPARATORS = ",;\t|"
 _NOTE = re.compile(r"[^\W\d] +\S| [^\W\d]|^[`=*_-]{3,}$")  # words or a rule, not an id or a time
 _DECIMAL_COMMA = re.compile(r"\W*[0-9][0-9.]*,[0-9]{1,2}\W*")
-
-CUT_SHORT, TOO_LONG = "cut short", "too long"
-
-
-def _cut_character(error: UnicodeError) -> tuple[str, int]:
-    """Half a character at the end of a file becomes a NUL, which a crashed writer leaves there too."""
-    if isinstance(error, UnicodeDecodeError) and error.reason in ("unexpected end of data", "truncated data"):
-        return "\0", error.end
-    raise error
-
-
-codecs.register_error("liftwise.cut", _cut_character)
 
 
 def open_delimited(path: Path, name: str, file: File, needs: Sequence[str], workspace: Workspace) -> Part:
@@ -103,87 +88,12 @@ def _has_spaced_quotes(text: str, separator: str) -> bool:
     return False
 
 
-def last_line(path: Path, padding: str = "") -> tuple[int, str, bool]:
-    """Where the last line that holds anything starts, up to 20 MB of it, and whether a line end follows."""
-    size, block = path.stat().st_size, 1 << 16
-    with path.open("rb") as stream:
-        stream.seek(max(size - block, 0))
-        tail = stream.read()
-        start = end = size - len(tail) + len(tail.rstrip(padding.encode() + b" \r\n"))
-        while start:
-            stream.seek(max(start - block, 0))
-            before = stream.read(min(start, block))
-            after_break = max(before.rfind(b"\n"), before.rfind(b"\r")) + 1
-            start -= len(before) - after_break
-            if after_break:
-                break
-        stream.seek(start)
-        text = stream.read(min(end - start, 20_000_000)).decode(errors="replace")
-    return start, re.sub("\ufffd$", "\0", text), tail.endswith((b"\n", b"\r"))
-
-
 def _is_note(text: str) -> bool:
     return text.startswith("# ") or bool(_NOTE.search(text))
 
 
-def open_text(path: Path, file: File) -> TextIO:
-    encoding = "utf-8-sig" if file.encoding == "utf-8" else file.encoding
-    return path.open(encoding=encoding, errors="liftwise.cut", newline="")
-
-
-def text_copy(path: Path, file: File, workspace: Workspace, skip: int = 0) -> Path:
-    """The file in UTF-8, without its first `skip` lines."""
-    copy = workspace.new_file()
-    with open_text(path, file) as text, copy.open("w", encoding="utf-8", newline="") as out:
-        for _ in range(skip):
-            text.readline()
-        shutil.copyfileobj(text, out)
-    return copy
-
-
-def undecodable(name: str, file: File, sign: str = "") -> InputError:
-    return InputError(
-        f"{name} is not {file.encoding} text{sign}. Save it as UTF-8, or name its encoding: for Excel's, ",
-        *(Option("encoding", "cp1252"), " or, if it is Unicode text, ", Option("encoding", "utf-16"), "."),
-        field="encoding",
-    )
-
-
 def has_decimal_commas(rows: Iterable[Sequence[str]]) -> bool:
     return any(_DECIMAL_COMMA.fullmatch(cell) for row in rows for cell in row if "," in cell)
-
-
-def named_in(row: Sequence[str], needs: Sequence[str]) -> int:
-    """How many of the needed columns this row names."""
-    return len(set(map(fold, needs)) & set(map(fold, row)))
-
-
-def find_header(head: Sequence[Sequence[str]], name: str, file: File, needs: Sequence[str]) -> int:
-    """The index of the row that names the columns, under any title, notes and blank rows."""
-    at = _header_index(head, file, needs)
-    if at >= len(head) or not _extent(head[at]):
-        if file.header_row:
-            raise InputError(f"{name} has no header on row {file.header_row}.", field="header_row")
-        raise InputError(f"{name} has no header or rows.")
-    return at
-
-
-def _header_index(head: Sequence[Sequence[str]], file: File, needs: Sequence[str]) -> int:
-    if file.header_row:
-        return file.header_row - 1
-    extents = [_extent(row) for row in head]
-    usual = max(multimode(filter(None, extents)), default=0)
-    # The most needed names, then as wide as the rows of data, then the first.
-    return max(
-        range(len(head)),
-        key=lambda at: (named_in(head[at], needs), min(extents[at], usual), -at),
-        default=0,
-    )
-
-
-def _extent(row: Sequence[str]) -> int:
-    """The position of the last cell that holds something."""
-    return next((at for at in range(len(row), 0, -1) if row[at - 1].strip()), 0)
 
 
 def _head(lines: Sequence[str], separator: str, file: File) -> list[list[str]]:
@@ -196,7 +106,7 @@ def _head(lines: Sequence[str], separator: str, file: File) -> list[list[str]]:
 
 def _plausibility(head: Sequence[Sequence[str]], file: File, needs: Sequence[str]) -> tuple[int, int, int]:
     """How much the rows, split at some separator, look like a table with the needed columns."""
-    at = _header_index(head, file, needs)
+    at = header_index(head, file, needs)
     header = head[at] if at < len(head) else ()
     regular = sum(len(row) == len(header) > 1 for row in head[at:])
     return named_in(header, needs), regular, len(header)
@@ -240,17 +150,17 @@ def _without_a_broken_end(rows: Rows, width: int, skipped: dict[str, int]) -> Ro
         yield last
         last = row
     cells = last[1]
-    is_data = _extent(cells) and (worded or not _is_lone_note(cells))  # "New pa" may have been "New page"
+    is_data = extent(cells) and (worded or not _is_lone_note(cells))  # "New pa" may have been "New page"
     if (is_data and len(cells) < narrowest) or "\0" in "".join(cells):
         skipped[CUT_SHORT] = 1
-    elif _extent(cells) > width:
+    elif extent(cells) > width:
         skipped[TOO_LONG] = 1
     else:
         yield last
 
 
 def _is_lone_note(cells: Sequence[str]) -> bool:
-    return not _extent(cells) or (len(cells) == 1 and _is_note(cells[0]))
+    return not extent(cells) or (len(cells) == 1 and _is_note(cells[0]))
 
 
 def tidied(
@@ -284,13 +194,13 @@ def _data(rows: Rows, name: str, header: Sequence[str], left_out: Counter[str]) 
         if not cells and width > 1:  # an empty line is no row
             continue
         if len(cells) != width:
-            if (extent := _extent(cells)) > width:
+            if (count := extent(cells)) > width:
                 raise InputError(
-                    f"{name}, row {line} has {extent} cells but the header has {width}: it ends with "
-                    f"{shown(cells[extent - 1])}. Put quotes around any cell that holds the separator."
+                    f"{name}, row {line} has {count} cells but the header has {width}: it ends with "
+                    f"{shown(cells[count - 1])}. Put quotes around any cell that holds the separator."
                 )
             cells = (cells + [""] * width)[:width]
-        filled = width if cells[-1].strip() else _extent(cells)
+        filled = width if cells[-1].strip() else extent(cells)
         if not filled or (filled == 1 < width and cells[0].startswith("# ")):
             left_out["note" if filled else "blank"] += 1
         elif filled == 1 < width and not worded and _NOTE.search(cells[0]):

@@ -18,8 +18,10 @@ from liftwise.core.errors import InputError
 from liftwise.core.places import named
 from liftwise.sources.descriptions import File, Format
 from liftwise.sources.failures import QueryError
-from liftwise.sources.files.delimited import open_delimited, undecodable
-from liftwise.sources.files.structured import open_json, open_parquet
+from liftwise.sources.files.delimited import open_delimited
+from liftwise.sources.files.json_records import open_json
+from liftwise.sources.files.parquet import open_parquet
+from liftwise.sources.files.text import undecodable
 from liftwise.sources.parts import Part, Queries, Workspace, shown
 
 MAX_FILES = 10_000

@@ -21,7 +21,8 @@ from python_calamine import (
 from liftwise.core.errors import InputError
 from liftwise.core.messages import Option
 from liftwise.sources.descriptions import File
-from liftwise.sources.files.delimited import HEAD_ROWS, find_header, has_decimal_commas, named_in, tidied
+from liftwise.sources.files.delimited import has_decimal_commas, tidied
+from liftwise.sources.files.headers import HEAD_ROWS, find_header, named_in
 from liftwise.sources.files.merged import Cells, Merge, filled, header
 from liftwise.sources.files.sheet_survey import MAX_CELLS, Formulas, survey
 from liftwise.sources.parts import Part, Rows, Workspace, fold, listed, shown, text_columns
@@ -44,10 +45,7 @@ def open_workbook(
 ) -> list[Part]:
     try:
         formulas = survey(path, name)
-        with (
-            path.open("rb") as stream,
-            CalamineWorkbook.from_filelike(stream) as book,
-        ):
+        with path.open("rb") as stream, CalamineWorkbook.from_filelike(stream) as book:
             sheets = [
                 _sheet(cells, formulas.get(title), name, file, needs)
                 for title in _titles(book, name, file.sheet)

@@ -5,7 +5,7 @@ LIFTWISE_DATA=folder/with/asos.parquet python evidence/asos.py
 
 import numpy as np
 import pandas as pd
-from common import first_verdict, gbstats_stops, print_table, public_data
+from common import first_verdict, gbstats_stops, print_table, public_data, sums_of
 
 import liftwise as lw
 
@@ -55,18 +55,11 @@ def _compare(totals, rule):
     return lw.compare(totals, map(str, range(totals.shape[-1])), control=0, split="any", rule=rule)
 
 
-def _sums(totals):
-    sums = [totals.units, totals.units * np.nan_to_num(totals.observed)]
-    if not totals.is_rate:
-        sums.append((totals.units - 1) * totals.sd**2 + totals.units * totals.mean**2)
-    return np.stack(sums, axis=-1)
-
-
 def stops_by_rule(tests, *, peer=True):
     replays = [replay(*test) for test in tests]
     stops = {rule: np.array([each[rule] for each in replays]).T for rule in replays[0]}
     if peer:
-        stops["gbstats, default tuning"] = gbstats_stops([_sums(totals) for totals, _ in tests])
+        stops["gbstats, default tuning"] = gbstats_stops([totals for totals, _ in tests])[:2]
     return stops
 
 
@@ -92,7 +85,7 @@ def forecasts(tests, stops):
     for rule in "no plan", "planned":
         lifts = []
         for (totals, _), look, arm in zip(tests, *stops[rule], strict=True):
-            share = _sums(totals)[look, :, 1].sum() / _sums(totals)[-1, :, 1].sum()
+            share = sums_of(totals)[look, :, 1].sum() / sums_of(totals)[-1, :, 1].sum()
             if arm > 0 and share <= 0.8:
                 then, whole = totals.observed[[look, -1], arm] / totals.observed[[look, -1], 0] - 1
                 forecast = _compare(totals[look], lw.Rule()).forecast_lift[arm]

@@ -35,13 +35,35 @@ def first_verdict(actions, *, early_stops=False):
     return np.take_along_axis(actions, look[None], axis=0)[0], look
 
 
-def gbstats_stops(tests, tuning=None):
-    """Each test's last look and chosen arm, from (looks, arms, [units, sum and perhaps squares])."""
+def gbstats_stops(tests, tuning=None, *, sign=1, ships_only=False):
+    """Each test's last look, its chosen arm and the least gain claimed for that, from totals (looks, arms).
+
+    Its boundary is never under 2.7 standard errors, so it is spared the looks at which no lift comes near.
+    It has no minimum of data, so it is lent the least of ours.
+    """
+    looks, sums = [], []
+    for totals in tests:
+        with np.errstate(all="ignore"):
+            mean, noise = totals.observed, totals.unit_variance / totals.units
+            z = sign * (mean - mean[:, :1]) / np.sqrt(noise + noise[:, :1] * (mean / mean[:, :1]) ** 2)
+        enough = totals.evidence(totals.units).min(axis=1) >= 25
+        near = np.flatnonzero(enough & ((z if ships_only else abs(z)) > 2.6).any(axis=1))
+        looks.append(np.r_[near, len(z) - 1])
+        sums.append(sums_of(totals[near]).tolist())
     here = Path(__file__).parent
     python = runpy.run_path(str(here.parent / "benchmarks" / "harness.py"))["peer_python"]("gbstats")
-    job = json.dumps({"tests": [each.tolist() for each in tests], "tuning": tuning})
+    job = json.dumps({"tests": sums, "tuning": tuning, "sign": sign})
     answer = subprocess.check_output([python, here / "gbstats_sequential.py"], input=job, text=True)
-    return np.array(json.loads(answer)).T
+    stops, arms, lows = zip(*json.loads(answer), strict=True)
+    stops = [own[stop] for own, stop in zip(looks, stops, strict=True)]
+    return np.array(stops), np.array(arms), np.array(lows)
+
+
+def sums_of(totals):
+    """Units, the sum and, unless it is a rate, the squares of a mean with the same value and variance."""
+    units, mean = totals.units, np.nan_to_num(totals.observed)
+    squares = (units - 1) * np.nan_to_num(totals.unit_variance) + units * mean**2
+    return np.stack([units, units * mean, squares][: 3 - totals.is_rate], axis=-1)
 
 
 def shop(arrivals, rate, lift, rng):

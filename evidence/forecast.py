@@ -5,7 +5,7 @@ the day on which an arm ships.
 """
 
 import numpy as np
-from common import print_table
+from common import gbstats_stops, print_table
 
 import liftwise as lw
 
@@ -42,7 +42,7 @@ def promises(scale, arms=2, *, centre=0.0, learned=False, runs=20_000):
     delivered = (STAKES.traffic * STAKES.value * (rates - RATE))[:runs][shipped]
     plain = lw.compare(totals[:runs], stakes=STAKES, split="any")
     return {
-        "true lifts": f"{centre:g} + " * bool(centre) + f"{scale:g} × t₄",
+        "true lifts": _label(scale, centre),
         "arms": arms,
         "prior": f"learned from {PAST_TESTS} tests" if learned else "default",
         "shipped": shipped.any(axis=1).mean(),
@@ -54,10 +54,33 @@ def promises(scale, arms=2, *, centre=0.0, learned=False, runs=20_000):
     }
 
 
+def peer_promises(scale, arms=2, *, centre=0.0, runs=20_000):
+    """gbstats on the same tests, tuned to their size. What it promises is the lift as measured."""
+    rng = np.random.default_rng([arms, round(100 * scale)])
+    rates, rule, totals = looks(rng, scale, centre, arms, runs + PAST_TESTS)
+    look, arm, low = gbstats_stops((totals[:, test] for test in range(runs)), 2 * rule.horizon)
+    (test,) = np.nonzero(arm > 0)
+    seen, delivered = totals.observed[look[test], test], rates[test, arm[test]] / RATE - 1
+    measured = seen[np.arange(len(test)), arm[test]] / seen[:, 0] - 1
+    return {
+        "true lifts": _label(scale, centre),
+        "arms": arms,
+        "shipped": len(test) / runs,
+        "measured / delivered": f"{measured.sum() / delivered.sum():.2f}",
+        "truth below its interval": (delivered < low[test]).mean(),
+    }
+
+
+def _label(scale, centre):
+    return f"{centre:g} + " * bool(centre) + f"{scale:g} × t₄"
+
+
 def main():
     rows = [promises(scale, arms) for arms in (2, 5) for scale in SCALES]
     rows += [promises(0.02, centre=-0.02, learned=learned) for learned in (False, True)]
     print_table("Forecasts of shipped arms", rows)
+    rows = [peer_promises(scale, arms) for arms in (2, 5) for scale in SCALES]
+    print_table("gbstats on the same tests", [*rows, peer_promises(0.02, centre=-0.02)])
 
 
 if __name__ == "__main__":

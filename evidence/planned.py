@@ -1,6 +1,6 @@
 """How long planned tests take, and how often they ship an arm that is no better, beside gbstats.
 
-python evidence/planned.py [length | false | days | changing]
+python evidence/planned.py [length | false | peer | days | rows | changing]
 """
 
 import sys
@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pandas as pd
 from common import first_verdict, gbstats_stops, print_table, shop
+from quantiles import PLANNED, analyzed, funnels, percentiles, visits
 from scipy import optimize, stats
 
 import liftwise as lw
@@ -57,8 +58,7 @@ def length(arms, runs=10_000, peer_runs=2_000):
     yield row("liftwise", [_stops(each[:DAYS], plan.rule) for each in tests], DAYS - 1)
     peers = {"gbstats, tuned to the size": 2 * DAYS * daily, "gbstats, default tuning": None}
     for name, tuning in peers.items() if peer_runs else ():
-        sums = [np.stack([each.units, each.conversions], -1)[:, :peer_runs].swapaxes(0, 1) for each in tests]
-        stops = [gbstats_stops(each, tuning) for each in sums]
+        stops = [gbstats_stops(_each(totals, peer_runs), tuning)[:2] for totals in tests]
         look, arm = stops[1]
         yield row(name, stops, int(np.quantile(np.where(arm == 1, look, len(units)), 0.8)))
 
@@ -70,27 +70,59 @@ def _stops(totals, rule):
     return look, np.array([-1 if arm is None else int(arm) for arm in arms])
 
 
-def false_ships(design, runs=10_000):
-    """1,100 looks up to 1.1 times the horizon, and 100 more up to three times it. Early stops are ignored."""
+def _each(totals, runs):
+    return (totals[:, test] for test in range(min(runs, totals.shape[1])))
+
+
+def _shop_totals(arrivals, rng):
+    orders, large = shop(arrivals(20_000), RATE, 0, rng), arrivals(150_000)
+    revenue = orders["revenue"]
+    return {
+        "binary": lw.BinaryTotals(rng.binomial(large, RATE).cumsum(axis=0), large.cumsum(axis=0)),
+        **orders,
+        "revenue, no cv": lw.RevenueTotals(revenue.revenue, revenue.buyers, revenue.units),
+    }
+
+
+# How to draw a block of tests of some kinds, and how many blocks.
+SOURCES = {
+    "shop": (_shop_totals, 40),
+    "funnel": (lambda arrivals, rng: {"funnel": funnels(arrivals(20_000), 0, rng)}, 40),
+    "p95": (lambda arrivals, rng: {"p95": percentiles(arrivals(2_000), 0.95, 0, rng)}, 16),
+}
+
+
+def equal_arms(design, source, blocks=None):
+    """Blocks of tests, with 1,100 looks up to 1.1 times the horizon, and 100 more up to three times it."""
     shares, rng = np.array(SPLITS[design]) / np.mean(SPLITS[design]), np.random.default_rng(0)
-    steps = np.r_[np.full(1100, 0.001), np.full(100, 0.019)][:, None, None]
+    steps, (draw, usual) = np.r_[np.full(1100, 0.001), np.full(100, 0.019)][:, None, None], SOURCES[source]
+
+    def arrivals(horizon):
+        so_far = np.rint(np.cumsum(horizon * steps * shares, axis=0)).astype(int)
+        return np.diff(so_far, axis=0, prepend=0).repeat(BLOCK, axis=1)
+
+    for _ in range(blocks or usual):
+        yield from draw(arrivals, rng).items()
+
+
+def ever_ships(kind, totals):
+    rule = lw.Rule(horizon=totals.units[999].mean())
+    actions = lw.compare(totals, split="any", rule=rule, lower_is_better=kind == "p95").verdict.action
+    return (actions == "ship").any(axis=0)
+
+
+def peer_ships(kind, totals):
+    return gbstats_stops(_each(totals, BLOCK), sign=-1 if kind == "p95" else 1, ships_only=True)[1] > 0
+
+
+def false_ships(design, ships=ever_ships, blocks=None, sources=SOURCES):
+    """Early stops are ignored. To gbstats, revenue is a plain mean."""
     shipped = {}
-    for _ in range(runs // BLOCK):
-        small, large = (
-            np.rint(size * steps * shares).astype(int).repeat(BLOCK, axis=1) for size in (20_000, 150_000)
-        )
-        orders = shop(small, RATE, 0, rng)
-        revenue = orders["revenue"]
-        kinds = {
-            "binary": lw.BinaryTotals(rng.binomial(large, RATE).cumsum(axis=0), large.cumsum(axis=0)),
-            **orders,
-            "revenue, no cv": lw.RevenueTotals(revenue.revenue, revenue.buyers, revenue.units),
-        }
-        for kind, totals in kinds.items():
-            rule = lw.Rule(horizon=totals.units[999].mean())
-            actions = lw.compare(totals, split="any", rule=rule).verdict.action
-            shipped.setdefault(kind, []).append((actions == "ship").any(axis=0))
-    return {"arms": design, **{kind: float(np.mean(ships)) for kind, ships in shipped.items()}}
+    for source in sources:
+        for kind, totals in equal_arms(design, source, blocks):
+            if ships is ever_ships or "revenue" not in kind:
+                shipped.setdefault(kind, []).append(ships(kind, totals))
+    return {"arms": design, **{kind: float(np.mean(each)) for kind, each in shipped.items()}}
 
 
 _DAY = np.arange(1, DAYS + 1)
@@ -107,7 +139,9 @@ ARRIVALS = {
 def by_days(arrivals, runs=3_000):
     """`Rule(days=28)` on dated rows, with as many units in all as the plan for the lift asks."""
     daily = ARRIVALS[arrivals] / ARRIVALS[arrivals].sum() * lw.plan(RATE, lift=LIFT).units_per_arm
-    equal, lifted = (_daily_actions(_dated(daily, lift, runs), lw.Rule(days=DAYS)) for lift in (0, LIFT))
+    equal, lifted = (
+        _timelines(_analyze(_dated(daily, lift, runs), lw.Rule(days=DAYS))) for lift in (0, LIFT)
+    )
     return {
         "arrivals": arrivals,
         "false ships": float((equal == "ship").any(axis=0).mean()),
@@ -116,6 +150,18 @@ def by_days(arrivals, runs=3_000):
     }
 
 
+def rows_by_days(arrivals, batches=20, tests=25):
+    """The same for a p95 and a funnel, from each user's events: tests of 2,000 users in equal arms."""
+    shipped = {"p95": [], "funnel": []}
+    for batch in range(batches):
+        users, events = visits(np.random.default_rng(batch), tests, 2_000, ARRIVALS[arrivals])
+        for name, own in shipped.items():
+            analyses = analyzed(users, events, PLANNED[name], rule=lw.Rule(days=DAYS))
+            own += (_timelines(analyses) == "ship").any(axis=0).tolist()
+    return {"arrivals": arrivals, **{name: float(np.mean(own)) for name, own in shipped.items()}}
+
+
+UNEVEN = [name for name in ARRIVALS if name.startswith(("returning", "a steady")) or name.endswith("24")]
 EFFECTS = {
     "none": np.zeros(DAYS),
     "a steady +20%": np.full(DAYS, 0.2),
@@ -155,15 +201,18 @@ def _analyze(rows, rule):
     )
 
 
-def _daily_actions(rows, rule):
-    records = _analyze(rows, rule).records()
-    return np.array([[day["action"] for day in each["metrics"][0]["timeline"]] for each in records]).T
+def _timelines(analyses):
+    """Each day's action, (days, tests). A test that began late has not acted before."""
+    actions = [[day["action"] for day in each["metrics"][0]["timeline"]] for each in analyses.records()]
+    return np.array([["continue"] * (DAYS - len(own)) + own for own in actions]).T
 
 
 TABLES = {
     "length": ("How long a planned test takes", lambda: (row for arms in (2, 3, 5) for row in length(arms))),
     "false": ("False ships at 1,000 looks", lambda: map(false_ships, SPLITS)),
+    "peer": ("The same, by gbstats", lambda: (false_ships(design, peer_ships, 4) for design in SPLITS)),
     "days": ("A plan in days", lambda: map(by_days, ARRIVALS)),
+    "rows": ("False ships under a plan in days", lambda: map(rows_by_days, UNEVEN)),
     "changing": ("Effects that change", lambda: map(changing, EFFECTS)),
 }
 

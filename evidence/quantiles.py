@@ -1,11 +1,19 @@
 """Quantiles, funnels and several covariates, on simulated users whose truth is known."""
 
+import tempfile
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
-from common import first_verdict, print_table
+from common import first_verdict, print_table, sums_by_cell
 from scipy import stats
 
 import liftwise as lw
+from liftwise.inference.histograms import Histogram
+from liftwise.inference.moments import Moments
+from liftwise.inference.samples import Sample
+from liftwise.metrics.funnel import FunnelTotals
+from liftwise.metrics.quantile import ClusteredRanks
 
 START, DAY = pd.Timestamp("2026-03-02"), pd.Timedelta(days=1)
 BETWEEN, WITHIN = 0.5, 0.6  # the sd of a load time's logarithm, between users and within one
@@ -110,7 +118,99 @@ def variance_left():
     return {"liftwise": ours / after.var(ddof=1), "NumPy": squares / (len(users) - 5) / after.var(ddof=1)}
 
 
+STEPS = {"home": 1, "cart": 0.3, "pay": 0.2}  # the share who go on to each
+PLANNED = {
+    **{f"p{level}": lw.Quantile("ms", level / 100, lower_is_better=True) for level in (50, 95, 99)},
+    "funnel": lw.Funnel(list(STEPS)),
+}
+
+
+def visits(rng, tests, size, daily):
+    """Users who come in these proportions each day, with their page loads and their later steps."""
+    users = people(rng, tests, size)
+    days = rng.choice(len(daily), len(users), p=daily / daily.sum()) + rng.uniform(0, 0.99, len(users))
+    users["at"] = START + days * DAY
+    steps, left = [page_loads(rng, users[["user", "at"]]).assign(step="home")], users[["user", "at"]]
+    for step in "cart", "pay":
+        left = left[rng.random(len(left)) < STEPS[step]]
+        steps.append(left.assign(step=step))
+    return users, pd.concat(steps, ignore_index=True).astype({"step": "category"})
+
+
+def funnels(arrivals, lift, rng):
+    """The running totals of such users, who come as `arrivals` (looks, tests, arms)."""
+    lifts = 1 + lift * (np.arange(arrivals.shape[-1]) == 1)
+    finished = rng.binomial(rng.binomial(arrivals, STEPS["cart"]), STEPS["pay"] * lifts)
+    return FunnelTotals(finished.cumsum(axis=0), arrivals.cumsum(axis=0))
+
+
+def percentiles(arrivals, level, lift, rng):
+    """Likewise for their page loads, by the estimator that an analysis uses.
+
+    Its SQL would take hours over so many looks, so the buckets are counted here: 0.15% wide at the true
+    quantile, and wider away from it. The rows that are alike are judged at the true quantile too.
+    """
+    truth, buckets = stats.norm.ppf(level) * np.hypot(BETWEEN, WITHIN), 80
+    edges = np.exp(6.5 + truth + 0.01 * np.sinh(0.15 * (np.arange(buckets + 1) - buckets / 2)))
+    shifts, tests = np.log1p(lift * (np.arange(arrivals.shape[-1]) == 1)), []
+    for own in np.moveaxis(arrivals[:, :, None, None], 1, 0):  # one test, of one phase
+        loads = rng.geometric(1 / 6, own.sum())
+        gaps = rng.normal(-truth, BETWEEN, len(loads)).repeat(loads) + rng.normal(0, WITHIN, loads.sum())
+        below = np.add.reduceat(gaps <= 0, loads.cumsum() - loads, dtype=float)
+        cell = np.arange(own.size).repeat(own.ravel()).repeat(loads)
+        gaps += shifts[cell % len(shifts)] if lift else 0
+        bucket = (np.arcsinh(gaps / 0.01) / 0.15 + buckets / 2).clip(0, buckets - 1).astype(int)
+        counts = np.bincount(cell * buckets + bucket, minlength=own.size * buckets).reshape(*own.shape, -1)
+        sums = sums_by_cell(own, below, loads, below**2, below * loads, below * loads, loads**2)
+        units, sums = own.cumsum(axis=0, dtype=float), np.stack(sums, axis=-1).cumsum(axis=0)
+        mean = sums[..., :2] / units[..., None].clip(1)
+        squares = sums[..., 2:].reshape(*own.shape, 2, 2) - mean[..., None] * sums[..., None, :2]
+        moments = Moments(units, mean, squares)
+        histogram = Histogram(counts.cumsum(axis=0, dtype=float), edges[:-1], edges[1:], moments)
+        tests.append(ClusteredRanks((), level=level).totals(Sample(units, moments, histogram))[:, 0])
+    return tests[0].stack(tests).map(lambda values: values.swapaxes(0, 1))
+
+
+PROJECT = """format = 1
+exposures = {source = "users.parquet", unit = "user", arm = "arm", time = "at"}
+tables.events = {source = "events.parquet", unit = "user", time = "at", name = "step"}
+metrics.funnel = {kind = "funnel", steps = ["home", "cart", "pay"]}
+""" + "".join(
+    f'metrics.p{q} = {{kind = "quantile", column = "ms", q = 0.{q}, lower_is_better = true}}\n'
+    for q in (50, 95, 99)
+)
+LIFTS = {"p50": -0.06, "p95": -0.1, "p99": -0.12, "funnel": 0.2}
+
+
+def planned_power(name, histories=10, tests=400):
+    """Each history of 40,000 users gives a plan of its own, which tests of 28 looks then follow."""
+    rng, lift, horizons, powers = np.random.default_rng(0), LIFTS[name], [], []
+    for _ in range(histories):
+        with tempfile.TemporaryDirectory() as folder:
+            for table, rows in zip(("users", "events"), visits(rng, 1, 40_000, np.ones(28)), strict=True):
+                rows.to_parquet(Path(folder, f"{table}.parquet"))
+            Path(folder, "liftwise.toml").write_text(PROJECT)
+            Path(folder, "next.toml").write_text(f'format = 1\nname = "next"\nmetrics = ["{name}"]')
+            baseline = lw.Project.load(folder).plan("next", lift=lift).scenario.baseline
+        rule = lw.plan(baseline, lift=lift).rule  # for 80%, and not for whole weeks
+        arrivals = np.full((28, tests, 2), -(-rule.horizon // 28))
+        if name == "funnel":
+            totals = funnels(arrivals, lift, rng)
+        else:
+            totals = percentiles(arrivals, PLANNED[name].q, lift, rng)
+        actions = lw.compare(totals, rule=rule, lower_is_better=lift < 0).verdict.action
+        horizons.append(rule.horizon)
+        powers.append((first_verdict(actions, early_stops=True)[0] == "ship").mean())
+    return {
+        "metric": name,
+        "lift": f"{lift:+.0%}",
+        "horizon": f"{min(horizons):,} to {max(horizons):,}",
+        "power": np.mean(powers),
+    }
+
+
 if __name__ == "__main__":
     print_table("Coverage", coverage())
     print_table("False winners", map(false_winners, METRICS))
+    print_table("Planned power", map(planned_power, PLANNED))
     print_table("Variance left", [variance_left()])

@@ -55,7 +55,7 @@ def at_most(limit, runs):
 @pytest.mark.slow
 @pytest.mark.parametrize("design", planned.SPLITS)
 def test_a_planned_test_ships_an_equal_arm_in_at_most_5_percent(design):
-    _, *shares = planned.false_ships(design, runs=1_500).values()
+    _, *shares = planned.false_ships(design, blocks=6).values()
     assert max(shares) <= at_most(0.05, 1_500)
 
 
@@ -63,6 +63,18 @@ def test_a_planned_test_ships_an_equal_arm_in_at_most_5_percent(design):
 @pytest.mark.parametrize("arrivals", planned.ARRIVALS)
 def test_so_does_a_plan_in_days(arrivals):
     assert planned.by_days(arrivals, runs=1_000)["false ships"] <= at_most(0.05, 1_000)
+
+
+@pytest.mark.slow
+def test_so_does_a_plan_in_days_for_a_quantile_or_a_funnel():
+    _, *shares = planned.rows_by_days("a steady ramp", batches=8).values()
+    assert max(shares) <= at_most(0.05, 200)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", quantiles.PLANNED)
+def test_a_plan_for_a_quantile_or_a_funnel_has_its_power(name):
+    assert quantiles.planned_power(name)["power"] == pytest.approx(0.8, abs=0.025)
 
 
 @pytest.mark.slow

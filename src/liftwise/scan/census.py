@@ -10,9 +10,10 @@ from liftwise.inference.arrays import Bools, Floats
 from liftwise.metrics.aggregates import Selection
 from liftwise.scan.reading import CENSUS, WEIGHT, Reader, Traits
 from liftwise.scan.recipe import Feed
-from liftwise.scan.steps import named
+from liftwise.scan.steps import counting, named
 from liftwise.sources.fragments import MICROS_A_DAY as DAY
 from liftwise.sources.fragments import micros, replaced, sql
+from liftwise.sources.strict import label
 
 HOUR = DAY // 24
 SILENCE = 12  # a gap is no accident where this many events were due in it
@@ -50,6 +51,7 @@ class Census:
         self._wheres = {where: f"w{number}" for number, where in enumerate(filter(None, wheres))}
         found = reader.engine.run(lambda: self._query(reader))
         self._has_plain_ids = "id_state" in found and not (found["id_state"] == 1).any()
+        self._has_plain_names = "padded" in found and not found["padded"].any()
         is_covered = ~(np.asarray(found["last_at"], dtype=float) < (self._start or -np.inf))
         self._groups = {key: column[is_covered] for key, column in found.items()}
         self._counts, self._times = (np.asarray(self._groups[key], dtype=float) for key in ("n", "last_at"))
@@ -80,6 +82,7 @@ class Census:
             grain=max(grain, 1 if (self._start or 0) % size else size),
             has_untimed=bool(np.isnan(self._times).any()),
             has_plain_ids=self._has_plain_ids,
+            has_plain_names=self._has_plain_names,
             misspelt=misspelt,
             renamed=renamed,
         )
@@ -107,7 +110,8 @@ class Census:
         keys = {"id_state": reader.id_state(name)} if name else {}
         for where, alias in self._wheres.items():
             keys[alias] = sql("CASE WHEN x THEN 1 ELSE 0 END", x=reader.condition(table, where))
-        others = {"event_name": reader.event_name(name)} if wanted else {}
+        stored = table.stored(reader.log(name).name or "") if wanted else None
+        others = {"written": stored.text if stored.kind == "text" else label(stored)} if stored else {}
         is_thinned = name and CENSUS in table.stand_ins
         weight = {WEIGHT: exp.column(WEIGHT)} if is_thinned else {}
         hours = {"hour_number": f"FLOOR(happened_at / {HOUR:e})"}
@@ -119,14 +123,17 @@ class Census:
         groups = groups.group_by(*hours.values(), *keys, *others, copy=False)
         if not wanted:
             return groups
-        own = sql("COALESCE(event_name, '')")
+        own = sql("COALESCE(TRIM(written), '')")
         likeness = _likeness(own, wanted)
         kept = sql("CASE WHEN likeness < 3 THEN x END", likeness=likeness, x=own)
-        judged = select(*hours, *keys, "n", "last_at", kept.as_("kept_name"), likeness.as_("likeness"))
+        judged = select(
+            *hours, *keys, "n", "last_at", kept.as_("kept_name"), likeness.as_("likeness"), "written"
+        )
         judged = judged.from_(groups.subquery("named", copy=False), copy=False)
         merged = select(
             *keys, "kept_name AS event_name", "likeness", "SUM(n) AS n", "MAX(last_at) AS last_at"
         )
+        merged = merged.select(f"{counting('written <> kept_name')} AS padded", copy=False)
         merged = merged.from_(judged.subquery("judged", copy=False), copy=False)
         return merged.group_by(*hours, *keys, "kept_name", "likeness", copy=False)
 

@@ -103,7 +103,7 @@ def _read(reader: Reader) -> tuple[Reader, Cells]:
     """Among many tests, those with a number that cannot be read are set aside, a column at a time."""
     run = reader.engine.run
     try:
-        return reader, Cells(reader.recipe, run(lambda: cells_query(reader)), Gates(reader).of)
+        columns = run(lambda: cells_query(reader))
     except StrayCellError as error:
         column, role = error.column, error.role
         if not (reader.recipe.study.rows.test and role in ("number", "flag") and reader.rows.has(column)):
@@ -115,4 +115,8 @@ def _read(reader: Reader) -> tuple[Reader, Cells]:
         }
         if unreadable.keys() <= reader.unreadable.keys():
             raise  # it was met in a filter, or in another table
-    return _read(replace(reader, unreadable=unreadable | reader.unreadable))
+        return _read(replace(reader, unreadable=unreadable | reader.unreadable))
+    labels = ["arm", *(f"by{number}" for number in range(len(reader.recipe.study.by)))]
+    if reader.trusts_labels and not all(probes.are_trimmed(columns[name]) for name in labels):
+        return _read(replace(reader, trusts_labels=False))
+    return reader, Cells(reader.recipe, columns, Gates(reader).of)

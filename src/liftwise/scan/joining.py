@@ -1,16 +1,15 @@
 """The steps that set each event against its unit's first exposure, and sum what counts.
 
-activity -> matched [-> numbered] -> judged -> gated [-> ranked] -> summed [-> states] [-> funnels]
+activity -> matched [-> numbered] -> judged -> gated [-> compared] [-> ranked]
+         -> summed [-> states] [-> funnels]
 """
-
-from collections.abc import Iterator
 
 from sqlglot import exp, parse_one
 
-from liftwise.inference.histograms import bucket
-from liftwise.metrics.aggregates import Read, Sql
+from liftwise.metrics.aggregates import Sql
 from liftwise.scan.fates import Fates, within
-from liftwise.scan.steps import CONTESTED, Steps, alike, counting, named, pick
+from liftwise.scan.ranking import with_thresholds
+from liftwise.scan.steps import CONTESTED, NO_DAY, Steps, alike, counting, named, pick
 from liftwise.sources.fragments import MICROS_A_DAY, micros, sql
 
 
@@ -25,7 +24,7 @@ class Joining:
         """Each active unit's sums; for a timeline, as they stood `since` one day and `till` another."""
         steps, keys, notes = self._steps, self._keys, self._fates.of_unit
         gated = self._gated(steps.extend("judged", self._numbered(self.matched(placed)), self._fates.of_row))
-        ranked = self._thresholds(rank_ids(steps, gated, "age"))
+        ranked = rank_ids(steps, with_thresholds(steps, gated), "age")
         sums = read_sums(steps)
         if self._fates.first_event and not steps.changing:
             notes = notes | {"first_event": self._fates.first_event}
@@ -50,9 +49,7 @@ class Joining:
         own = [f"a.{name}" for name in activity.named_selects if name not in ("unit_id", "test_name")]
         columns = {key: parse_one(f"u.{key}") for key in (*self._keys, *self._timed)} | {"age": self._age()}
         if self._timed:
-            columns["arrived"] = parse_one(
-                "CAST(NULL AS INT)"
-            )  # the roster has it, and it would multiply cells
+            columns["arrived"] = parse_one(NO_DAY)  # the roster has it, and it would multiply cells
         if steps.changing:
             columns["since"] = steps.day("GREATEST(COALESCE(happened_at, seen_at), seen_at)")
         on = [f"u.{'known_as' if steps.study.identities else 'unit_key'} = a.unit_id"]
@@ -137,60 +134,26 @@ class Joining:
             *self._fates.of_row,
             *self._recipe.choices.values(),
         ]
-        gated = self._steps.add("gated", pick(step, *kept, *named(values)))
-        return self._steps.extend(
-            "bucketed", gated, {f"{x}_bucket": bucket(x) for _, _, x in ranked_rows(self._steps)}
-        )
-
-    def _thresholds(self, step: str) -> str:
-        """Beside each row, the bucket that holds its arm's quantile."""
-        steps, arm = self._steps, [*self._steps.test, "arm"]
-        query = pick(f"{step} AS e", "e.*")
-        for metric, read, x in ranked_rows(steps):
-            counts = pick("lw_bucketed", *arm, f"{x}_bucket AS bucket").where(
-                f"{x} IS NOT NULL", *steps.closed(metric)
-            )
-            counts = pick(steps.add(f"{x}_buckets", counts), *arm, "bucket", "COUNT(*) AS n").group_by(
-                *arm, "bucket"
-            )
-            over = f"PARTITION BY {', '.join(arm)}"
-            shares = {
-                "below": f"SUM(n) OVER ({over} ORDER BY bucket ROWS UNBOUNDED PRECEDING)",
-                "everything": f"SUM(n) OVER ({over})",
-            }
-            running = steps.extend(f"{x}_running", steps.add(f"{x}_counts", counts), shares)
-            found = pick(running, *arm, f"MIN(bucket) AS {x}_at").where(
-                f"below >= {read.level:e} * everything"
-            )
-            own = steps.add(f"{x}_threshold", found.group_by(*arm))
-            query = query.select(f"{x}_at").join(own, on=alike("e", own, arm), join_type="left")
-        return steps.add("compared", query) if query.args.get("joins") else step
+        return self._steps.add("gated", pick(step, *kept, *named(values)))
 
     def _funnels(self, states: str, events: str) -> str:
         """Whether a unit had reached each step: by its first such event no sooner than the step before."""
         steps, query = self._steps, pick(f"{states} AS s", "s.*")
-        for read, x in self._reads.items():
-            if read.how != "step":
-                continue
-            unit = [f"e.{key}" for key in steps.unit]
-            first = pick(f"{events} AS e", *unit, "MIN(e.age) AS age", "MIN(e.seen_at + e.age) AS reached")
+        chain = {read: x for read, x in self._reads.items() if read.how == "step"}
+        for read, x in chain.items():
+            unit, moment = [f"e.{key}" for key in steps.unit], "e.seen_at + e.age"
+            first = pick(f"{events} AS e", *unit, f"MIN({moment}) AS reached")
             first = first.where(f"{x} > 0").group_by(*unit)
             if read.after:
-                later = ">" if read.after.rows == read.rows else ">="  # one event is not two steps
-                on = f"{alike('e', 'p', steps.unit)} AND e.age {later} p.age"
+                follows = ">" if read.after.rows == read.rows else ">="  # one event is not two steps
+                on = f"{alike('e', 'p', steps.unit)} AND {moment} {follows} p.reached"
                 first = first.join(f"lw_{self._reads[read.after]}_step AS p", on=on)
             own = steps.add(f"{x}_step", first)
             reached = exp.condition(f"{own}.reached IS NOT NULL")
             reached = sql("day <= since", day=steps.day(f"{own}.reached")) if steps.changing else reached
             query = query.select(sql("CASE WHEN x THEN 1e0 ELSE 0e0 END", x=reached).as_(x))
             query = query.join(own, on=alike("s", own, steps.unit), join_type="left")
-        return steps.add("funnels", query) if query.args.get("joins") else states
-
-
-def ranked_rows(steps: Steps) -> Iterator[tuple[str, Read, str]]:
-    """Each read whose rows are ranked, with a metric that asks for it and its alias."""
-    metrics = {stages[0].aggregate.ranked: name for name, stages in steps.recipe.stages.items()}
-    return ((metrics[x], read, x) for read, x in steps.recipe.needs.reads.items() if read.how == "below")
+        return steps.add("funnels", query) if chain else states
 
 
 def rank_ids(steps: Steps, step: str, order: str) -> str:

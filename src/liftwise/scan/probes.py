@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import partial
 
@@ -57,15 +57,19 @@ def glance(reader: Reader) -> Reader:
     limits = [(rows.arm, MAX_ARMS, "arms"), *((column, MAX_SEGMENTS, "segments") for column in study.by)]
 
     def build() -> exp.Query:
-        columns = {f"c{number}": table.label(column) for number, (column, _, _) in enumerate(limits)}
+        columns = {f"c{number}": table.stored(column).text for number, (column, _, _) in enumerate(limits)}
         return reader.in_scope(**columns, **({"person": reader.likeness(person)} if person else {})).limit(
             GLANCE
         )
 
     found = {name: column.tolist() for name, column in reader.engine.run(build).items()}
     tests = found.get("test_name", [None] * len(found["arm"]))
+    # With ids, a unit's rows are merged before their labels could be looked at.
+    written = (label for number in range(len(limits)) for label in found[f"c{number}"])
+    reader = replace(reader, trusts_labels=not rows.unit and are_trimmed(written))
     for number, (column, limit, noun) in enumerate(limits):
-        labels = Counter(test for test, label in {*zip(tests, found[f"c{number}"], strict=True)} if label)
+        trimmed = ((label or "").strip() for label in found[f"c{number}"])
+        labels = Counter(test for test, label in {*zip(tests, trimmed, strict=True)} if label)
         require_few(max(labels.values(), default=0), limit, noun, column)
     # NaN stands for no id among numbers, and is not equal to itself.
     ids = [
@@ -75,6 +79,10 @@ def glance(reader: Reader) -> Reader:
     ]
     ids = [each if isinstance(each, str) else int(each) for each in dict.fromkeys(ids)]
     return replace(reader, watched=(person, ids or [None])) if person and tests else reader
+
+
+def are_trimmed(labels: Iterable[str | None]) -> bool:
+    return all(label and label == label.strip() for label in {*labels} - {None})
 
 
 def _person(reader: Reader) -> str | None:

@@ -13,18 +13,17 @@ from datetime import datetime
 
 from sqlglot import exp, select
 
-from liftwise.inference.histograms import bucket
 from liftwise.metrics.aggregates import Sql
 from liftwise.scan.fates import Fates
-from liftwise.scan.joining import Joining, ranked_rows
+from liftwise.scan.joining import Joining
+from liftwise.scan.ranking import histograms
 from liftwise.scan.reading import Reader
 from liftwise.scan.roster import place, placed_rows
-from liftwise.scan.steps import Steps, counting, merged, named, pick
+from liftwise.scan.steps import Branch, Steps, counting, merged, named, pick
 from liftwise.sources.fragments import micros
 
 MAX_CELLS = 3_000_000
 
-Branch = tuple[str, Sql]  # a step that is grouped into cells, and what is summed of it
 _KEYS = ("till", "heard", "bucket")  # which only some branches have
 
 
@@ -110,10 +109,10 @@ def _branches(steps: Steps, centred: bool) -> Iterator[Branch]:
         measures["heard"] = "heard"
     # Where an empty cell is a no, a file that also writes 0 may mean something else by it.
     for number, x in enumerate(recipe.empty_is_zero.values()):
-        measures |= {f"blank{number}": counting(f"{x} IS NULL"), f"zero{number}": counting(f"{x} = 0")}
+        measures |= {f"blank{number}": f"COUNT(*) - COUNT({x})", f"zero{number}": counting(f"{x} = 0")}
     measures |= {"till": "till"} if steps.changing or rows.running else {}
     yield from [(valued, measures), (placed, roster)] if recipe.joined else [(valued, roster | measures)]
-    yield from _histograms(steps, states)
+    yield from histograms(steps, states)
     if visitors:
         visits = place(steps, "visitors", steps.add("visits", steps.reader.visits()), visitors.count)
         yield visits, {"enrolled": "SUM(weight)", "visitor_lines": "COUNT(*)"} | _faults(steps)
@@ -135,39 +134,6 @@ def _superseded(steps: Steps, placed: str) -> str:
     series = ", ".join([*steps.test, "arm", "status", *steps.segments])
     later = f"PARTITION BY {series} ORDER BY seen_at RANGE BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING"
     return steps.extend("states", placed, {"till": f"MIN(since) OVER ({later})"})
-
-
-def _histograms(steps: Steps, states: str) -> Iterator[Branch]:
-    """Buckets are counted once by day and once by segment, since both at once would be too many.
-
-    A value enters its bucket on the day `since`. One that a later state replaces leaves it again.
-    """
-    of_rows, no_day = {x for _, _, x in ranked_rows(steps)}, "CAST(NULL AS INT)"
-    for value, metric in steps.recipe.ranked.items():
-        gate, number = steps.gates.of.get(metric), steps.recipe.histogram(metric)
-        is_state = steps.changing and value not in of_rows
-        step, own = ("lw_bucketed", f"{value}_bucket") if value in of_rows else (states, bucket(f"({value})"))
-        plain = {key: key for key in (*steps.test, "arm", *steps.segments, *steps.places)}
-        plain |= {key: no_day for key in ("arrived", "since", *steps.gates.columns) if key in plain}
-        day = gate or "since"
-        by_day = plain | dict.fromkeys(steps.segments, "''") | ({day: day} if day in plain else {})
-        last = ["till IS NULL"] if is_state else []
-        parts = {"day": (number, by_day, "COUNT(*)", last if gate else [])}
-        if is_state and not gate:
-            parts["left"] = number, by_day | {"since": "till"}, "-COUNT(*)", ["till IS NOT NULL"]
-        if steps.segments:
-            parts["segment"] = number + 1, plain | ({gate: "0"} if gate else {}), "COUNT(*)", last
-        for name, (histogram, keys, tally, conditions) in parts.items():
-            taken = pick(step, *named(keys | {"ranked": value, "bucket": own}))
-            taken = taken.where(f"({value}) IS NOT NULL", *steps.closed(metric), *conditions)
-            sums = {
-                "histogram": str(histogram),
-                "bucket": "bucket",
-                "tally": tally,
-                "low": "MIN(ranked)",
-                "high": "MAX(ranked)",
-            }
-            yield steps.add(f"histogram{number}_{name}", taken), sums
 
 
 def _faults(steps: Steps) -> Sql:

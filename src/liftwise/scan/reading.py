@@ -34,6 +34,7 @@ class Traits(NamedTuple):
     grain: int = 1  # how coarse its times are
     has_untimed: bool = True
     has_plain_ids: bool = False  # text, every one of which is written as it joins
+    has_plain_names: bool = False  # none needs trimming
     misspelt: Sequence[str] = ()  # names that a metric counts but for case, spaces and underscores
     renamed: Sequence[str] = ()  # names like a counted one with "_v2" added; "" for no name
 
@@ -50,6 +51,7 @@ class Reader:
     traits: Mapping[str | None, Traits] = field(default_factory=dict)  # by table of events
     reach: Mapping[str, int] = field(default_factory=dict)  # by metric, until when its data is whole
     watched: tuple[str, Sequence[str | int | None]] | None = None  # a column like an id, and a sample of it
+    trusts_labels: bool = False  # that arms and segments need no trimming, which the cells then bear out
     unreadable: dict[str | None, str] = field(default_factory=dict)  # tests with unread numbers, and why
 
     @classmethod
@@ -211,7 +213,9 @@ class Reader:
         return self.rows.id(column) if self.rows.stored(column).kind == "integer" else self.rows.label(column)
 
     def event_name(self, table: str | None) -> exp.Expr:
-        return self.tables.events[table].label(self.log(table).name or "")
+        return _label(
+            self.tables.events[table], self.log(table).name or "", self.traits_of(table).has_plain_names
+        )
 
     def test(self, table: SourceTable, rows: Rows) -> Columns:
         return {"test_name": _or_empty(table.label(rows.test))} if rows.test else {}
@@ -273,9 +277,9 @@ class Reader:
         return self._select(self.rows, rows, columns, self._earliest, scope.until)
 
     def _keys(self, table: SourceTable, rows: Rows) -> Columns:
-        columns = self.test(table, rows) | {"arm": table.label(rows.arm)}
+        columns = self.test(table, rows) | {"arm": _label(table, rows.arm, self.trusts_labels)}
         for number, column in enumerate(self.recipe.study.by):
-            columns[f"by{number}"] = _or_empty(table.label(column))
+            columns[f"by{number}"] = _or_empty(_label(table, column, self.trusts_labels))
         if rows.unit:
             columns["unit_id"] = self.tables.id(table, rows.unit)
         if rows.count:
@@ -349,6 +353,12 @@ class Reader:
 def _select(table: SourceTable, columns: Columns, use: str = "") -> exp.Select:
     aliased = (exp.alias_(value, alias, copy=False) for alias, value in columns.items())
     return select(*aliased, copy=False).from_(table.relation_as(table.stand_ins.get(use)), copy=False)
+
+
+def _label(table: SourceTable, column: str, is_plain: bool) -> exp.Expr:
+    """Trimming each row's text can cost more than all its sums."""
+    stored = table.stored(column)
+    return stored.text if is_plain and stored.kind == "text" else table.label(column)
 
 
 def _nothing(kind: str) -> exp.Expr:

@@ -10,6 +10,9 @@ from liftwise.sources.fragments import micros
 
 # A unit's status. The last two are for an alias that two arms claim, and for arms like "undefined".
 KEPT, INCOMPLETE, CONFLICTED, LATE, CONTESTED, STRAY = range(6)
+NO_DAY = "CAST(NULL AS INT)"
+
+Branch = tuple[str, Sql]  # a step that is grouped into cells, and what is summed of it
 
 
 class Gates:

@@ -124,6 +124,11 @@ ADJUSTED = [
         spent,
         covariates=history,
     ),
+    Known(
+        lw.Funnel(STEPS, table="views", covariate="past", name="adjusted funnel"),
+        lambda rows: steps_taken(rows("views"), STEPS) == 3,
+        covariates=lambda user, rows: history(user, rows)[:2],
+    ),
 ]
 QUANTILES = [
     Known(lw.Quantile("ms", 0.8, table="views"), loads),
@@ -281,6 +286,17 @@ def test_each_metric_agrees_alone(site, known):
     analysis = analyze(site, known.metric, zone=ZONES[1], tables=UNLINKED, **timeless)
     agrees = assert_quantiles_agree if known in QUANTILES else assert_means_agree
     assert agrees(analysis, known, Shop(UNLINKED), ZONES[1]).keys() == {"overall"}
+
+
+@on("duckdb")
+@pytest.mark.parametrize("picked", [[8], [13], [8, 13, 2], [0, 8, 13], [1, 7, 13], [8, 12]], ids=str)
+def test_timelines_agree_whichever_metrics_share_the_scan(site, picked):
+    """Funnels and quantiles are dated once, and only the rows of sums are followed day by day."""
+    chosen = [(MEANS + ADJUSTED + QUANTILES)[at] for at in picked]
+    analysis = analyze(site, *(known.metric for known in chosen), by="plan", zone=ZONES[1])
+    for known in chosen:
+        agrees = assert_quantiles_agree if known in QUANTILES else assert_means_agree
+        assert agrees(analysis, known, SHOP, ZONES[1])["day"] >= 7
 
 
 def test_attributes_filter_units_and_are_one_row_each(site):

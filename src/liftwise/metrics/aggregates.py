@@ -164,6 +164,7 @@ class Aggregate(ABC):
     never_null: Collection[str] = ()  # values that leave no unit out
     exclusive: Sequence[range] = ()  # runs of indicators, of which a unit has at most one
     ranked: str | None = None  # SQL for a unit's value, or the alias of a row's, to count in buckets
+    once: str | None = None  # the alias of a read: a timeline needs only the day of its first row that counts
     notes: Mapping[str, str] = field(default_factory=dict)  # further SQL for each cell, by name
     # Rows of totals only:
     weight: str | None = None  # how many units share the values

@@ -55,7 +55,7 @@ class Funnel(Metric):
             read = Read("step", None, side.selection, after=read)
             reached.append(needs.sum(read))
         notes = {f"step{number}": f"SUM({step})" for number, step in enumerate(reached)}
-        return Finished((reached[-1],), notes=notes, steps=self.steps)
+        return Finished((reached[-1],), once=reached[-1], notes=notes, steps=self.steps)
 
     def _default_name(self) -> str:
         return " > ".join(self.steps) or "funnel"

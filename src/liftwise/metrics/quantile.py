@@ -78,7 +78,8 @@ class Quantile(Measure):
             return Ranks((value,), ranked=value, idle_is_zero=self.totals, level=self.q)
         below = self._sum(needs, "below", before, level=self.q)
         rows = f"NULLIF({self._sum(needs, 'filled', before)}, 0)"
-        return ClusteredRanks((f"COALESCE({below}, 0)", rows), ranked=below, idle_is_zero=False, level=self.q)
+        values = f"COALESCE({below}, 0)", rows
+        return ClusteredRanks(values, ranked=below, once=below, idle_is_zero=False, level=self.q)
 
     def _default_name(self) -> str:
         return f"{super()._default_name()} p{100 * self.q:.10g}"

@@ -29,7 +29,6 @@ class Fates:
         self.of_row: Sql = {}
         self.of_unit: Sql = {}
         self.of_cell: Sql = {}
-        self.first_event: str | None = None  # of each unit, in the first feed that has times
         for feed, alias in self._recipe.feeds.items():
             if self._recipe.joined:
                 self._follow(feed, alias)
@@ -71,7 +70,8 @@ class Fates:
             surplus = f"CASE WHEN age >= {-ZONES - SAME_VISIT} THEN 1 ELSE -1 END"
             near = f"age < {-SAME_VISIT} AND age >= {-2 * ZONES - SAME_VISIT} AND {fate} >= 0"
             counts["onset"] = self._unit(f"SUM(CASE WHEN {near} THEN {surplus} END)")
-            self.first_event = self.first_event or f"MIN(CASE WHEN {fate} = 0 THEN happened_at END)"
+            # Of the first feed that has times. Others are dated by their states, if they have any.
+            self.of_unit.setdefault("first_event", f"MIN(CASE WHEN {fate} = 0 THEN happened_at END)")
         self.of_cell |= {f"{alias}_{name}": f"SUM({count})" for name, count in counts.items()}
 
     def _fate(self, feed: Feed, tests: Sql) -> str:

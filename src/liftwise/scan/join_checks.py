@@ -140,9 +140,9 @@ class Join:
         is_first = self.feed == next(
             feed for feed in recipe.feeds if feed.table and self.reader.log(feed.table).time
         )
-        if not cells.arrivals or ("heard" in cells.columns and not is_first):
+        if not cells.arrivals or not (is_first or self.feed in recipe.growing):
             return
-        active = cells.daily(self._note("some"), "heard" if "heard" in cells.columns else "since")
+        active = cells.daily(self._note("some"), "heard" if is_first else "since")
         arrivals = cells.daily(cells.floats("enrolled"), "arrived")
         weights = np.minimum(*(share(own, _others(own)) for own in (arrivals, arrivals.cumsum(axis=0))))
         # An arm whose units take longer has nothing to show in the first days.

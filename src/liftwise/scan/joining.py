@@ -26,19 +26,18 @@ class Joining:
         gated = self._gated(steps.extend("judged", self._numbered(self.matched(placed)), self._fates.of_row))
         ranked = rank_ids(steps, with_thresholds(steps, gated), "age")
         sums = read_sums(steps)
-        if self._fates.first_event and not steps.changing:
-            notes = notes | {"first_event": self._fates.first_event}
+        ranks = (x for x in self._recipe.once.values() if x in sums)
+        firsts = {f"{x}_from": f"MIN(CASE WHEN {x} IS NOT NULL THEN seen_at + age END)" for x in ranks}
+        sums |= firsts
         states = steps.add("summed", pick(ranked, *keys, *named(sums | notes)).group_by(*keys, copy=False))
         if steps.changing:
             unit = f"PARTITION BY {', '.join(steps.unit)} ORDER BY since"
             till = f"LEAD(since) OVER ({unit})"
             # Only a unit's last state is needed by segment; the others would multiply the cells.
             kept = {key: f"CASE WHEN {till} IS NULL THEN {key} ELSE '' END" for key in steps.segments}
-            greatest = {x for read, x in self._reads.items() if read.how == "max"}
-            running = {
-                x: f"{'MAX' if x in greatest else 'SUM'}({x}) OVER ({unit} ROWS UNBOUNDED PRECEDING)"
-                for x in sums
-            }
+            merges = {x: "MAX" for read, x in self._reads.items() if read.how == "max"}
+            merges |= dict.fromkeys(firsts, "MIN")
+            running = {x: f"{merges.get(x, 'SUM')}({x}) OVER ({unit} ROWS UNBOUNDED PRECEDING)" for x in sums}
             columns = {key: key for key in keys} | kept | {"till": till} | running
             states = steps.add("states", pick(states, *named(columns)))
         return self._funnels(states, gated)
@@ -51,7 +50,7 @@ class Joining:
         if self._timed:
             columns["arrived"] = parse_one(NO_DAY)  # the roster has it, and it would multiply cells
         if steps.changing:
-            columns["since"] = steps.day("GREATEST(COALESCE(happened_at, seen_at), seen_at)")
+            columns["since"] = steps.day(self._moment())
         on = [f"u.{'known_as' if steps.study.identities else 'unit_key'} = a.unit_id"]
         on += [] if steps.study.events else [f"u.{test} = a.{test}" for test in steps.test]
         matched = pick(
@@ -61,6 +60,16 @@ class Joining:
         )
         units = self._with_aliases(placed) if steps.study.identities else placed
         return steps.add("matched", matched.join(f"{units} AS u", on=exp.and_(*on), copy=False))
+
+    def _moment(self) -> str:
+        """When a row enters the timeline. One that cannot change it goes with the exposure."""
+        recipe, moment = self._recipe, "GREATEST(COALESCE(happened_at, seen_at), seen_at)"
+        if {*recipe.growing} == {*recipe.feeds}:
+            return moment
+        rows = [each for feed in recipe.growing for each in feed.selections]
+        rows += [feed.session.rows for feed in recipe.growing if feed.session]
+        chosen = " OR ".join(dict.fromkeys(map(recipe.chosen, rows)))
+        return f"CASE WHEN origin < 0 OR {chosen} THEN {moment} ELSE seen_at END"
 
     def _age(self) -> exp.Expr:
         """At the coarser precision: an event stamped with the second of its exposure follows it."""
@@ -150,8 +159,10 @@ class Joining:
                 first = first.join(f"lw_{self._reads[read.after]}_step AS p", on=on)
             own = steps.add(f"{x}_step", first)
             reached = exp.condition(f"{own}.reached IS NOT NULL")
-            reached = sql("day <= since", day=steps.day(f"{own}.reached")) if steps.changing else reached
-            query = query.select(sql("CASE WHEN x THEN 1e0 ELSE 0e0 END", x=reached).as_(x))
+            if steps.changing:
+                reached = reached.and_(sql("till IS NULL OR day <= since", day=steps.day(f"{own}.reached")))
+            taken = sql("CASE WHEN x THEN 1e0 ELSE 0e0 END", x=reached)
+            query = query.select(taken.as_(x), f"{own}.reached AS {x}_from")
             query = query.join(own, on=alike("s", own, steps.unit), join_type="left")
         return steps.add("funnels", query) if chain else states
 

@@ -32,7 +32,7 @@ def cells_query(reader: Reader, *, centred: bool = False) -> exp.Query:
     steps = Steps(reader)
     branches = [*_branches(steps, centred)]
     # Typed, since PostgreSQL would take a bare NULL for text.
-    blanks = {alias: "CAST(NULL AS DOUBLE)" for _, given in branches for alias in given}
+    blanks = {alias: "CAST(NULL AS DOUBLE)" for _, own in branches for alias in own if alias != "since"}
     grouped = [_grouped(steps, step, blanks | given) for step, given in branches]
     cells = exp.union(*grouped, distinct=False, copy=False) if len(grouped) > 1 else grouped[0]
     # In a fixed order, since the last digit of a merge depends on it.
@@ -63,65 +63,88 @@ def carry_over_query(reader: Reader, start: datetime) -> exp.Query:
 
 def _branches(steps: Steps, centred: bool) -> Iterator[Branch]:
     recipe, rows, visitors, fates = steps.recipe, steps.study.rows, steps.study.visitors, Fates(steps.reader)
-    placed = placed_rows(steps, fates)
-    units = "SUM(weight)" if rows.count else "COUNT(*)"
-    roster = {"lines": "SUM(row_count)" if rows.unit else "COUNT(*)"} | (
-        {} if visitors else {"enrolled": units}
-    )
-    if rows.unit:
-        roster |= {"members": "COUNT(*)", "odd": "SUM(row_count % 2)"} | (
-            {"moved": "COUNT(moved)"} if rows.time and not visitors else {}
-        )
-    if rows.time and recipe.joined:
-        roster["rounded"] = counting("seen_at % 1800000000 = 0")  # as midnight is, in every zone
-    if steps.reader.watched:
-        roster["watched"] = counting("watched")
-
-    states = (
-        Joining(steps, fates).states(placed)
-        if recipe.joined
-        else _superseded(steps, placed)
-        if rows.running
-        else placed
-    )
-    levels = {
-        alias: (
-            f"CASE WHEN {recipe.labels[each.column]} = "
-            f"{recipe.needs.levels[each.column].index(each.level)} THEN 1e0 ELSE 0e0 END"
-        )
-        for each, alias in recipe.needs.covariates.items()
-        if each.level is not None
+    placed = states = placed_rows(steps, fates)
+    if recipe.joined:
+        states = Joining(steps, fates).states(placed)
+    elif rows.running:
+        states = _superseded(steps, placed)
+    valued = _valued(steps, states, centred)
+    sums = {
+        metric: merged(stage.aggregate.of_cell(stage.alias, centred=centred) for stage in stages)
+        for metric, stages in recipe.stages.items()
     }
-    stages = recipe.all_stages
-    values = merged(stage.aggregate.of_unit(stage.alias) for stage in stages)
-    valued = steps.extend("valued", _capped(steps, steps.extend("levels", states, levels)), values)
-    if centred:
-        arm = ", ".join([*steps.test, "arm", *({"status"} & {*steps.places})])
-        valued = steps.extend("centred", valued, merged(s.aggregate.centres(s.alias, arm) for s in stages))
-    measures = {"active": units} | merged(s.aggregate.of_cell(s.alias, centred=centred) for s in stages)
-    measures |= _faults(steps) if rows.count else {}
-    if steps.changing and fates.of_cell:  # apart, so that they are not sorted with each unit's days
-        yield "lw_summed", fates.of_cell
-    else:
-        measures |= fates.of_cell
-    if fates.first_event and not steps.changing:  # or else each state has its day already
-        valued = steps.add("heard", pick(valued, "*", steps.day("first_event").as_("heard")))
-        measures["heard"] = "heard"
+    measures = {"active": "SUM(weight)" if rows.count else "COUNT(*)"} | (
+        {} if recipe.joined else _roster(steps)
+    )
+    for number, (metric, x) in enumerate(recipe.once.items()):
+        day = exp.Coalesce(this=steps.day(f"{x}_from"), expressions=[exp.column("since")]).as_(f"day{number}")
+        dated = steps.add(
+            f"dated{number}", pick(valued, "*", day).where("till IS NULL" if steps.changing else None)
+        )
+        if steps.changing or number:
+            yield dated, sums.pop(metric) | {"since": f"day{number}"}
+        else:  # no other metric has a use for `since`
+            valued, measures["since"] = dated, f"day{number}"
+    measures |= merged(sums.values()) | (_faults(steps) if rows.count else {})
     # Where an empty cell is a no, a file that also writes 0 may mean something else by it.
     for number, x in enumerate(recipe.empty_is_zero.values()):
         measures |= {f"blank{number}": f"COUNT(*) - COUNT({x})", f"zero{number}": counting(f"{x} = 0")}
     measures |= {"till": "till"} if steps.changing or rows.running else {}
-    yield from [(valued, measures), (placed, roster)] if recipe.joined else [(valued, roster | measures)]
+
+    # With states, the ledger's counts go apart, so that they are not sorted with each unit's days.
+    noted, notes = "lw_summed" if steps.changing else valued, fates.of_cell
+    if "first_event" in fates.of_unit:
+        noted = steps.add("heard", pick(noted, "*", steps.day("first_event").as_("heard")))
+        notes = notes | {"heard": "heard"}
+    if steps.changing:
+        yield from [(valued, measures), *([(noted, notes)] if notes else [])]
+    else:
+        yield noted, measures | notes
+    if recipe.joined:
+        yield placed, _roster(steps)
     yield from histograms(steps, states)
     if visitors:
         visits = place(steps, "visitors", steps.add("visits", steps.reader.visits()), visitors.count)
         yield visits, {"enrolled": "SUM(weight)", "visitor_lines": "COUNT(*)"} | _faults(steps)
 
 
+def _roster(steps: Steps) -> Sql:
+    """What is counted of everyone, whether or not they did anything."""
+    rows, visitors = steps.study.rows, steps.study.visitors
+    counts = {"lines": "SUM(row_count)" if rows.unit else "COUNT(*)"}
+    if not visitors:
+        counts["enrolled"] = "SUM(weight)" if rows.count else "COUNT(*)"
+    if rows.unit:
+        counts |= {"members": "COUNT(*)", "odd": "SUM(row_count % 2)"}
+    if rows.unit and rows.time and not visitors:
+        counts["moved"] = "COUNT(moved)"
+    if rows.time and steps.recipe.joined:
+        counts["rounded"] = counting("seen_at % 1800000000 = 0")  # as midnight is, in every zone
+    if steps.reader.watched:
+        counts["watched"] = counting("watched")
+    return counts
+
+
+def _valued(steps: Steps, states: str, centred: bool) -> str:
+    """Adds each unit's values for every metric, as measured and after each adjustment."""
+    recipe, stages = steps.recipe, steps.recipe.all_stages
+    levels = {}
+    for (column, level), alias in recipe.needs.covariates.items():
+        if level is not None:
+            number = recipe.needs.levels[column].index(level)
+            levels[alias] = f"CASE WHEN {recipe.labels[column]} = {number} THEN 1e0 ELSE 0e0 END"
+    values = merged(stage.aggregate.of_unit(stage.alias) for stage in stages)
+    valued = steps.extend("valued", _capped(steps, steps.extend("levels", states, levels)), values)
+    arm = ", ".join([*steps.test, "arm", *({"status"} & {*steps.places})])
+    centres = merged(stage.aggregate.centres(stage.alias, arm) for stage in stages if centred)
+    return steps.extend("centred", valued, centres)
+
+
 def _grouped(steps: Steps, step: str, columns: Sql) -> exp.Select:
-    keys, segments = [*steps.test, "arm", *steps.places], steps.segments
-    query = pick(step, *keys, *segments, *named(columns))
-    keys += [key for key in _KEYS if columns.get(key) == key]
+    """A branch may give another column in the place of a key."""
+    own = {key: columns.get(key, key) for key in (*steps.test, "arm", *steps.places)}
+    keys, segments = [*own.values(), *(key for key in _KEYS if columns.get(key) == key)], steps.segments
+    query = pick(step, *segments, *named(own | columns))
     if len(segments) < 2:
         return query.group_by(*keys, *segments, copy=False)
     # One set of cells a column, not a cell for every combination of segments.

@@ -11,10 +11,12 @@ def with_thresholds(steps: Steps, step: str) -> str:
     """Beside each row, its bucket and the one that holds its arm's quantile."""
     ranked, arm = [*_ranked_rows(steps)], [*steps.test, "arm"]
     step = steps.extend("bucketed", step, {f"{x}_bucket": bucket(x) for _, _, x in ranked})
+    if ranked and steps.recipe.timeline:
+        step = steps.add("timed", pick(step, "*", steps.day("seen_at + age").as_("row_day")))
     query, over = pick(f"{step} AS e", "e.*"), f"PARTITION BY {', '.join(arm)}"
     for metric, read, x in ranked:
-        keys = _keys_by_day(steps, metric)
-        own = [key for key, value in keys.items() if key == value]
+        keys = _keys_by_day(steps, metric, "row_day")
+        own = [value for value in keys.values() if value.isidentifier()]
         sums = {
             "bucket": f"{x}_bucket",
             "n": "COUNT(*)",
@@ -47,7 +49,7 @@ def histograms(steps: Steps, states: str) -> Iterator[Branch]:
         gate, number = steps.gates.of.get(metric), steps.recipe.histogram(metric)
         is_state = steps.changing and value not in of_rows
         step, own = ("lw_bucketed", f"{value}_bucket") if value in of_rows else (states, bucket(f"({value})"))
-        by_day, last = _keys_by_day(steps, metric), ["till IS NULL"] if is_state else []
+        by_day, last = _keys_by_day(steps, metric, "since"), ["till IS NULL"] if is_state else []
         parts = {}
         if value in of_rows:
             yield f"lw_{value}_daily", _sums(number, "SUM(n)", "least_value", "most_value")
@@ -77,10 +79,11 @@ def _keys(steps: Steps) -> Sql:
     }
 
 
-def _keys_by_day(steps: Steps, metric: str) -> Sql:
+def _keys_by_day(steps: Steps, metric: str, since: str) -> Sql:
     """With no segments, and only the day from which the metric counts a value."""
-    day = steps.gates.of.get(metric, "since")
-    return _keys(steps) | dict.fromkeys(steps.segments, "''") | ({day: day} if day in steps.places else {})
+    gate = steps.gates.of.get(metric)
+    day = {gate: gate} if gate else {"since": since} if steps.recipe.timeline else {}
+    return _keys(steps) | dict.fromkeys(steps.segments, "''") | day
 
 
 def _sums(histogram: int, tally: str, least: str, most: str) -> Sql:

@@ -144,6 +144,18 @@ class Recipe:
         return bool(rows.time and (self.study.timeline or rows.running))
 
     @lazy
+    def once(self) -> dict[str, str]:
+        """The metrics whose timeline takes each unit on one day, with the alias of the read that dates it."""
+        plain = {name: stages[0].aggregate.once for name, stages in self.stages.items() if len(stages) == 1}
+        return {name: x for name, x in plain.items() if x and self.timeline and not self.wait(name)}
+
+    @lazy
+    def growing(self) -> list[Feed]:
+        """The feeds of metrics that change from day to day. With a window, a unit counts only once whole."""
+        endless = [name for name in self.stages if not (self.wait(name) or name in self.once)]
+        return [feed for name in endless for feed in self.feeds_of[name] if self.joined and self.timeline]
+
+    @lazy
     def joined(self) -> bool:
         """Whether rows are set against their unit's first exposure. Rows may be their own events."""
         one_by_one = any(read.before or read.rows.window or read.how == "below" for read in self.needs.reads)

@@ -92,7 +92,7 @@ class Shared:
         table = self._engine.open(rows.source, [rows.arm, test])
         return self._copy(
             (repr(rows.source), test),
-            lambda: select("*", table.label(test).as_("lw_test")).from_(table.relation),
+            lambda: select("*", table.label(test).as_("lw_test")).from_(table.relation).order_by("lw_test"),
         )
 
     def _narrow(self, reader: Reader, name: str, slice_name: str) -> None:

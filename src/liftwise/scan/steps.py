@@ -49,9 +49,7 @@ class Steps:
             *(["since"] if self.recipe.timeline else []),
             *self.gates.columns,
         ]
-        # Within a window a unit is counted only once it is complete, so its values never change.
-        is_endless = len(self.gates.of) < len(self.study.metrics)
-        self.changing = self.recipe.joined and self.recipe.timeline and is_endless
+        self.changing = bool(self.recipe.growing)
 
     def add(self, name: str, step: exp.Query) -> str:
         # Prefixed, so as not to hide a user's table of the same name.

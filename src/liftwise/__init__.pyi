@@ -5,7 +5,7 @@ from .api.doctor import doctor as doctor
 from .api.experiment import Experiment as Experiment
 from .api.plan import plan as plan
 from .api.priors import learn_prior as learn_prior
-from .api.project import Project as Project
+from .api.projects.project import Project as Project
 from .api.simulate import simulate as simulate
 from .core.checks import Check as Check
 from .core.errors import InputError as InputError

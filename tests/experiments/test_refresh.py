@@ -12,7 +12,7 @@ from support.databases import PASSWORD
 from support.projects import MARCH, PROJECT, assert_same, experiment, logs, refreshed, told, write
 
 import liftwise as lw
-from liftwise.api import project_refresh
+from liftwise.api.projects import refresh as refreshing
 from liftwise.sources.backends.duckdb import DuckDB
 
 EVEN = "split = { control = 1, b = 1 }\n"
@@ -84,8 +84,8 @@ def assert_equals_analyze(folder, names=VARIED):
 @pytest.fixture
 def _only_shared(monkeypatch):
     """An experiment that fell back on reading for itself would equal `analyze` for nothing."""
-    real = project_refresh.analysed
-    monkeypatch.setattr(project_refresh, "analysed", lambda *given: real(*given[:5], given[5]))
+    real = refreshing.analysed
+    monkeypatch.setattr(refreshing, "analysed", lambda *given: real(*given[:5], given[5]))
 
 
 @pytest.mark.usefixtures("_only_shared")

@@ -97,7 +97,7 @@ def test_history_survives_100_kills(shop, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path_factory.mktemp("left-behind")))
     context, rng = multiprocessing.get_context("forkserver"), random.Random(0)
     context.set_forkserver_preload(
-        ["liftwise.cli.refresh", "liftwise.api.project_refresh", "liftwise.sources.backends.duckdb"]
+        ["liftwise.cli.refresh", "liftwise.api.projects.refresh", "liftwise.sources.backends.duckdb"]
     )
     project, journal = lw.Project.load(shop), shop / f"{store.NAME}-journal"
 

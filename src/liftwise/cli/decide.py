@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from liftwise.api import project_decide
+from liftwise.api.projects import decide as deciding
 from liftwise.cli.output import print_blocks, progress_bar
 from liftwise.reporting import programme
 
@@ -22,7 +22,5 @@ def decide(file: Path, /, *, ship: str | None = None, keep_control: bool = False
         Why.
     """
     with progress_bar("Scanning") as progress:
-        entry = project_decide.decide(
-            file, ship=ship, keep_control=keep_control, note=note, progress=progress
-        )
+        entry = deciding.decide(file, ship=ship, keep_control=keep_control, note=note, progress=progress)
     print_blocks(programme.decided(entry.row()))

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from liftwise.api.project import Project
+from liftwise.api.projects.project import Project
 from liftwise.cli.output import print_blocks
 from liftwise.reporting.blocks import Text
 

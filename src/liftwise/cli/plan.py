@@ -95,7 +95,7 @@ def plan(
         )
     # Only a file needs the readers of data, which are slow to import.
     from liftwise.api.experiment import Experiment
-    from liftwise.api.project_plan import open_ended, plan_for
+    from liftwise.api.projects.plan import open_ended, plan_for
 
     experiment = Experiment.load(file)
     with progress_bar("Scanning") as progress:

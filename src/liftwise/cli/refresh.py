@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from liftwise.api.project import Project
+from liftwise.api.projects.project import Project
 from liftwise.cli.output import print_blocks, progress_bar
 from liftwise.core.errors import InputError
 from liftwise.core.wording import counted, joined

@@ -9,8 +9,8 @@ from pathlib import Path
 from starlette.responses import Response
 
 from liftwise.api.experiment import Experiment
-from liftwise.api.project import Project
-from liftwise.api.project_entries import Entry
+from liftwise.api.projects.entries import Entry
+from liftwise.api.projects.project import Project
 from liftwise.core import formats
 from liftwise.core.errors import InputError, LiftwiseError
 from liftwise.core.messages import sentence, spelled

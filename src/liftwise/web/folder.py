@@ -11,7 +11,7 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
-from liftwise.api.project import Project
+from liftwise.api.projects.project import Project
 from liftwise.core.errors import LiftwiseError
 from liftwise.sources.descriptions import Database
 from liftwise.web import experiments, limits

@@ -10,11 +10,10 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple, get_args
 
-from liftwise.api import project_changes, project_entries
 from liftwise.api.analyze import run
 from liftwise.api.experiment import Experiment
-from liftwise.api.project_changes import Change, Kind, Standing
-from liftwise.api.project_entries import Entry
+from liftwise.api.projects.changes import Change, Kind, Standing, changes_since, standing_of
+from liftwise.api.projects.entries import Entry, from_files, with_result
 from liftwise.core.errors import LiftwiseError, redacted
 from liftwise.core.messages import Message
 from liftwise.core.places import from_folder, naming
@@ -86,9 +85,9 @@ class Found(NamedTuple):
 def refresh(folder: Path, as_of: datetime | date | None, progress: Progress | None) -> Refresh:
     now, defaults = datetime.now(UTC), project_file.Defaults.load(folder)
     scope = replace(defaults.scope(), as_of=as_of)
-    entries = project_entries.from_files(folder)
+    entries = from_files(folder)
     with store.opened(folder) as stored:  # a store that cannot be used is refused before any query
-        entries = [project_entries.with_result(entry, stored, folder) for entry in entries]
+        entries = [with_result(entry, stored, folder) for entry in entries]
     errors = {entry.file: entry.error for entry in entries if entry.error}
     # A decision made in another clone, or by hand, has no frozen result here until this makes one.
     due = {
@@ -209,7 +208,7 @@ def analysed(
         (analysis,) = run(study, progress=progress, opener=opener, **terms).values()
     (record,) = analysis.records(charts=True)
     is_valid = analysis.verdict.action != "invalid"
-    standing = project_changes.standing(record, definition.study.scope, moment or now)
+    standing = standing_of(record, definition.study.scope, moment or now)
     result = Stored(
         record=record,
         at=now,
@@ -233,7 +232,7 @@ def _kept(stored: store.Store, entry: Entry, found: Found) -> Iterator[Change]:
     if before is None or before.at <= found.result.at or before.at > datetime.now(UTC):
         # Otherwise a refresh that began after this one has overtaken it.
         stored.add(entry.name, found.result)
-        yield from project_changes.since(entry.name, before, *found)
+        yield from changes_since(entry.name, before, *found)
 
 
 @contextmanager

@@ -8,9 +8,8 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from liftwise.api import project_entries
 from liftwise.api.experiment import Experiment
-from liftwise.api.project_entries import Entry
+from liftwise.api.projects.entries import Entry, from_files, with_result
 from liftwise.core.errors import InputError, under
 from liftwise.core.files import write_file
 from liftwise.core.wording import listed, quoted
@@ -20,8 +19,8 @@ from liftwise.sources import Progress
 
 if TYPE_CHECKING:
     from liftwise.api.plan import Plan
-    from liftwise.api.project_refresh import Refresh
-    from liftwise.api.project_summary import Summary
+    from liftwise.api.projects.refresh import Refresh
+    from liftwise.api.projects.summary import Summary
 
 Moment = datetime | date | str | None
 
@@ -70,7 +69,7 @@ class Project:
 
         One that cannot be analysed is among the `errors`, and the others go on.
         """
-        from liftwise.api.project_refresh import refresh  # listing a project needs no engine
+        from liftwise.api.projects.refresh import refresh  # listing a project needs no engine
 
         return refresh(self.folder, _time("as_of", as_of), progress)
 
@@ -78,19 +77,19 @@ class Project:
         self, name: str, *, ship: str | None = None, keep_control: bool = False, note: str = ""
     ) -> Entry:
         """Record in an experiment's file what was done, and freeze the result that it rested on."""
-        from liftwise.api.project_decide import decide
+        from liftwise.api.projects.decide import decide
 
         return decide(self._path(name), ship=ship, keep_control=keep_control, note=note, progress=None)
 
     def plan(self, name: str, **goal: Any) -> "Plan":
         """`liftwise.plan`, with the baseline, its variance and the traffic taken from recent data."""
-        from liftwise.api.project_plan import plan_for
+        from liftwise.api.projects.plan import plan_for
 
         return plan_for(Experiment.load(self._path(name)), **goal)
 
     def summary(self, *, since: Moment = None) -> "Summary":
         """What the experiments come to, from the store alone, without those that finished before `since`."""
-        from liftwise.api.project_summary import summarise
+        from liftwise.api.projects.summary import summarise
 
         start = _time("since", since)
         moment = project_file.Defaults.load(self.folder).scope().instant(start) if start else None
@@ -98,10 +97,10 @@ class Project:
 
     def entries(self) -> list[Entry]:
         """Each experiment file, with its stored result and its decision. No query is run."""
-        entries = project_entries.from_files(self.folder)
+        entries = from_files(self.folder)
         with store.opened(self.folder) as stored:
             errors = visit.errors if (visit := stored.last_visit()) else {}
-            entries = [project_entries.with_result(entry, stored, self.folder) for entry in entries]
+            entries = [with_result(entry, stored, self.folder) for entry in entries]
         return [replace(entry, error=entry.error or errors.get(entry.file)) for entry in entries]
 
     def last_refresh(self) -> Visit | None:
@@ -115,7 +114,7 @@ class Project:
             return stored.history(name)
 
     def _path(self, name: str) -> Path:
-        entries = sorted(project_entries.from_files(self.folder), key=lambda entry: not entry.error)
+        entries = sorted(from_files(self.folder), key=lambda entry: not entry.error)
         paths = {entry.name: self.folder / entry.file for entry in entries}
         if name not in paths:
             raise InputError(f"there is no experiment {quoted(name)}, only {listed(list(paths)) or 'none'}.")

@@ -5,9 +5,9 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from liftwise.api.experiment import Experiment
-from liftwise.api.project_changes import last_day
-from liftwise.api.project_entries import Entry
-from liftwise.api.project_refresh import analysed, study_of
+from liftwise.api.projects.changes import last_day
+from liftwise.api.projects.entries import Entry
+from liftwise.api.projects.refresh import analysed, study_of
 from liftwise.core.errors import InputError, under
 from liftwise.core.messages import Option
 from liftwise.core.wording import listed, quoted

@@ -6,7 +6,7 @@ from datetime import date, datetime
 from statistics import fmean, median
 from typing import Any
 
-from liftwise.api.project_entries import Entry
+from liftwise.api.projects.entries import Entry
 from liftwise.core.wording import listed
 from liftwise.decisions import earnings
 from liftwise.decisions.earnings import LEVEL, Evidence, Outcome

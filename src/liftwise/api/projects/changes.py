@@ -46,7 +46,7 @@ class Change(dict[str, str]):
         self.update(vars(self))
 
 
-def standing(record: Record, scope: Scope, moment: date) -> Standing:
+def standing_of(record: Record, scope: Scope, moment: date) -> Standing:
     """All that is notable in a result. `moment` is the time that it is as of."""
     found: Standing = {}
     for check in record["checks"]:
@@ -82,7 +82,7 @@ def _has_run_its_plan(record: Record) -> bool:
     return bool(rule["mode"] == "final" or (is_through and record["verdict"]["action"] != "continue"))
 
 
-def since(name: str, before: Stored | None, after: Stored, now: Standing) -> Iterator[Change]:
+def changes_since(name: str, before: Stored | None, after: Stored, now: Standing) -> Iterator[Change]:
     """Each thing is told once, when it begins to hold."""
     told = {(kind, subject) for kind, subject in before.standing} if before else set()
     if before and before.definition != after.definition:

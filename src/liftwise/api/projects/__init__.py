@@ -1,0 +1,1 @@
+"""A project: a folder of experiments, and what is asked of it."""

@@ -11,7 +11,7 @@ from support.commands import record, run
 
 import liftwise as lw
 from liftwise.cli import COMMANDS, compare
-from liftwise.cli.options import RuleOptions, StakesOptions, stakes_of
+from liftwise.cli.options import RuleOptions, StakesOptions, rule_of, stakes_of
 from liftwise.core import grammar
 
 TWO_ARMS = "compare control=400/10000 b=560/10000"
@@ -78,7 +78,7 @@ def test_spellings_of_a_split(text, split):
 
 def test_flags_are_laid_over_saved_terms():
     saved = lw.Rule(horizon=500, tolerance=0.1)
-    assert RuleOptions(money_tolerance="9").build(saved) == lw.Rule(horizon=500, money_tolerance=9)
+    assert rule_of(RuleOptions(money_tolerance="9"), saved) == lw.Rule(horizon=500, money_tolerance=9)
     assert stakes_of(StakesOptions(value="3"), lw.Stakes(100, 1, "£")) == lw.Stakes(100, 3, "£")
 
 

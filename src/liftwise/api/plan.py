@@ -1,7 +1,6 @@
 """`plan`: how large a test must be, or what it can detect."""
 
-import shutil
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from typing import TYPE_CHECKING, Any
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from liftwise.api.compare import check_terms, find_control
+from liftwise.api.display import Displayed
 from liftwise.core.errors import InputError
 from liftwise.core.messages import Option
 from liftwise.core.validation import expect, require_probability
@@ -17,7 +17,7 @@ from liftwise.decisions.rule import Rule, Stakes
 from liftwise.planning import sizing
 from liftwise.planning.scenario import Baseline, Design, Scenario
 from liftwise.planning.sizing import Sizing
-from liftwise.reporting import export, plans, terminal
+from liftwise.reporting import export, plans
 from liftwise.reporting.blocks import Banner, Block, Text
 from liftwise.results.records import rule_record
 
@@ -25,30 +25,18 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Prospect(ABC):
-    """An answer about a test that has yet to run. It prints itself, in a terminal or a notebook."""
+class Prospect(Displayed):
+    """An answer about a test that has yet to run."""
 
     @abstractmethod
     def _figures(self) -> dict[str, Any]: ...
-
-    @abstractmethod
-    def blocks(self) -> list[Block]:
-        """What is shown, for any renderer."""
 
     def to_dict(self) -> dict[str, Any]:
         """The figures as a plain record, unrounded, with None for what does not apply."""
         return _plain(self._figures())
 
     def to_json(self) -> str:
-        return export.dumps({"schema": export.SCHEMA, **self.to_dict()}, indent=2)
-
-    def __repr__(self) -> str:
-        return terminal.render(self.blocks(), width=shutil.get_terminal_size((100, 24)).columns)
-
-    def _repr_html_(self) -> str:
-        from liftwise.reporting.html import render
-
-        return render(self.blocks())
+        return export.document(self.to_dict())
 
 
 def _plain(record: dict[str, Any]) -> dict[str, Any]:

@@ -40,8 +40,7 @@ def allocate(
         allocation = experiment.allocate(floor=floor, apply=apply, start=moment, progress=progress)
     number = len(experiment.versions)
     if json:
-        record = {"schema": export.SCHEMA, "version": number, "applied": apply, **asdict(allocation)}
-        print(export.dumps(record, indent=2))
+        print(export.document({"version": number, "applied": apply, **asdict(allocation)}))
         return
     table = Table(
         [

@@ -11,7 +11,7 @@ from liftwise.api.analyze import run
 from liftwise.api.batches import StudyTerms
 from liftwise.cli.data_options import ColumnOptions, EventOptions, MetricOptions, ReadingOptions, study_of
 from liftwise.cli.flags import Flags, as_flag, beside_a_file, flag, flags
-from liftwise.cli.options import ArmOptions, RuleOptions, StakesOptions, priors, stakes_of
+from liftwise.cli.options import ArmOptions, RuleOptions, StakesOptions, priors, rule_of, stakes_of
 from liftwise.cli.output import Output, progress_bar
 from liftwise.core.errors import InputError
 from liftwise.core.wording import joined
@@ -79,7 +79,7 @@ def analyze(
     typed = {
         **arms.typed(),
         "primary": metrics.primary,
-        "rule": rule.build(terms.get("rule")),
+        "rule": rule_of(rule, terms.get("rule")),
         "stakes": stakes_of(stakes, terms.get("stakes")),
     }
     terms |= {name: value for name, value in typed.items() if value is not None}

@@ -2,7 +2,7 @@
 
 from liftwise.api.compare import compare as compare_totals
 from liftwise.api.typed import parse_totals
-from liftwise.cli.options import ArmOptions, RuleOptions, StakesOptions, priors, stakes_of
+from liftwise.cli.options import ArmOptions, RuleOptions, StakesOptions, priors, rule_of, stakes_of
 from liftwise.cli.output import Output
 
 
@@ -34,7 +34,7 @@ def compare(
         numbers,
         names,
         **arms.typed(),
-        rule=rule.build(),
+        rule=rule_of(rule),
         stakes=stakes_of(stakes),
         prior=priors(arms.prior),
         lower_is_better=arms.lower_is_better,

@@ -31,7 +31,7 @@ def doctor(
     failed = sum(check.status == "fail" for check in checks)
     named = Checks([check | {"message": f"{sentence(check.name)}: {check.message}"} for check in checks])
     if json:
-        print(export.dumps({"schema": export.SCHEMA, "checks": checks}, indent=2))
+        print(export.document({"checks": checks}))
     elif failed:
         advice = "Do not rely on analyses from this engine. Export the rows, and analyse the files."
         print_blocks([Banner(f"{failed} of {len(checks)} checks failed", [advice], "bad"), named])

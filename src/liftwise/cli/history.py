@@ -21,8 +21,7 @@ def history(file: Path, /, *, json: bool = False) -> None:
     experiment = Experiment.load(file)
     versions = experiment.history()
     if json:
-        record = {"schema": export.SCHEMA, "name": experiment.name, "versions": versions}
-        print(export.dumps(record, indent=2))
+        print(export.document({"name": experiment.name, "versions": versions}))
     else:
         listing = tables.history(versions) if versions else Text("No versions yet.")
         print_blocks([Heading(experiment.name), listing])

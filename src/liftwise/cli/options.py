@@ -27,17 +27,12 @@ def priors(words: tuple[str, ...]) -> Priors:
 
 @flags("Rule", 2, declared(Rule))
 class RuleOptions(Flags):
-    def build(self, base: Rule | None = None) -> Rule:
-        return rule_of(self, base)
+    pass
 
 
 def rule_of(group: Flags, base: Rule | None = None) -> Rule:
     """`base`, or the default rule, with what was typed laid over it."""
-    typed = group.typed()
-    for either in ("tolerance", "money_tolerance"), ("horizon", "days"):
-        if typed.keys() & either:
-            typed = dict.fromkeys(either) | typed
-    return replace(base or Rule(), **typed)
+    return (base or Rule()).with_options(**group.typed())
 
 
 @flags("Money", 3, declared(Stakes))

@@ -15,7 +15,7 @@ from liftwise.core.errors import InputError
 from liftwise.decisions.rule import Rule
 from liftwise.experiments.prior_file import save_prior
 from liftwise.reporting.blocks import Text
-from liftwise.reporting.export import SCHEMA, dumps
+from liftwise.reporting.export import document
 
 
 def priors(
@@ -55,7 +55,7 @@ def priors(
     if out is not None:
         save_prior(learned.prior, out)
     if json:
-        print(dumps({"schema": SCHEMA, **learned.to_dict()}))
+        print(document(learned.to_dict(), indent=None))
         return
     use = f"Saved. Use it with --prior {out}" if out else "Save it with --out prior.json"
     print_blocks([*map(Text, learned.sentences), Text(use, quiet=True)])

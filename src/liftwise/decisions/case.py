@@ -281,8 +281,7 @@ class Case:
 
     def about(self, metric: Measurement) -> "Case":
         """The case of one metric alone, for its own bounds and checks."""
-        rule = replace(self.rule, tolerance=None, money_tolerance=None)
-        return replace(self, metrics=(metric,), deciding=0, rule=rule)
+        return replace(self, metrics=(metric,), deciding=0, rule=self.rule.with_options(tolerance=None))
 
     def decided_by(self, metric: Measurement) -> "Case":
         """The same case, with this in place of the metric that decides."""

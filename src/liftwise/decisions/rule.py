@@ -1,7 +1,8 @@
 """What the team brings to a decision: how sure it wants to be, and what is at stake."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
 
 from liftwise.core import grammar
 from liftwise.core.errors import InputError
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 MAX_DAYS = 3_660
 DEFAULT_PLANNED_UNITS = 10_000
+_ALTERNATIVES = {"tolerance", "money_tolerance"}, {"horizon", "days"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,6 +75,15 @@ class Rule:
             require_whole("days", self.days, 1, MAX_DAYS)
         if self.days is not None and self.horizon is not None:
             raise InputError("plan the test by its horizon or by its days, not both.", field="days")
+
+    @staticmethod
+    def displaced(given: Collection[str]) -> set[str]:
+        """The options that yield to these. To give a tolerance, or a length, is to drop its other form."""
+        return {name for either in _ALTERNATIVES if not either.isdisjoint(given) for name in either}
+
+    def with_options(self, **given: Any) -> Self:
+        changes: dict[str, Any] = dict.fromkeys(self.displaced(given)) | given
+        return replace(self, **changes)
 
     @property
     def planned(self) -> bool:

@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from liftwise.core.errors import InputError, under
 from liftwise.core.wording import listed, quoted
-from liftwise.decisions.rule import Stakes
+from liftwise.decisions.rule import Rule, Stakes
 from liftwise.experiments import file, storage
 from liftwise.experiments.connection import Connection
 from liftwise.experiments.definition import Definition
@@ -23,7 +23,6 @@ from liftwise.scan.study import Events, Rows, Scope
 
 NAME = "liftwise.toml"
 _OWN = ("name", "versions", "decision", "hypothesis")  # what only an experiment can say
-_ALTERNATIVES = [{"tolerance", "money_tolerance"}, {"horizon", "days"}]  # to give one is to drop the other
 _ROWS = {"exposures", "rows"}
 
 
@@ -212,8 +211,7 @@ class _Heir:
 
 
 def _laid_over(theirs: dict[str, Any], ours: dict[str, Any]) -> dict[str, Any]:
-    dropped = {key for keys in _ALTERNATIVES if keys & ours.keys() for key in keys}
-    return {key: value for key, value in theirs.items() if key not in dropped} | ours
+    return {key: value for key, value in theirs.items() if key not in Rule.displaced(ours)} | ours
 
 
 def _fitted(stakes: Stakes, deciding: Metric, *, is_own: bool) -> Stakes | None:

@@ -10,7 +10,6 @@ Lengths are multiplied by √(mean units an arm), so that they do not change wit
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -288,7 +287,7 @@ def _first_share(scenario: Scenario, opens: Floats, units: float, latest: float 
 def _sequence(scenario: Scenario) -> Floats:
     """The confidence sequence at each look, in standard errors at the last, which is the horizon."""
     horizon = scenario.units if scenario.rule.days else None  # a plan in days does not tune it
-    rule = scenario.rule if horizon else replace(scenario.rule, horizon=MANY_UNITS, days=None)
+    rule = scenario.rule if horizon else scenario.rule.with_options(horizon=MANY_UNITS)
     width = rule.sequence.width(PROGRESS * (horizon or MANY_UNITS), scenario.arms)
     return np.asarray((width / np.sqrt(PROGRESS))[:, None])
 
@@ -307,5 +306,5 @@ def _skew_allowance(
     means = scenario.means(np.full(SPEND_DRAWS // scenario.arms, lift))
     sizes = np.broadcast_to(np.ceil(units * scenario.weights), (1, *means.shape))
     totals = scenario.population.draw(means, sizes, np.random.default_rng(0), rough=True)[0]
-    bounds = Bounds(totals, replace(scenario.rule, horizon=units, days=None))
+    bounds = Bounds(totals, scenario.rule.with_options(horizon=units))
     return float(np.quantile(gaps(bounds), crossed)) * math.sqrt(units) - usual

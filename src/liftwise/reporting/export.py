@@ -16,10 +16,15 @@ _METRIC_FIELDS = ("kind", "role", "control", "level")
 def to_json(records: Sequence[Record]) -> str:
     """`{"schema": 1, "tests": [...]}`: indented for one test, and one line a test for many."""
     if len(records) == 1:
-        return dumps({"schema": SCHEMA, "tests": records}, indent=2)
+        return document({"tests": records})
     # Without indentation the standard library's encoder runs in C, four times as fast.
     lines = ",\n".join(map(dumps, records))
     return f'{{"schema": {SCHEMA}, "tests": [\n{lines}\n]}}'
+
+
+def document(fields: Record, *, indent: int | None = 2) -> str:
+    """Any answer as JSON, under the number of its schema."""
+    return dumps({"schema": SCHEMA, **fields}, indent=indent)
 
 
 def dumps(value: object, *, indent: int | None = None) -> str:

@@ -145,7 +145,7 @@ def _rule_query(answer: Plan, kind: str) -> str:
     """For a link to the calculator, set up to judge the test as it was planned."""
     scenario = answer.scenario
     # A plan's `final` is how the test will be judged. The calculator's says that it has ended already.
-    rule = replace(answer.rule, final=False, horizon=answer.units_per_arm, days=None)
+    rule = answer.rule.with_options(final=False, horizon=answer.units_per_arm)
     defaults = {each.name: each.default for each in declared(rule)}
     settings = {name: getattr(rule, name) for name in defaults if getattr(rule, name) != defaults[name]}
     settings |= {

@@ -105,7 +105,7 @@ def plan_for(
 
 def open_ended(rule: Rule) -> Rule:
     """Without the planned length, which is what a plan is to find."""
-    return replace(rule, days=None, horizon=None)
+    return rule.with_options(horizon=None)
 
 
 def measure(experiment: Experiment, progress: Progress | None) -> Recent:

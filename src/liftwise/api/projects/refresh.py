@@ -1,6 +1,5 @@
 """Analysing all of a project's experiments, and storing what was found."""
 
-import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple, get_args
 
 from liftwise.api.analyze import run
+from liftwise.api.display import Displayed
 from liftwise.api.experiment import Experiment
 from liftwise.api.projects.changes import Change, Kind, Standing, changes_since, standing_of
 from liftwise.api.projects.entries import Entry, from_files, with_result
@@ -23,7 +23,7 @@ from liftwise.experiments import file, project_file, store
 from liftwise.experiments.digest import digest
 from liftwise.experiments.store import Stored, Visit
 from liftwise.experiments.versions import stamp
-from liftwise.reporting import export, markdown, programme, terminal
+from liftwise.reporting import export, programme
 from liftwise.reporting.blocks import Block, Record
 from liftwise.results.exports import Destination, Exports, save
 from liftwise.scan import survey
@@ -34,7 +34,7 @@ from liftwise.sources import Progress
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Refresh(Exports):
+class Refresh(Displayed, Exports):
     """What a refresh found. Its tables and files are of `tests`."""
 
     at: datetime
@@ -62,19 +62,9 @@ class Refresh(Exports):
 
     def to_json(self, path: Destination = None) -> str:
         times = {"at": stamp(self.at), "as_of": self.as_of and stamp(self.as_of)}
-        record = {"schema": export.SCHEMA, **times, "changes": self.changes, "tests": self.tests}
-        return save(export.dumps(record), path)
-
-    def to_markdown(self, path: Destination = None) -> str:
-        return save(markdown.render(self.blocks()), path)
-
-    def __repr__(self) -> str:
-        return terminal.render(self.blocks(), width=shutil.get_terminal_size((100, 24)).columns)
-
-    def _repr_html_(self) -> str:
-        from liftwise.reporting.html import render
-
-        return render(self.blocks())
+        return save(
+            export.document(times | {"changes": self.changes, "tests": self.tests}, indent=None), path
+        )
 
 
 class Found(NamedTuple):

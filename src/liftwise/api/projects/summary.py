@@ -6,6 +6,7 @@ from datetime import date, datetime
 from statistics import fmean, median
 from typing import Any
 
+from liftwise.api.display import Displayed
 from liftwise.api.projects.entries import Entry
 from liftwise.core.wording import listed
 from liftwise.decisions import earnings
@@ -13,7 +14,7 @@ from liftwise.decisions.earnings import LEVEL, Evidence, Outcome
 from liftwise.experiments.store import Visit
 from liftwise.experiments.versions import stamp
 from liftwise.inference.learning import MIN_TESTS
-from liftwise.reporting import export, markdown, programme, terminal
+from liftwise.reporting import export, programme
 from liftwise.reporting.blocks import Block, Record
 from liftwise.reporting.records import primary
 from liftwise.results.exports import Destination, save
@@ -23,7 +24,7 @@ _FOR_THE_PAGE = ("name", "entries", "changes")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Summary:
+class Summary(Displayed):
     """Money is a year's, and None where nothing can be priced, or where there are several currencies."""
 
     tests: int
@@ -58,10 +59,7 @@ class Summary:
         return programme.summary(self.to_dict())
 
     def to_json(self, path: Destination = None) -> str:
-        return save(export.dumps({"schema": export.SCHEMA, **self.to_dict()}, indent=2), path)
-
-    def to_markdown(self, path: Destination = None) -> str:
-        return save(markdown.render(self.blocks()), path)
+        return save(export.document(self.to_dict()), path)
 
     def to_html(self, path: Destination = None) -> str:
         """The project's overview, in one self-contained page."""
@@ -69,14 +67,6 @@ class Summary:
 
         parts = programme.overview(self.to_dict(), [entry.row() for entry in self.entries], self.changes)
         return save(html.whole_page(html.markup(parts), self.name, "Project overview"), path)
-
-    def __repr__(self) -> str:
-        return terminal.render(self.blocks(), width=terminal.window_width())
-
-    def _repr_html_(self) -> str:
-        from liftwise.reporting.html import render
-
-        return render(self.blocks())
 
 
 def summarise(name: str, everything: Sequence[Entry], visit: Visit | None, since: datetime | None) -> Summary:

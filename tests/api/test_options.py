@@ -1,5 +1,6 @@
 """An option means one thing, and is held to it, on every surface."""
 
+import ast
 import json
 import re
 import threading
@@ -195,6 +196,31 @@ def modules(outside):
 
 def test_no_flag_is_spelled_outside_the_command_line():
     assert [path.name for path in modules("cli") if re.search(r"(?<![\w-])--[a-z]", path.read_text())] == []
+
+
+def test_only_a_literal_is_searched_for_options():
+    nodes = [node for path in SOURCE.rglob("*.py") for node in ast.walk(ast.parse(path.read_text()))]
+    calls = [node for node in nodes if isinstance(node, ast.Call) and ast.unparse(node.func) == "worded"]
+    assert {type(call.args[0]) for call in calls} == {ast.Constant}
+
+
+@pytest.mark.parametrize(
+    ("words", "cure"),
+    [
+        ("--binary y --count n --unit id", "Drop --unit or --count."),
+        ("--binary y --window 3d", "Name the columns with --unit and --time."),
+        ("--binary y --cap-at 3 --numeric x --mean x --max x", "has --mean and --max."),
+        ("--numeric x --cap 0.2", "or use --cap-at."),
+        ("--binary y --count n --success oui", "has --success, but"),
+        ("--binary '@`by`' --unit id --time t --events e.csv", '"`by`" events, so give the events, and'),
+        ("--binary @buy --unit id --time t --events e.csv", "with --event-name."),
+        ("--funnel a,b --unit id --time t --events e.csv --event-time none", "with --event-time."),
+        ("--binary y --unit id --time t --events e.csv --events f.csv", "with --metric-table."),
+    ],
+)
+def test_a_study_that_cannot_be_is_told_so_in_flags(words, cure):
+    status, _, error = run(f"analyze rows.csv --arm arm {words}")
+    assert (status, cure in error) == (2, True), error
 
 
 def test_nothing_outside_the_metrics_asks_which_kind_one_is():

@@ -43,7 +43,7 @@ def test_each_metric_has_its_table_and_window():
     ("words", "said"),
     [
         ("--numeric amount --metric-table orders", 'the tables are "views", "sales" and "tickets"'),
-        ("--numeric amount", "must name its"),
+        ("--numeric amount", "Choose one with --metric-table"),
         ("--binary * --metric-table views --metric-window 8d,7d", "ends before it starts"),
         ("--binary * --metric-table tickets --metric-window 7d", "time"),
         ("--quantile ms:95 --metric-table views", "0.95"),

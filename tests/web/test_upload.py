@@ -15,7 +15,8 @@ from liftwise.web.wording import as_field
 site = client()
 USERS = users_csv()
 CHOSEN = {"step": "report", "arm": "variant", "use-purchased": "binary"}
-NEVER_OF_AN_UPLOAD = {"dialect", "table", "query", "timeout", "events.id"}
+NEVER_OF_AN_UPLOAD = {"dialect", "table", "query", "timeout", "visitors", "metric.table"}
+NEVER_OF_AN_UPLOAD |= {"events.id", "events.name", "events.time"}
 
 
 @pytest.fixture(autouse=True)
@@ -186,8 +187,9 @@ def test_a_filter_is_only_a_condition_on_the_row(tmp_path, field, condition):
 def test_every_option_that_a_message_about_rows_can_name_is_on_the_page():
     source = Path(liftwise.__file__).parent
     modules = "scan/* sources/* sources/files/* metrics/* decisions/* reporting/reasons api/batches".split()
-    texts = (path.read_text() for pattern in modules for path in source.glob(f"{pattern}.py"))
-    named = {name for text in texts for name in re.findall(r'\bOption\(\s*"([\w.]+)"', text)}
+    text = "".join(path.read_text() for pattern in modules for path in source.glob(f"{pattern}.py"))
+    literals = "".join(re.findall(r'\bworded\(((?:\s*"[^"]*")+)', text))
+    named = {*re.findall(r'\bOption\(\s*"([\w.]+)"', text), *re.findall("`(.*?)`", literals)}
     uses = {"use-purchased": "binary", "use-revenue": "revenue", "use-orders": "numeric"}
     shown = " ".join(Page(send(CHOSEN | uses | more).text).text for more in ({}, {"count": "spend_before"}))
     labels = {name: re.findall("“(.*?)”", as_field(Option(name))) for name in named - NEVER_OF_AN_UPLOAD}

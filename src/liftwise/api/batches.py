@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 from liftwise.api.compare import Terms, find_control, prior_by_arm
 from liftwise.core.checks import Check
 from liftwise.core.errors import InputError
-from liftwise.core.messages import Option
+from liftwise.core.messages import worded
 from liftwise.core.options import option
 from liftwise.core.wording import listed, quoted
 from liftwise.decisions.balance import check_balance
@@ -54,10 +54,7 @@ class StudyTerms(Terms):
             raise InputError(
                 f"metric {quoted(metric.name)} decides and is money already, but the stakes give a value of "
                 f"{value:g}. Leave out ",
-                Option("value"),
-                " or, for a margin or an exchange rate, set ",
-                Option("metric.value"),
-                " on that metric.",
+                worded("`value` or, for a margin or an exchange rate, set `metric.value` on that metric."),
                 field="value",
             )
         return metric
@@ -110,9 +107,8 @@ def _arrange(scan: Scan, number: int, study: Study, terms: StudyTerms) -> _Test:
     if control is None and (guarded := [each.name for each in study.metrics if each.margin is not None]):
         raise InputError(
             f"the guardrail {quoted(guarded[0])} measures harm against the control, but none of "
-            f"{listed(names)} is named like one. Name it with ",
-            Option("control"),
-            ".",
+            f"{listed(names)} is named like one. ",
+            worded("Name it with `control`."),
             field="control",
         )
     order = sorted(range(len(names)), key=lambda arm: arm != control)

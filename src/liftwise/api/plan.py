@@ -10,7 +10,7 @@ import numpy as np
 from liftwise.api.compare import check_terms, find_control
 from liftwise.api.display import Displayed
 from liftwise.core.errors import InputError
-from liftwise.core.messages import Option
+from liftwise.core.messages import worded
 from liftwise.core.validation import expect, require_probability
 from liftwise.decisions.pace import YEAR
 from liftwise.decisions.rule import Rule, Stakes
@@ -146,10 +146,8 @@ def scenario_of(
     design = design or Design()
     if stakes and stakes.traffic is None:
         if not (daily := design.daily_units or stakes.daily_units):
-            either = Option("traffic"), ", or the units a day with ", Option("daily_units")
-            raise InputError(
-                "to put a plan in money, give the units a year with ", *either, ".", field="traffic"
-            )
+            either = worded("give the units a year with `traffic`, or the units a day with `daily_units`.")
+            raise InputError("to put a plan in money, ", either, field="traffic")
         stakes = replace(stakes, traffic=daily * YEAR)
     if isinstance(design.split, Mapping):
         shares = list(design.split.values())

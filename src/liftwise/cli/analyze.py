@@ -15,7 +15,8 @@ from liftwise.cli.options import ArmOptions, RuleOptions, StakesOptions, priors,
 from liftwise.cli.output import Output, progress_bar
 from liftwise.core.errors import InputError
 from liftwise.core.wording import joined
-from liftwise.scan.study import Study, both
+from liftwise.metrics.metric import both
+from liftwise.scan.study import Study
 
 _BESIDE_A_FILE = ("by", "primary", "where", "as_of")
 

@@ -18,6 +18,8 @@ RENAMED = {
     "metric.window": "metric_window",
     "metric.table": "metric_table",
     "events.id": "event_id",
+    "events.name": "event_name",
+    "events.time": "event_time",
 }
 _OPPOSITES = {
     "day_first": "--month-first",

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Self
 
 
@@ -47,6 +48,12 @@ class Message(str):
         message = super().__new__(cls, "".join(map(str, flat)))
         message.parts = flat
         return message
+
+
+@cache
+def worded(literal: str) -> Message:
+    """A message with each `name` in backticks as that option. For a literal only, never a user's text."""
+    return Message(*(Option(part) if at % 2 else part for at, part in enumerate(literal.split("`"))))
 
 
 def spelled(text: str, spelling: Spelling) -> str:

@@ -10,7 +10,7 @@ from liftwise.core.checks import Check
 from liftwise.core.errors import InputError
 from liftwise.core.grammar import Points
 from liftwise.core.lazy import lazy
-from liftwise.core.messages import Option
+from liftwise.core.messages import worded
 from liftwise.core.validation import relative
 from liftwise.core.wording import At, Teller, named
 from liftwise.decisions.pace import yearly_pace
@@ -198,10 +198,8 @@ class Case:
     def __post_init__(self) -> None:
         if self.rule.days is not None and self.days is None:
             raise InputError(
-                "a plan in days needs rows with times. Analyse rows and name their time column, "
-                "or give the planned units per arm as ",
-                Option("horizon"),
-                ".",
+                "a plan in days needs rows with times. Analyse rows and name their time column, ",
+                worded("or give the planned units per arm as `horizon`."),
                 field="days",
             )
         self.metric.require_suits("tolerance", tolerance := self.rule.tolerance)

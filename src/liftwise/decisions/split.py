@@ -8,7 +8,7 @@ from scipy.special import gammaln, xlog1py, xlogy
 from liftwise.core.checks import Check
 from liftwise.core.formats import count, percent
 from liftwise.core.lazy import lazy
-from liftwise.core.messages import Option
+from liftwise.core.messages import worded
 from liftwise.core.wording import At, quoted
 from liftwise.inference.arrays import Bools, Floats
 
@@ -28,9 +28,9 @@ def log_evidence(units: Floats, shares: Floats) -> Floats:
     return np.asarray(total + arms.sum(axis=-1))
 
 
-_CURE = (
-    *(" If another split was planned, give the plan's own shares with ", Option("split"), ". "),
-    "If it was ramped, the arms cover different days: declare each phase, or analyse just one.",
+_CURE = worded(
+    " If another split was planned, give the plan's own shares with `split`. "
+    "If it was ramped, the arms cover different days: declare each phase, or analyse just one."
 )
 
 
@@ -73,4 +73,4 @@ class SplitTest:
             f"{percent(planned[arm])} was planned."
         )
         harm = "Units may have been lost or wrongly assigned, which biases every figure."
-        return Check.failure("split", found, harm, *([] if phased else _CURE))
+        return Check.failure("split", found, harm, "" if phased else _CURE)

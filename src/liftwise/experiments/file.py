@@ -34,8 +34,8 @@ from liftwise.experiments.prior_file import load_prior
 from liftwise.experiments.versions import Phase, Stickiness, Version, checked_time
 from liftwise.inference.priors import BetaPrior, LiftPrior, NormalPrior
 from liftwise.metrics import KINDS, PLAIN
-from liftwise.metrics.metric import Metric
-from liftwise.scan.study import Attributes, Events, Exposures, Identities, Rows, Scope, Study, Visitors, both
+from liftwise.metrics.metric import Metric, both
+from liftwise.scan.study import Attributes, Events, Exposures, Identities, Rows, Scope, Study, Visitors
 from liftwise.sources import Database, File
 
 FORMAT = 1

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from liftwise.core import grammar
 from liftwise.core.checks import Check
+from liftwise.core.messages import worded
 from liftwise.core.options import declared, option, required
 from liftwise.core.validation import require
 from liftwise.inference.arrays import Floats, divide, over_arms
@@ -48,12 +49,9 @@ class Binary(Measure):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.success is not None and not (
-            self.column
-            and self._successes
-            and all(isinstance(each, str | int | float) for each in self._successes)
-        ):
-            self._refuse("success", "has a `success`, which needs a column and one or more of its values.")
+        are_values = self._successes and all(isinstance(each, str | int | float) for each in self._successes)
+        if self.success is not None and not (self.column and are_values):
+            self._refuse("success", worded("has `success`, which needs a column and some of its values."))
 
     @property
     def _successes(self) -> Any:
@@ -62,7 +60,10 @@ class Binary(Measure):
 
     def objections(self, *, totals: bool) -> Iterator[Objection]:
         yield from super().objections(totals=totals)
-        yield totals and self._successes, "has a `success`, but in rows of totals its column is a count."
+        yield (
+            totals and self._successes,
+            worded("has `success`, but a column of totals is a count."),
+        )
 
     def unit_value(self, needs: Needs, before: timedelta | None) -> str:
         flags = self._sum(needs, "flag", before, success=self._successes)

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NoReturn, Self
 
 from liftwise.core import grammar
 from liftwise.core.errors import InputError, under
-from liftwise.core.messages import Option
+from liftwise.core.messages import Option, worded
 from liftwise.core.options import option
 from liftwise.core.periods import Window, as_window, require_period
 from liftwise.core.validation import MAX_MAGNITUDE, expect, require, require_amount, require_flag
@@ -67,7 +67,7 @@ class Metric(ABC):
         object.__setattr__(self, "name", self.name or self._default_name())
         for name in self.refuses:
             if getattr(self, name) is not None:
-                self._refuse(name, f"is {self.kind}, so a {name} has no meaning. Leave the {name} out.")
+                self._refuse(name, f"is {self.kind}, so ", Option(name), " has no meaning. Leave it out.")
         self._check_bounds()
         if isinstance(self.covariate, list | tuple):
             object.__setattr__(self, "covariate", tuple(dict.fromkeys(self.covariate)) or None)
@@ -128,8 +128,8 @@ class Metric(ABC):
             if (share := getattr(self, name)) is None:
                 continue
             if not (isinstance(share, Real) and low <= float(share) < high):
-                cure = f"Give a percentile from {span}, or use `{name}_at`."
-                self._refuse(name, f"has a {name} of {share!r}. {cure}")
+                percentile = f"has a {name} of {share!r}. Give a percentile from {span}"
+                self._refuse(name, percentile, ", or use ", Option(f"{name}_at"), ".")
             if getattr(self, f"{name}_at") is not None:
                 self._refuse(name, f"has a {name} as a percentile and as a value. Give one of them.")
         least, cure = -MAX_MAGNITUDE, "Give a value of the metric"
@@ -140,8 +140,8 @@ class Metric(ABC):
             if self.cap_at is not None:
                 require("cap_at", self.cap_at, least, MAX_MAGNITUDE, f"{cure}, above any floor.")
 
-    def _refuse(self, field: str, complaint: str) -> NoReturn:
-        raise InputError(f'metric "{self.name}" {complaint}', field=field)
+    def _refuse(self, field: str, *complaint: str | Option) -> NoReturn:
+        raise InputError(f'metric "{self.name}" ', *complaint, field=field)
 
 
 @dataclass(frozen=True)
@@ -195,11 +195,12 @@ class Measure(Metric):
     def objections(self, *, totals: bool) -> Iterator[Objection]:
         if not totals:
             for name in self.for_totals:
-                cure = ", which is for rows of totals. Name their ", Option("count"), " too."
-                yield getattr(self, name) is not None, "has ", Option(name), *cure
+                cure = worded(", which is for rows of totals. Name their `count` too.")
+                yield getattr(self, name) is not None, "has ", Option(name), cure
             return
-        takes = "so it needs a column, and takes neither `per` nor `where`."
-        yield self.column is None or self.per or self.where, f"is read from rows of totals, {takes}"
+        yield self.column is None, "is read from rows of totals, so it needs a column."
+        for name in ("per", "where"):
+            yield getattr(self, name), "is read from rows of totals, so it takes no ", Option(name), "."
         for name in self.for_totals[:1]:
             needs = f"is {self.kind}, so rows of totals need a column for its "
             yield not getattr(self, name), needs, Option(name), " too."
@@ -215,3 +216,8 @@ class Measure(Metric):
     def _default_name(self) -> str:
         name = self.column or self.event or self.where or self.of_rows
         return f"{name} per {self.per}" if self.per else name
+
+
+def both(first: str | None, second: str | None) -> str | None:
+    """Two filters as one. Either may end in a comment."""
+    return f"({first}\n) AND ({second}\n)" if first and second else first or second

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, ClassVar, Self
 import numpy as np
 
 from liftwise.core import grammar
+from liftwise.core.messages import Option
 from liftwise.core.options import declared, option, required
 from liftwise.core.validation import require, require_flag
 from liftwise.inference.arrays import Floats, divide
@@ -46,14 +47,12 @@ class Numeric(Measure):
         super().__post_init__()
         for name in (ways := ("mean", "max", "distinct")):
             require_flag(name, getattr(self, name))
-            if getattr(self, name) and (
-                not self.column or self.per or sum(getattr(self, way) for way in ways) > 1
-            ):
-                self._refuse(
-                    name,
-                    f"asks for `{name}`, which needs a column, "
-                    "and cannot go with `per` or with another of `mean`, `max` and `distinct`.",
-                )
+        if chosen := [name for name in ways if getattr(self, name)]:
+            name, *others = [*chosen, *["per"] * bool(self.per)]
+            if others:
+                self._refuse(name, "has ", Option(name), " and ", Option(others[0]), ". Give only one.")
+            if not self.column:
+                self._refuse(name, "has ", Option(name), ", which needs a column.")
 
     @property
     def idle_is_zero(self) -> bool:

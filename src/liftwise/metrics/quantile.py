@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from liftwise.core import grammar
 from liftwise.core.errors import InputError, under
-from liftwise.core.messages import Option
+from liftwise.core.messages import worded
 from liftwise.core.options import option, required
 from liftwise.core.validation import require, require_flag, require_probability
 from liftwise.core.wording import quoted
@@ -177,9 +177,11 @@ class Scaled(Population):
         if self.rows is not None:
             require("rows", self.rows, 1e-6, 1e6, "Give how many independent rows a unit is worth, above 0.")
         if (self.cv is None) == (self.sd is None):
-            either = Option("cv"), ", the sd of a row's value over its mean, or as ", Option("sd")
-            complaint = "give a quantile's spread in one way: as "
-            raise InputError(complaint, *either, ", its standard error times √units.", field="cv")
+            complaint = worded(
+                "give a quantile's spread in one way: as `cv`, the sd of a row's value over its mean, "
+                "or as `sd`, its standard error times √units."
+            )
+            raise InputError(complaint, field="cv")
         if self.sd is not None:
             require("sd", self.sd, SMALLEST, LARGEST, "Give its standard error times √units, above 0.")
         else:

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from liftwise.core import grammar
 from liftwise.core.checks import Check
 from liftwise.core.errors import InputError
-from liftwise.core.messages import Message, Option
+from liftwise.core.messages import Message, Option, worded
 from liftwise.core.options import declared, option, required
 from liftwise.core.validation import MAX_MAGNITUDE, expect, require
 from liftwise.core.wording import counted, quoted
@@ -22,7 +22,7 @@ from liftwise.inference.moments import Moments
 from liftwise.inference.totals import Guess, Requirement, Totals
 from liftwise.metrics.aggregates import Aggregate, Doubt, Needs, Seen
 from liftwise.metrics.kind import LARGEST, SMALLEST, Kind, Minimum
-from liftwise.metrics.metric import BOUNDS, Measure, Metric, Objection
+from liftwise.metrics.metric import BOUNDS, Measure, Metric, Objection, both
 from liftwise.metrics.numeric import (
     Normal,
     Numeric,
@@ -64,7 +64,8 @@ class Ratio(Metric):
         super().__post_init__()
         for name in ("per", *BOUNDS, "covariate", "margin", "value", "prior", "lower_is_better"):
             if any(getattr(side, name) for side in self.sides):
-                self._refuse(name, f"has a side with `{name}`. Only the ratio itself is adjusted and judged.")
+                why = ". Only the ratio itself is adjusted and judged."
+                self._refuse(name, "has a side with ", Option(f"metric.{name}"), why)
         if self.correlation is not None and not (
             isinstance(self.correlation, Real) and -1 <= self.correlation <= 1
         ):
@@ -79,9 +80,8 @@ class Ratio(Metric):
     @property
     def sides(self) -> Sequence[Measure]:
         def narrowed(side: Measure) -> Measure:
-            both = side.where and self.where and f"({side.where}\n) AND ({self.where}\n)"
             own = {name: getattr(side, name) or getattr(self, name) for name in ("event", "table", "window")}
-            return replace(side, where=both or side.where or self.where, **own)
+            return replace(side, where=both(side.where, self.where), **own)
 
         given = self.numerator, self.denominator
         return [narrowed(side if isinstance(side, Measure) else Numeric(side)) for side in given]
@@ -108,8 +108,8 @@ class Ratio(Metric):
         for side in self.sides:
             yield (
                 totals and not (isinstance(side, Numeric) and side.sd),
-                *("is a ratio from rows of totals, so each side needs a mean and its ", Option("sd")),
-                ". For a rate such as purchases per click, use a binary metric with clicks as the count.",
+                worded("is a ratio from rows of totals, so each side needs a mean and its `sd`. "),
+                "For a rate such as purchases per click, use a binary metric with clicks as the count.",
             )
             yield from side.objections(totals=totals)
 
@@ -222,16 +222,16 @@ class Pairs(Values):
 
         def blank(test: int) -> Check:
             taken = f'an empty "{side.name}" is taken as 0 for {counted(blanks[test], "unit")}'
-            cure = "If it means unknown, leave those rows out with a filter (", Option("where"), ")."
-            return Check("empty numerators", "warn", Message(f'In "{metric.name}", {taken}. ', *cure))
+            cure = worded("If it means unknown, leave those rows out with a filter (`where`).")
+            return Check("empty numerators", "warn", Message(f'In "{metric.name}", {taken}. ', cure))
 
         if "blank" in self.notes:
             yield (blanks := seen.total(seen.summary.notes["blank"])), blank
         if side.per:
             message = Message(
                 f'No unit has more than one "{side.per}", so "{metric.name}" is in effect per unit. ',
-                *(Option("per"), " is for something finer than the unit, such as a session; "),
-                *("for groups of units, use ", Option("by"), "."),
+                worded("`per` is for something finer than the unit, such as a session; "),
+                worded("for groups of units, use `by`."),
             )
             yield seen.greatest(seen.summary.most[:, 1]) == 1, lambda _: Check("per", "warn", message)
 

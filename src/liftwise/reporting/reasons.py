@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from liftwise.core.formats import count, level, money, number, percent, probability
-from liftwise.core.messages import Message, Option, sentence
+from liftwise.core.messages import Message, Option, sentence, worded
 from liftwise.core.wording import At, counted, joined, listed, named, quoted
 from liftwise.decisions.boundary import OVERRUN
 from liftwise.decisions.case import Case, Measurement
@@ -213,9 +213,8 @@ def _held_back(decision: Decision, at: At) -> Iterator[str]:
         least = decision.case.rule.least_days
         yield Message(
             f"but days differ, so with {counted(decision.day[at], 'day')} of data "
-            f"the verdict waits until day {least} (",
-            Option("min_days"),
-            ")",
+            f"the verdict waits until day {least} ",
+            worded("(`min_days`)"),
         )
 
 
@@ -334,9 +333,8 @@ def advice(decision: Decision, at: At, *, waiting_pays: bool) -> str | None:
     if leader >= 0 and decision.standings.acceptable[at][leader]:
         return None
     return Message(
-        "A test with no plan runs until an arm is shown to be better. "
-        "If its size was fixed before any look, give that as ",
-        Option("horizon"),
+        "A test with no plan runs until an arm is shown to be better. ",
+        worded("If its size was fixed before any look, give that as `horizon`"),
         "; if this is also its only look, say so with ",
         Option("final", True),
         ".",

@@ -8,6 +8,7 @@ from typing import Any, Self
 from zoneinfo import ZoneInfo
 
 from liftwise.core.errors import InputError
+from liftwise.core.messages import Message, Name, worded
 from liftwise.core.options import option, required
 from liftwise.core.periods import as_time, parse_period, require_period
 from liftwise.core.validation import expect, require_flag
@@ -18,6 +19,7 @@ from liftwise.metrics.metric import Measure, Metric, Objection
 MAX_METRICS = 100
 MAX_SEGMENT_COLUMNS = 20
 MAX_PHASES = 1_000
+_FROM_EXPOSURE = worded("from each unit's first exposure. Name the columns with `unit` and `time`.")
 
 
 @dataclass(frozen=True)
@@ -220,32 +222,23 @@ class Study:
     @property
     def tables(self) -> Mapping[str, Events]:
         """The tables of events, by name."""
-        return (
-            self.events
-            if isinstance(self.events, Mapping)
-            else {"events": self.events}
-            if self.events
-            else {}
-        )
+        if isinstance(self.events, Mapping):
+            return self.events
+        return {"events": self.events} if self.events else {}
 
     @property
     def parts(self) -> list[Any]:
         """Everything that has a source."""
-        return [
-            each
-            for each in (self.rows, *self.tables.values(), self.visitors, self.attributes, self.identities)
-            if each
-        ]
+        given = self.rows, *self.tables.values(), self.visitors, self.attributes, self.identities
+        return [each for each in given if each]
 
     def with_parts(self, change: Callable[[Any], Any]) -> Self:
         """The study with `change` made to everything that has a source."""
 
         def changed(part: Any) -> Any:
-            return (
-                {name: change(each) for name, each in part.items()}
-                if isinstance(part, Mapping)
-                else change(part)
-            )
+            if isinstance(part, Mapping):
+                return {name: change(each) for name, each in part.items()}
+            return change(part)
 
         names = ("rows", "events", "visitors", "attributes", "identities")
         return replace(self, **{name: changed(part) for name in names if (part := getattr(self, name))})
@@ -258,20 +251,16 @@ class Study:
         rows, scope = self.rows, self.scope
         yield len(self.metrics) > MAX_METRICS, f"a scan takes at most {MAX_METRICS} metrics."
         yield len(self.by) > MAX_SEGMENT_COLUMNS, f"segment by at most {MAX_SEGMENT_COLUMNS} columns."
-        yield (
-            rows.count and (rows.unit or self.visitors),
-            "rows of totals (`count`) hold no single units, so leave out `unit` and `visitors`.",
-        )
+        yield rows.count and rows.unit, worded("rows of totals hold no single units. Drop `unit` or `count`.")
+        yield rows.count and self.visitors, worded("rows of totals count everyone. Drop `visitors`.")
         yield self.events and self.visitors, "give events or daily visitor counts, not both."
         yield (
-            (scope.window or any(table.time for table in self.tables.values()))
-            and not (rows.unit and rows.time),
-            "events and conversion windows start from each unit's first exposure, "
-            "so name the `unit` and `time` columns of the exposures.",
+            (scope.window or any(table.time for table in self.tables.values())) and not self._is_timed,
+            Message("events and conversion windows start ", _FROM_EXPOSURE),
         )
         yield (
             (self.events or self.attributes) and not rows.unit,
-            "events and attributes are joined by each unit's id, so name the `unit` column.",
+            worded("events and attributes are joined by each unit's id. Name its column with `unit`."),
         )
         yield self.identities and not self.events, "identities join events to units, so give the events too."
         yield (
@@ -280,11 +269,11 @@ class Study:
         )
         yield (
             rows.rows_are_units and (rows.unit or rows.count),
-            "if rows are units, leave out `unit` and `count`.",
+            worded("if rows are units, leave out `unit` and `count`."),
         )
         yield (
             rows.running and not (rows.count and rows.time),
-            "running totals need the `count` column, and the `time` column to put them in order.",
+            worded("running totals need `count`, and `time` to put them in order."),
         )
         yield (
             rows.running and (scope.start or scope.phases),
@@ -293,20 +282,17 @@ class Study:
         )
         yield (
             self.visitors and scope.window,
-            "daily visitor counts do not say when a buyer was first seen, so leave out the window.",
+            worded("daily visitor counts do not say when a buyer was first seen, so leave out `window`."),
         )
         yield (
             (scope.start or scope.until or scope.enrol_until or scope.phases) and not rows.time,
-            "a start, an end or phases need to know when each row happened. Name the `time` column.",
+            worded("a start, an end or phases need each row's time. Name its column with `time`."),
         )
 
     def _metric_rules(self, metric: Metric, namesakes: int) -> Iterator[Objection]:
-        yield namesakes > 1, "is there twice. Give one of them another `name`."
-        yield (
-            any(isinstance(each, timedelta) for each in metric.covariates)
-            and not (self.rows.unit and self.rows.time),
-            "looks back from each unit's first exposure, so name the `unit` and `time` columns.",
-        )
+        looks_back = any(isinstance(each, timedelta) for each in metric.covariates)
+        yield namesakes > 1, "is there twice. Leave one out, or give it another ", Name("name"), "."
+        yield looks_back and not self._is_timed, "looks back ", _FROM_EXPOSURE
         yield (
             metric.covariate and self.visitors,
             "has a covariate, but nothing is known of the visitors who did not order. Leave it out.",
@@ -316,37 +302,39 @@ class Study:
             "has a cap or a covariate, which need a row for each unit, not rows of totals.",
         )
         for side in metric.sides:
-            yield from self._table_rules(metric, side)
-            events = self.tables.get(self.table_of(side) or "")
-            yield (
-                side.event and not (events and events.name),
-                f'counts "{side.event}" events, so give the events and the column of their `name`.',
-            )
-            yield (
-                side.per and not self.rows.count and (self.visitors or not self.rows.unit),
-                f'is per "{side.per}", so it needs every unit\'s rows and the `unit` column.',
-            )
+            yield from self._side_rules(side, needs_times=looks_back or KINDS[metric.kind].needs_events)
         yield from metric.objections(totals=bool(self.rows.count))
 
-    def _table_rules(self, metric: Metric, side: Measure) -> Iterator[Objection]:
+    def _side_rules(self, side: Measure, *, needs_times: bool) -> Iterator[Objection]:
         tables = f"the tables are {listed(list(self.tables))}" if self.tables else "no events are given"
+        events = self.tables.get(self.table_of(side) or "")
         yield (
             side.table and side.table not in self.tables,
             f'is read from the table "{side.table}", but {tables}.',
         )
-        yield not side.table and len(self.tables) > 1, f"must name its `table`, since {tables}."
-        events = self.tables.get(self.table_of(side) or "")
-        looks_back = any(isinstance(each, timedelta) for each in metric.covariates)
         yield (
-            events and not events.time and (side.window or looks_back or KINDS[metric.kind].needs_events),
-            "needs to know when each event happened, so name the `time` column of its table.",
+            not side.table and len(self.tables) > 1,
+            f"names no table, and {tables}. ",
+            worded("Choose one with `metric.table`."),
         )
         yield (
-            side.window and not (self.rows.unit and self.rows.time and not self.visitors),
-            "has a window, which starts from each unit's first exposure. Name the `unit` and `time` columns.",
+            events and not events.time and (side.window or needs_times),
+            worded("needs to know when each event happened. Name that column with `events.time`."),
+        )
+        yield side.window and self.visitors, "has a window, but visitor counts have no first exposure."
+        yield side.window and not self._is_timed, "has a window, which starts ", _FROM_EXPOSURE
+        yield (
+            side.event and not (events and events.name),
+            f'counts "{side.event}" events, ',
+            worded("so give the events, and the column of their names with `events.name`."),
+        )
+        yield (
+            side.per and not self.rows.count and (self.visitors or not self.rows.unit),
+            f'is per "{side.per}", ',
+            worded("so it needs every unit's rows, and the column of their ids as `unit`."),
         )
 
-
-def both(first: str | None, second: str | None) -> str | None:
-    """Two filters as one. Either may end in a comment."""
-    return f"({first}\n) AND ({second}\n)" if first and second else first or second
+    @property
+    def _is_timed(self) -> bool:
+        """Whether each unit's first exposure can be told."""
+        return bool(self.rows.unit and self.rows.time)

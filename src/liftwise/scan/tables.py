@@ -6,6 +6,7 @@ from functools import partial
 from sqlglot import exp, select
 
 from liftwise.core.errors import InputError
+from liftwise.core.messages import worded
 from liftwise.metrics.aggregates import Read
 from liftwise.scan.recipe import Recipe
 from liftwise.sources import Source
@@ -20,15 +21,9 @@ Id = tuple[SourceTable, str]
 class Tables:
     def __init__(self, recipe: Recipe, engine: Engine) -> None:
         study, rows = recipe.study, recipe.study.rows
-        self._engine, attributes, identities, visitors = (
-            engine,
-            study.attributes,
-            study.identities,
-            study.visitors,
-        )
-        self.attributes = None
-        if attributes:
-            self.attributes = self._open(attributes.source, attributes.unit)
+        attributes, identities, visitors = study.attributes, study.identities, study.visitors
+        self._engine = engine
+        self.attributes = self._open(attributes.source, attributes.unit) if attributes else None
 
         def reads(table: str | None) -> list[Read]:
             return [read for read in recipe.needs.reads if recipe.choice(read.rows).table == table]
@@ -65,16 +60,14 @@ class Tables:
             self._refuse_twice(self.attributes, attributes.unit)
             for name in dict.fromkeys([None, *self.events]):
                 part, table = (study.tables[name], self.events[name]) if name else (rows, self.rows)
-                used = [
-                    part.where,
-                    *(each for read in reads(name) for each in (read.column, read.rows.where)),
-                ]
-                if all(map(table.has, _names(used if name else [*used, *described]))):
+                used = [each for read in reads(name) for each in (read.column, read.rows.where)]
+                used = [part.where, *used, *(() if name else described)]
+                if all(map(table.has, _names(used))):
                     continue
                 if name and identities:
                     raise InputError(
-                        f"{table.name} may hold aliases, which have no attributes. "
-                        "Put a condition on attributes in the exposures' `where`, or segment by them."
+                        f"{table.name} may hold aliases, which have no attributes. ",
+                        worded("Filter the exposures on attributes, with `where`, or segment by them."),
                     )
                 table.attach(self.attributes, partial(self._same, (table, str(part.unit)), self.ids[-1]))
 

@@ -9,7 +9,7 @@ from typing import Any, Literal, Protocol, TypeAlias, get_args
 
 from liftwise.core.errors import InputError
 from liftwise.core.grammar import quantity
-from liftwise.core.messages import Option
+from liftwise.core.messages import Option, worded
 from liftwise.core.options import option
 
 MAX_HEADER_ROW = 100_000
@@ -74,9 +74,7 @@ class Database:
 
     def __post_init__(self) -> None:
         if bool(self.table) == bool(self.query):
-            raise InputError(
-                "a database needs either ", Option("table"), " or ", Option("query"), ", and not both."
-            )
+            raise InputError(worded("a database needs either `table` or `query`, and not both."))
         if self.timeout is not None and not self.timeout > 0:
             raise InputError(
                 Option("timeout"), f" is a number of seconds above 0, not {self.timeout}.", field="timeout"

@@ -14,7 +14,7 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 
 from liftwise.core.errors import InputError, LiftwiseError
-from liftwise.core.messages import Option
+from liftwise.core.messages import worded
 from liftwise.reporting.html import stylesheet
 from liftwise.web import calculator, endpoints, folder, limits, planner, upload, work
 from liftwise.web.guard import Guard
@@ -113,8 +113,8 @@ def _listen(host: str, port: int) -> socket.socket:
         listener = socket.create_server((host, port), family=family)
     except (OSError, TypeError) as error:
         why = str(getattr(error, "strerror", error)).partition(" (")[0]
-        cure = "Give another ", Option("port"), " or ", Option("host"), "."
-        raise InputError(f"cannot listen on {host}, port {port}: {why}. ", *cure) from None
+        cure = worded("Give another `port` or `host`.")
+        raise InputError(f"cannot listen on {host}, port {port}: {why}. ", cure) from None
     # Connections inherit this. Without it, each answer would wait 40 ms for an acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

@@ -17,6 +17,7 @@ def _labels(*holders: type) -> dict[str, str]:
 
 _OF_METRIC = _labels(*(kind.metric for kind in KINDS.values()))
 LABELS = _OF_METRIC | _labels(Scope, File, Rows, Terms, Rule, Stakes)
+LABELS |= {f"metric.{name}": label for name, label in _OF_METRIC.items()}
 PLAN_LABELS = LABELS | _labels(Baseline, Effect, Goal, Design) | {"plan.final": "Look only once"}
 PLAN_LABELS["baseline"] = PLAN_LABELS["mean"]
 _YES_OR_NO = {
@@ -24,7 +25,6 @@ _YES_OR_NO = {
 }
 _WITHOUT_A_FIELD = {
     "by": "“segments” under “Use as”",
-    "metric.value": f"“{_OF_METRIC['value']}”",
     "memory_limit": "the server’s LIFTWISE_MEMORY_LIMIT",
 }
 

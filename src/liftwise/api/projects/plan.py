@@ -15,7 +15,7 @@ from liftwise.api.plan import Plan, plan
 from liftwise.core import formats
 from liftwise.core.checks import Check
 from liftwise.core.errors import InputError
-from liftwise.core.messages import Option
+from liftwise.core.messages import worded
 from liftwise.core.wording import counted, quoted
 from liftwise.decisions.rule import Rule, Stakes
 from liftwise.decisions.timing import WEEK
@@ -33,6 +33,7 @@ from liftwise.sources import Progress
 RECENT = timedelta(days=28)
 LEAST_UNITS = 100
 FOR_EVER = 1e16  # days
+_WITHOUT_THE_FILE = worded("Plan without the file, from `baseline`.")
 
 
 @dataclass(frozen=True)
@@ -129,11 +130,7 @@ def measure(experiment: Experiment, progress: Progress | None) -> Recent:
             study, rows=rows, scope=replace(scope, arms=("control", "none"), end=None, enrol_until=None)
         )
     if not last:
-        raise InputError(
-            "there are no exposures to take a baseline from. Plan without the file, from ",
-            Option("baseline"),
-            ".",
-        )
+        raise InputError("there are no exposures to take a baseline from. ", _WITHOUT_THE_FILE)
     if newest := last[None]:
         newest = min(newest, study.scope.until or newest)
         start = scope.midnight_before(newest - RECENT + timedelta(days=1))
@@ -149,9 +146,8 @@ def measure(experiment: Experiment, progress: Progress | None) -> Recent:
         needs = kind.needs if math.isnan(mean) and totals.units.item() else "values that vary"
         raise InputError(
             f"{quoted(metric.name)} has {counted(totals.units.item(), 'unit')} in the recent data, and a "
-            f"baseline needs {LEAST_UNITS}, with {needs}. Plan without the file, from ",
-            Option("baseline"),
-            ".",
+            f"baseline needs {LEAST_UNITS}, with {needs}. ",
+            _WITHOUT_THE_FILE,
         )
     arrivals, period = None, ""
     if (daily := scan.arrivals(0)) is not None:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from matplotlib.figure import Figure
 
 from liftwise.core.errors import InputError
-from liftwise.core.messages import Option
+from liftwise.core.messages import worded
 from liftwise.reporting.blocks import Record
 from liftwise.reporting.charts import lines, rows
 from liftwise.reporting.charts.canvas import Chart, figure
@@ -40,8 +40,8 @@ def plot(record: Record, chart: str | None = None, *, metric: str | None = None)
     chosen = (primary(record) or next(iter(measured(record)), None)) if metric is None else metrics[metric]
     charts = charts_of(record, chosen, *([chart] if chart else _DRAWINGS)) if chosen else []
     if not charts:
-        needs = "a timeline needs two days and ", Option("time"), ", and segments need ", Option("by"), "."
-        raise InputError("there is nothing to draw. A chart needs arms with enough data; ", *needs)
+        needs = worded("a timeline needs two days and `time`, and segments need `by`.")
+        raise InputError("there is nothing to draw. A chart needs arms with enough data; ", needs)
     return figure(charts)
 
 

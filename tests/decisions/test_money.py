@@ -94,11 +94,25 @@ def test_four_weeks_can_pay_where_one_does_not():
     assert waiting.worth_it
 
 
-def test_waiting_on_a_clear_leader_costs_more_than_it_gains():
+def test_a_leading_variant_is_waited_for_though_more_data_would_hardly_change_the_choice():
     result = normal_arms(100, 102.5)
-    assert result.waiting.worth_it is False
+    assert max(option.net for option in result.waiting.options) < 0
+    assert result.waiting.worth_it  # stopping would throw the lead away
     assert "not a proven win" in result.waiting.message
-    assert "unlikely to repay" not in result.verdict.advice  # stopping would throw the lead away
+    assert "Test on for" not in result.to_text(full=True)
+
+
+@pytest.mark.parametrize("rule", [None, lw.Rule(horizon=3 * UNITS), lw.Rule(tolerance=0.2)])
+@pytest.mark.parametrize("weekly_cost", [0, 1e5])
+def test_the_advice_and_the_value_of_waiting_never_disagree(rule, weekly_cost):
+    means = np.stack([np.full(41, 100), np.linspace(96, 104, 41)], axis=1)
+    stakes = lw.Stakes(traffic=365 * 25_000, value=1, weekly_cost=weekly_cost)
+    results = lw.compare(lw.NumericTotals(means, math.sqrt(UNITS / 2), UNITS), stakes=stakes, rule=rule)
+    running = [each for each in results if each.waiting]
+    assert {each.waiting.worth_it for each in running} == {True, False}
+    for each in running:
+        stops = each.waiting.message.startswith(("Stop", "On these figures, waiting costs more"))
+        assert stops == each.verdict.advice.startswith('Keep "A" if you stop') != each.waiting.worth_it
 
 
 @pytest.mark.parametrize("means", [(102.5, 100), (1000, 1000.5)])

@@ -6,10 +6,9 @@ import numpy as np
 
 from liftwise.core.formats import money
 from liftwise.core.lazy import lazy
-from liftwise.core.wording import At, quoted
+from liftwise.core.wording import At, counted, quoted
 from liftwise.decisions.case import Case
 from liftwise.decisions.pace import YEAR
-from liftwise.decisions.rule import Stakes
 from liftwise.decisions.timing import would_end
 from liftwise.decisions.verdict import Decision
 from liftwise.inference.arrays import Bools, Floats, divide
@@ -53,55 +52,43 @@ class Outlook:
         if self._daily_units is None or not self._open[at]:
             return None
         days = int(self._days[at]) if np.isfinite(self._days[at]) else None
-        when = (
-            f"If the gap stays as it is, a verdict is about {days} day{'s' * (days > 1)} away."
-            if days
-            else "If the gap stays as it is, no verdict will come within a year."
-        )
+        away = f"a verdict is about {counted(days, 'day')} away" if days else None
+        when = f"If the gap stays as it is, {away or 'no verdict will come within a year'}."
         if self.case.metric.stakes is None:
             return Waiting(when, None, days)
         value, cost = (np.moveaxis(figure, 0, -1)[at].tolist() for figure in self._value_and_cost)
         waits = (Wait(wait, v, c, v - c) for wait, v, c in zip(WAITS, value, cost, strict=True))
         options = tuple(wait for wait in waits if wait.days <= self._days_left[at])
-        worth_it, message = self._weigh(
-            at, max(options, key=lambda option: option.net), self.case.metric.stakes
-        )
+        best = max(options, key=lambda option: option.net)
+        worth_it, message = self._weigh(at, best, self.case.metric.stakes.currency)
         return Waiting(f"{message} {when}", worth_it, days, options)
 
     def pays(self, at: At) -> bool:
-        """Whether to test on, given that a test which is stopped without a verdict must keep the control."""
-        if self.case.metric.stakes is None or (waiting := self.tell(at)) is None or waiting.worth_it:
-            return True
-        return self._variant_leads(at) and self._at_stake(at) > self._trifle(at)
+        """Whether to test on, as far as money can tell."""
+        waiting = self.case.metric.stakes and self.tell(at)
+        return not waiting or bool(waiting.worth_it)
 
-    def _weigh(self, at: At, best: Wait, stakes: Stakes) -> tuple[bool, str]:
+    def _weigh(self, at: At, best: Wait, currency: str) -> tuple[bool, str]:
         """No sentence may offer an arm that has no verdict: whoever took it would ship by chance."""
         if (at_stake := self._at_stake(at)) <= self._trifle(at):
-            risk = f"In a dead heat, keeping what you have would risk only {money(at_stake, stakes.currency)}"
+            risk = f"In a dead heat, keeping what you have would risk only {money(at_stake, currency)}"
             return False, f"Stop: too little is at stake. {risk} a year."
         length, unit = (best.days, "day") if best.days < 7 else (best.days // 7, "week")
         span = f"one more {unit}" if length == 1 else f"{length} more {unit}s"
-        gain, cost = money(best.value, stakes.currency), money(best.cost, stakes.currency)
-        sums = f"{span} should gain {gain} and cost {cost}"
+        sums = f"{span} should gain {money(best.value, currency)} and cost {money(best.cost, currency)}"
         if best.net > 0:
             return True, f"Waiting is worth it: {sums}."
-        message = f"On these figures, waiting costs more than it gains: {sums}."
-        if self._variant_leads(at):
-            name = quoted(self.case.names(at)[np.nanargmax(self._score[at])])
-            message += (
-                f" But early leads often shrink, and {name} is not a proven win: ship only on a verdict."
-            )
-        return False, message
-
-    def _variant_leads(self, at: At) -> bool:
-        return not self.case.has_control or np.nanargmax(self._score[at]) != self.case.comparison.control
+        # The sums are against taking the leader now. Only the control can be taken without a verdict.
+        leader = np.nanargmax(self._score[at])
+        if leader != self.case.comparison.control or not self.case.has_control:
+            lead = f"{quoted(self.case.names(at)[leader])} leads, and to stop now is to give that up"
+            return True, f"Test on: {lead}. But early leads often shrink, and it is not a proven win."
+        return False, f"On these figures, waiting costs more than it gains: {sums}."
 
     def _at_stake(self, at: At) -> float:
         """The yearly loss in a dead heat, sd·φ(0), so that a lucky lead cannot make the stakes look small."""
-        sd, leader = (
-            np.where(np.isnan(self._score[at]), 0, self.case.comparison.sd[at]),
-            np.nanargmax(self._score[at]),
-        )
+        score = self._score[at]
+        sd, leader = np.where(np.isnan(score), 0, self.case.comparison.sd[at]), np.nanargmax(score)
         spread = np.hypot(sd[leader], np.delete(sd, leader).max())
         return float(self.case.metric.yearly_value[at][0] * spread / np.sqrt(2 * np.pi))
 
@@ -184,9 +171,8 @@ class Outlook:
         """Until a planned test ends, and infinite without a plan."""
         case, daily = self.case, self._daily_units
         assert daily is not None
-        left = np.ceil(
-            divide((case.rule.horizon or 0) - case.totals.units.mean(axis=-1), daily.mean(axis=-1))
-        )
+        lacking = (case.rule.horizon or 0) - case.totals.units.mean(axis=-1)
+        left = np.ceil(divide(lacking, daily.mean(axis=-1)))
         if self.decision.stage.day is not None and case.rule.planned:
             left = np.maximum(left, (case.rule.days or case.rule.min_days) - self.decision.day)
         return np.where(left > 0, left, np.inf)

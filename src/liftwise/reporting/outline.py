@@ -170,7 +170,8 @@ def waiting(record: Record) -> Iterator[Block]:
     if found := record.get("waiting"):
         yield Heading("Is waiting worth it?")
         yield Text(found["message"])
-        if found["options"] and record.get("stakes"):
+        # Where the advice goes by something other than these sums, they would only seem to contradict it.
+        if found["options"] and found["worth_it"] == any((each["net"] or 0) > 0 for each in found["options"]):
             yield tables.waiting(found["options"], record["stakes"]["currency"])
 
 

@@ -71,13 +71,16 @@ def analyze_many(
 
 def _analyze(source: Source, metrics: Sequence[Metric], given: Options, **columns: str) -> Analyses:
     for name in given.keys() - Options.__optional_keys__:
-        cure = (
-            "Set it on the metric."
-            if hasattr(Metric, name)
-            else f"There are {', '.join(Options.__annotations__)}."
-        )
-        raise InputError(f"there is no option {name!r}. {'Use analyze_many.' if name == 'test' else cure}")
+        cure = f"There are {', '.join(Options.__annotations__)}."
+        if name == "test" or hasattr(Metric, name):
+            cure = "Use analyze_many." if name == "test" else "Set it on the metric."
+        raise InputError(f"there is no option {name!r}. {cure}")
     options: dict[str, Any] = {**given, **columns}
+    return run_on(source, metrics, **options)
+
+
+def run_on(source: Source, metrics: Sequence[Metric], **options: Any) -> Analyses:
+    """With the options of `Rows`, `Study` and `run`."""
 
     def take(kind: type) -> dict[str, Any]:
         return {field.name: options.pop(field.name) for field in fields(kind) if field.name in options}
@@ -101,9 +104,8 @@ def run(
         # A planned arm with no rows must be there to fail the split check.
         study = replace(study, scope=replace(study.scope, arms=tuple(map(str, planned_arms()))))
     if unplanned := arms_without_share(judging.split):
-        study = replace(
-            study, scope=replace(study.scope, arms=[arm for arm in study.scope.arms if arm not in unplanned])
-        )
+        arms = [arm for arm in study.scope.arms if arm not in unplanned]
+        study = replace(study, scope=replace(study.scope, arms=arms))
     rule, now, scope = judging.rule or Rule(), datetime.now(UTC), study.scope
     if rule.planned or rule.min_days or judging.stakes:  # verdicts and money read the days, shown or not
         study = replace(study, timeline=True)
@@ -130,10 +132,9 @@ def judge(
     for side in ("arm", "rival") if any(choices[at] for at in which(dropped)) else ():
         if (back := cells.put_back(side)).arms == cells.arms:
             others = judged(Scan(fetched._replace(cells=back)), replace(terms, split="any"))
-            changed = (
-                at for at in which(dropped) if choices[at] not in (None, _choice(others[scan.names[at]]))
-            )
-            doubts |= {at: units_that_matter(dropped[at]) for at in changed}
+            for at in which(dropped):
+                if choices[at] not in (None, _choice(others[scan.names[at]])):
+                    doubts[at] = units_that_matter(dropped[at])
     for at, check in doubts.items():
         scan.checks[at].append(check)
     return judged(scan, terms) if doubts else analyses

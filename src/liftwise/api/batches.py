@@ -104,7 +104,8 @@ def _label(value: object, arms: Sequence[str]) -> str:
 def _arrange(scan: Scan, number: int, study: Study, terms: StudyTerms) -> _Test:
     names, scope = scan.arms[number], study.scope
     control = find_control(names, None if terms.control is None else _label(terms.control, names))
-    if control is None and (guarded := [each.name for each in study.metrics if each.margin is not None]):
+    guarded = [each.name for each in study.metrics if each.margin is not None]
+    if control is None and guarded:
         raise InputError(
             f"the guardrail {quoted(guarded[0])} measures harm against the control, but none of "
             f"{listed(names)} is named like one. ",
@@ -116,29 +117,23 @@ def _arrange(scan: Scan, number: int, study: Study, terms: StudyTerms) -> _Test:
     shares = planned_shares(terms.split, arms)
     if shares is not None and shares.ndim > 1 and len(shares) != len(scope.phases) + 1:
         raise InputError(f"there are {len(shares)} splits for {len(scope.phases) + 1} phases.", field="split")
-    weighty = {
-        None,
-        terms.deciding(study.metrics).name,
-        *(each.name for each in study.metrics if each.margin is not None),
-    }
-    checks = [
-        each if each.metric in weighty else replace(each, status="warn") for each in scan.checks[number]
-    ]
-    failed = {each.message for each in checks if each.status == "fail"}
-    # What several metrics share is told once.
-    checks = [
-        *{
-            each.message: each for each in checks if each.status == "fail" or each.message not in failed
-        }.values()
-    ]
+    checks = _weighed(scan.checks[number], weighty={terms.deciding(study.metrics).name, *guarded})
     if (arrivals := scan.arrivals(number)) is not None:
         phases = [scope.instant(start).astimezone(ZoneInfo(scope.time_zone)) for start in scope.phases]
         drift = check_drift(scan.days[number], arrivals, names, phases=phases, randomised=shares is not None)
-        checks = [*checks, drift]
+        checks.append(drift)
     if study.by and shares is not None:
-        checks = [*checks, check_balance(scan.segments(number), names)]
+        checks.append(check_balance(scan.segments(number), names))
     priors = tuple(prior_by_arm(metric.prior, arms) for metric in study.metrics)
     return _Test(number, order, checks, priors, control is not None, shares)
+
+
+def _weighed(checks: Sequence[Check], *, weighty: set[str]) -> list[Check]:
+    """A fault in any other metric only warns. What several metrics share is told once."""
+    checks = [each if each.metric in (None, *weighty) else replace(each, status="warn") for each in checks]
+    failed = {each.message for each in checks if each.status == "fail"}
+    told = {each.message: each for each in checks if each.status == "fail" or each.message not in failed}
+    return [*told.values()]
 
 
 def _case(
@@ -172,6 +167,7 @@ def _measurement(
     metric: Metric, tally: Tally, prior: Prior, terms: StudyTerms, *, decides: bool
 ) -> Measurement:
     own = tally.metrics[metric.name]
+    unadjusted = own.steps[0].before if own.steps else None
     comparison = comparison_of(
         own.totals, prior=prior, level=terms.level, lower_is_better=metric.lower_is_better
     )
@@ -182,15 +178,14 @@ def _measurement(
             _stakes(metric, terms.stakes, decides=decides),
             name=metric.name,
             margin=metric.margin,
-            unadjusted=own.steps[0].before if own.steps else None,
+            unadjusted=unadjusted,
             before={step.name: step.before for step in own.steps},
             without_extremes=own.without_extremes,
             timeline=own.timeline and own.timeline.totals,
             timeline_units=own.timeline and own.timeline.units,
             enrolled=own.enrolled,
             segments=[Segments(by, tally.segments[by], each.totals) for by, each in own.segments.items()],
-            summed=metric.sides[0].is_summed
-            and not (own.steps[0].before if own.steps else own.totals).is_rate,
+            summed=metric.sides[0].is_summed and not (unadjusted or own.totals).is_rate,
         )
     except InputError as error:
         recast = f" is analysed as {own.totals.kind} here, and" if own.totals.kind != metric.kind else ":"

@@ -10,7 +10,7 @@ import numpy as np
 
 from liftwise.core import grammar
 from liftwise.core.errors import InputError
-from liftwise.core.messages import Option
+from liftwise.core.messages import worded
 from liftwise.core.options import option
 from liftwise.core.validation import expect, require_flag, require_probability
 from liftwise.core.wording import listed, quoted
@@ -93,10 +93,8 @@ def compare(
     if shares is not None and shares.ndim > 1:
         raise InputError("totals have no phases, so give one split: each arm's planned share.")
     if stakes and (stakes.value or 1) > 1 and KINDS[totals.kind].is_money:
-        complaint = (
-            f"the metric is money already, but the stakes give a value of {stakes.value:g}. Leave out "
-        )
-        raise InputError(complaint, Option("value"), ", or give a profit margin below 1.", field="value")
+        cause = f"the metric is money already, but the stakes give a value of {stakes.value:g}. "
+        raise InputError(cause, worded("Leave out `value`, or give a profit margin below 1."), field="value")
     if stakes:
         stakes.require_traffic()
     metrics = (Measurement(comparison, stakes),)

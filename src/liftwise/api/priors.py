@@ -9,7 +9,7 @@ import numpy as np
 
 from liftwise.core.errors import InputError
 from liftwise.core.formats import count
-from liftwise.core.messages import Option
+from liftwise.core.messages import Message, worded
 from liftwise.inference.learning import MIN_EVIDENCE, MIN_TESTS, groups_of, learn, typical_winner
 from liftwise.inference.priors import LiftPrior
 from liftwise.inference.totals import Totals
@@ -84,12 +84,10 @@ def learn_prior(tests: Past) -> LearnedPrior:
         groups += groups_of(batch, has_control=has_control)
         sound += batch.shape[0]
     if (used := sum(group.shape[2] for group in groups)) < MIN_TESTS:
-        failed: list[str | Option] = (
-            [f" ({invalid} more failed a health check: see ", Option("split"), ")"] if invalid else []
-        )
+        failed = Message(f" ({invalid} more ", worded("failed a health check: see `split`)"))
         raise InputError(
             f"a prior needs at least {MIN_TESTS} past tests to learn from, and {used} can be used",
-            *failed,
+            failed if invalid else "",
             f". A test needs two arms, each with {MIN_EVIDENCE} expected conversions or buyers, or as many "
             "units and a mean clearly above zero. Add tests, or state a prior on lift yourself.",
         )

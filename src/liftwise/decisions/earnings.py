@@ -50,7 +50,7 @@ class Evidence:
     def of(cls, metric: Measurement, arms: Sequence[str], later: Fading | None = None) -> Self:
         """From a batch of one test."""
         forecast = Forecast(metric, later)
-        seen, worth, prior = forecast.seen, forecast.worth.item(), metric.comparison.prior
+        seen, worth = forecast.seen, forecast.worth.item()
         variants = map(Variant, *(each.ravel().tolist() for each in (seen.change, seen.error, seen.logged)))
         return cls(
             metric=metric.name,
@@ -59,7 +59,7 @@ class Evidence:
             baseline=float(np.nan_to_num(seen.baseline.item())),
             worth=worth if np.isfinite(worth) else None,
             currency=metric.stakes.currency if metric.stakes else "",
-            prior=prior if isinstance(prior, LiftPrior) else None,
+            prior=forecast.prior,
         )
 
     def to_dict(self) -> dict[str, Any]:
@@ -68,9 +68,8 @@ class Evidence:
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> Self:
         variants = {arm: Variant(*figures) for arm, figures in stored["variants"].items()}
-        return cls(
-            **{**stored, "variants": variants, "prior": stored["prior"] and LiftPrior(**stored["prior"])}
-        )
+        prior = stored["prior"] and LiftPrior(**stored["prior"])
+        return cls(**{**stored, "variants": variants, "prior": prior})
 
     def lift(self, change: float) -> float:
         """From arm/control − 1, which has the other sign where the control is below zero."""
@@ -134,9 +133,8 @@ def outcomes(
             draws = shrink(change, error, test.prior).draw(np.random.default_rng(seed), count)[:, 0]
         draws = np.expm1(draws) if variant.logged else draws
         # With nothing learned, it is exactly the forecast in the test's own report.
-        mean = (
-            draws.mean() if lesson else Shrunk(Estimate(change, error, logged, np.ones(1)), test.prior).mean
-        )
+        seen = Estimate(change, error, logged, np.ones(1))
+        mean = draws.mean() if lesson else Shrunk(seen, test.prior).mean
         found[name] = Outcome(test, arm, bool(shipped), mean.item(), draws)
     return found
 

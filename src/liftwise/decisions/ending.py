@@ -41,9 +41,8 @@ class Contest:
     def beating(self, rival: Ints, among: Bools, threshold: float) -> Bools:
         """Which arms `among` the entrants beat their test's `rival` with probability `threshold`."""
         # A rival that is the best of all with some chance beats any one arm with at least that chance.
-        in_reach = (among & is_arm(rival, among) & (self.prob_best <= 1 - threshold)).any(
-            axis=-1, keepdims=True
-        )
+        beatable = among & is_arm(rival, among) & (self.prob_best <= 1 - threshold)
+        in_reach = beatable.any(axis=-1, keepdims=True)
         return self._chance_against(rival, among & in_reach) >= threshold
 
     def beaten_by(self, rival: Ints, among: Bools, threshold: float) -> Bools:

@@ -77,17 +77,17 @@ class Forecast:
         fall = later.lift * np.sign(own.baseline) - own.lift
         error = np.fmax(later.error, whole.error)
         faded = Estimate.of(whole.lift + fall, error, whole.baseline)
-        gap = Shrunk(faded, self._prior).mean - Shrunk(whole, self._prior).mean
+        gap = Shrunk(faded, self.prior).mean - Shrunk(whole, self.prior).mean
         return faded.where(later.faded & (metric.sign * whole.baseline * gap < 0), whole)
 
     @property
-    def _prior(self) -> LiftPrior | None:
+    def prior(self) -> LiftPrior | None:
         prior = self.metric.comparison.prior
         return prior if isinstance(prior, LiftPrior) else None
 
     @lazy
     def _shrunk(self) -> Shrunk:
-        return Shrunk(self.seen, self._prior)
+        return Shrunk(self.seen, self.prior)
 
 
 def per_unit(metric: Measurement) -> Totals:

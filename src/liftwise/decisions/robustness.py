@@ -53,9 +53,8 @@ def prior_conflict(case: Case) -> Teller | None:
     if isinstance(lift := case.comparison.prior, LiftPrior):
         size = np.where(seen > 0, seen, np.nan)
         control = np.s_[..., case.comparison.control, None]
-        gap = abs(np.log(size / size[control]) - lift.centre) - 2 * np.hypot(
-            error / size, (error / size)[control]
-        )
+        noise = np.hypot(error / size, (error / size)[control])
+        gap = abs(np.log(size / size[control]) - lift.centre) - 2 * noise
         reach = stdtr(lift.df, -gap / lift.scale)
         reach[control] = 1
     if events is not None:

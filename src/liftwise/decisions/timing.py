@@ -39,10 +39,8 @@ def daily_actions(case: Case, decision: Decision) -> Words:
 def would_end(now: Decision, later: Totals, days: Floats) -> Bools:
     """Whether the deciding metric would end each test, were its totals `later` after more `days`."""
     case, rule, shape = now.case, now.case.rule, later.shape[:-1]
-    day, units = (
-        np.broadcast_to((case.days or np.inf) - case.metric.lead_in + days, shape),
-        later.units.mean(axis=-1),
-    )
+    day = np.broadcast_to((case.days or np.inf) - case.metric.lead_in + days, shape)
+    units = later.units.mean(axis=-1)
     share = np.minimum(day / rule.days if rule.days else units / (rule.horizon or np.inf), 1)
     too_soon = day < rule.least_days
     stage = Stage(np.full(shape, False), (share == 1) & ~too_soon, too_soon, {case.metric.name: share})

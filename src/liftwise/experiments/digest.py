@@ -10,7 +10,8 @@ from typing import Any
 
 from liftwise.core.errors import InputError
 from liftwise.experiments.definition import Definition
-from liftwise.experiments.prior_file import load_prior
+from liftwise.experiments.prior_file import with_saved_prior
+from liftwise.metrics.metric import Metric
 
 _OF_NO_EFFECT = ("memory_limit", "timeout")
 
@@ -20,15 +21,14 @@ def digest(definition: Definition, folder: Path) -> str:
     number = len(definition.versions)
     study = definition.study_of(number)
     splits = definition.version(number).splits if number else []
-    study = replace(study, metrics=[_with_saved_prior(metric) for metric in study.metrics])
+    study = replace(study, metrics=[*map(_resolved, study.metrics)])
     parts = [study, splits, definition.rule, definition.stakes, definition.level]
     return hashlib.sha256(ascii(_plain(parts, folder)).encode()).hexdigest()
 
 
-def _with_saved_prior(metric: Any) -> Any:
-    if isinstance(metric.prior, Path):
-        with suppress(InputError):
-            return replace(metric, prior=load_prior(metric.prior))
+def _resolved(metric: Metric) -> Metric:
+    with suppress(InputError):
+        return with_saved_prior(metric)
     return metric
 
 

@@ -30,7 +30,7 @@ from liftwise.experiments.keys import (
     read_table,
     typed,
 )
-from liftwise.experiments.prior_file import load_prior
+from liftwise.experiments.prior_file import with_saved_prior
 from liftwise.experiments.versions import Phase, Stickiness, Version, checked_time
 from liftwise.inference.priors import BetaPrior, LiftPrior, NormalPrior
 from liftwise.metrics import KINDS, PLAIN
@@ -121,13 +121,7 @@ def _of_test(rows: Rows, name: str) -> Rows:
 
 def resolve(study: Study) -> Study:
     """`study` with what the file only named: its database connection and its saved priors."""
-
-    def with_prior(metric: Any) -> Any:
-        if not isinstance(metric.prior, Path):
-            return metric
-        return replace(metric, prior=load_prior(metric.prior))
-
-    return replace(study, metrics=[with_prior(metric) for metric in study.metrics]).with_parts(connected)
+    return replace(study, metrics=[*map(with_saved_prior, study.metrics)]).with_parts(connected)
 
 
 def connected(table: Any) -> Any:

@@ -1,5 +1,6 @@
 """A prior on lift as a small JSON file, for experiments to share."""
 
+import dataclasses
 import json
 import os
 from pathlib import Path
@@ -10,6 +11,7 @@ from liftwise.core.places import named
 from liftwise.core.wording import listed
 from liftwise.experiments import storage
 from liftwise.inference.priors import LiftPrior
+from liftwise.metrics.metric import Metric
 
 KEYS = {1: ("scale", "df"), 2: ("scale", "df", "centre")}  # by format
 MAX_BYTES = 100_000
@@ -47,6 +49,12 @@ def load_prior(path: str | os.PathLike[str]) -> LiftPrior:
         raise InputError(f"cannot read the prior {named(path)}: {error.strerror}.") from None
     except InputError as error:
         raise InputError(f"cannot read the prior {named(path)}: {error}") from None
+
+
+def with_saved_prior(metric: Metric) -> Metric:
+    """With the prior itself, where an experiment file gave only its path."""
+    prior: object = metric.prior
+    return dataclasses.replace(metric, prior=load_prior(prior)) if isinstance(prior, Path) else metric
 
 
 def _parse(content: str | bytes) -> LiftPrior:

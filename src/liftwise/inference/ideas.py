@@ -19,11 +19,8 @@ def draw_together(log_lifts: Floats, errors: Floats, near: LiftPrior, *, count: 
     """About `count` draws of the true log lifts, (draws, lifts). A draw's lifts share one mixture."""
     rng, noise, shape = np.random.default_rng(seed), errors**2, (SORTS, max(count // KEPT, 1), 1)
     sorts, usual = np.arange(SORTS)[:, None, None], np.log(near.scale)
-    shares, centres, log_scales = (
-        np.ones(shape),
-        rng.normal(near.centre, near.scale, shape),
-        rng.normal(usual, 0.5, shape),
-    )
+    shares, centres = np.ones(shape), rng.normal(near.centre, near.scale, shape)
+    log_scales = rng.normal(usual, 0.5, shape)
 
     def log_density(centres: Floats, log_scales: Floats) -> Floats:
         variances = np.exp(2 * log_scales) + noise
@@ -40,9 +37,8 @@ def draw_together(log_lifts: Floats, errors: Floats, near: LiftPrior, *, count: 
         shares = rng.gamma(1 + of_sort(np.ones(1)))  # Dirichlet, but for a factor
         weights, doubt = 1 / (np.exp(2 * log_scales) + noise), (CENTRE_SPREAD * near.scale) ** -2
         precision = of_sort(weights) + doubt
-        centres = rng.normal(
-            (of_sort(weights * log_lifts) + doubt * near.centre) / precision, precision**-0.5
-        )
+        middle = (of_sort(weights * log_lifts) + doubt * near.centre) / precision
+        centres = rng.normal(middle, precision**-0.5)
         # A Metropolis step, as the scales have no conjugate form.
         tried = log_scales + rng.normal(0, 0.7, shape)
         new, old = (

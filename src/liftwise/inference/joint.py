@@ -72,9 +72,8 @@ class Joint:
     def _cells(self) -> Cells:
         """Where each likelihood matters, and how fast it changes there."""
         arms = self.likelihood
-        reach = (
-            np.ptp(self.offset) + np.ptp(self.shift) + 3 * np.hypot(arms.width, self.scale)
-        ) * LEFT_OUT ** (-1 / self.df)
+        core = np.ptp(self.offset) + np.ptp(self.shift) + 3 * np.hypot(arms.width, self.scale)
+        reach = core * LEFT_OUT ** (-1 / self.df)
         x = self.offset + panels.spread(arms.width, reach, step=0.12)
         x = x.clip(self._position(arms.lowest), np.minimum(self._position(arms.highest), 50))
         u = x - self.offset

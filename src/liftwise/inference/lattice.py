@@ -35,25 +35,19 @@ def lattices(likelihood: Likelihood, prior: LiftPrior, control: int) -> list[tup
     u = np.multiply.outer(np.outer(_TRIED, [-1, 1]), width)
     ended = -likelihood.log(u) > pull - np.log(LEFT_OUT) + np.maximum(2 * u, -u)
     below, above = np.where(ended, abs(u), np.inf).min(axis=0)
-    within = (likelihood.anchor / np.exp(below) > likelihood.lowest) & (
-        likelihood.anchor * np.exp(above) < likelihood.highest
-    )
+    within = likelihood.anchor / np.exp(below) > likelihood.lowest
+    within &= likelihood.anchor * np.exp(above) < likelihood.highest
     low, high = (offset - below).min(axis=1), (offset + above).max(axis=1)
     # No likelihood is smooth over more than 0.4, and the best of many arms is sharper than any one.
     step = SPACING / np.sqrt(width.min(axis=1) ** -2 + scale**-2 + 0.4**-2) / max(arms / 4, 1) ** 0.25
 
     peaks, spread = offset - prior.shifts(arms, control), np.hypot(width, scale)
-    middle, core = (
-        (peaks.max(axis=1) + peaks.min(axis=1)) / 2,
-        np.ptp(peaks, axis=1) / 2 + 3 * spread.max(axis=1),
-    )
+    middle = (peaks.max(axis=1) + peaks.min(axis=1)) / 2
+    core = np.ptp(peaks, axis=1) / 2 + 3 * spread.max(axis=1)
     reach = np.arcsinh(LEFT_OUT ** (-1 / ((prior.df + 1) * arms - 1)))
     gap = 0.65 / np.sqrt((spread**-2).sum(axis=1) + 0.4**-2)
-    sizes = _round_up(
-        np.array(
-            [(high - low) / step, 2 * reach * core / gap, 2 * reach * core / np.minimum(gap, 0.6 * scale)]
-        )
-    )
+    span = 2 * reach * core
+    sizes = _round_up(np.array([(high - low) / step, span / gap, span / np.minimum(gap, 0.6 * scale)]))
     (suited,) = np.nonzero(within.all(axis=1) & (sizes[0] <= MAX_POINTS) & (sizes[2] <= 4 * MAX_POINTS))
     shapes, shape = np.unique(sizes[:, suited].astype(int), axis=1, return_inverse=True)
     found = []
@@ -176,9 +170,8 @@ class Lattice:
         """With r for a mean over its anchor: E[r − 1], E[(r − 1)²] and E[r/r_control] − 1."""
         mass, weights = self.given_centre()
         u = self.x[:, None] - self.offset[..., None]
-        first, second, inverse = np.moveaxis(
-            mass @ np.stack([np.expm1(u), np.expm1(u) ** 2, np.expm1(-u)], -1), -1, 0
-        )
+        excess = np.expm1(u)
+        first, second, inverse = np.moveaxis(mass @ np.stack([excess, excess**2, np.expm1(-u)], -1), -1, 0)
         inverse = inverse[:, [self.control]]
         return np.asarray(
             (np.array([first, second, first * (1 + inverse) + inverse]) * weights[:, None]).sum(axis=-1)

@@ -56,8 +56,7 @@ class Mixture:
 
     def draw(self, rng: np.random.Generator, count: int) -> Floats:
         """Along a new first axis."""
-        chosen = (self.weights[:-1].cumsum(axis=0)[:, None] < rng.random((count, *self.mean.shape))).sum(
-            axis=0
-        )
+        edges = self.weights[:-1].cumsum(axis=0)[:, None]
+        chosen = (edges < rng.random((count, *self.mean.shape))).sum(axis=0)
         mean, variance = (np.take_along_axis(each, chosen, 0) for each in (self.means, self.variances))
         return np.asarray(mean + np.sqrt(variance) * rng.standard_normal(mean.shape))

@@ -143,9 +143,8 @@ class Moments:
         between = share(self.count[..., None] * (self.mean - whole.mean) ** 2, variance).sum(axis=-2)
         smallest = np.where(self.count > 0, self.count, np.inf).min(axis=-1, keepdims=True)
         square, noise = whole.mean[..., 0, :] ** 2, variance[..., 0, :]
-        carriers = share(square, square + noise) * np.minimum(
-            smallest, 1e15
-        )  # by Kish, for values of one sign
+        # By Kish, for values of one sign.
+        carriers = share(square, square + noise) * np.minimum(smallest, 1e15)
         sparse = (carriers < 20) & (square * whole.count > noise) & (between < 50)
         freedom = np.maximum((self.count > 0).sum(axis=-1, keepdims=True) - 1, 1)
         return np.where(sparse | (smallest < 30), 1.0, chdtrc(freedom, between))

@@ -71,8 +71,7 @@ class Sample:
         measured = self.measured.without(value)
         rest = measured.pooled(-2)
         value = np.fmax.reduce(value, axis=-2, keepdims=True)
-        stands_out = (abs(value - rest.mean[..., 0]) > EXTREME_SDS * rest.sd()) & (
-            rest.squares[..., 0, 0] < (1 - EXTREME_SHARE) * arms.squares[..., 0, 0]
-        )
+        stands_out = abs(value - rest.mean[..., 0]) > EXTREME_SDS * rest.sd()
+        stands_out &= rest.squares[..., 0, 0] < (1 - EXTREME_SHARE) * arms.squares[..., 0, 0]
         trimmed = replace(self, units=self.units - (self.measured.count - measured.count), measured=measured)
         return trimmed, np.where(stands_out, value, np.nan).reshape(self.shape)

@@ -55,15 +55,11 @@ class Cap(Adjustment):
     name = "cap"
 
     def apply(self, aggregate: Aggregate, needs: Needs) -> Aggregate:
-        values, notes = list(aggregate.values), {}
+        values, notes, name = list(aggregate.values), {}, self.metric.name
         for end, beyond, level, fixed in self._ends:
             moved = []
             for side, value in enumerate(aggregate.values):
-                limit = (
-                    needs.percentile(value, level, self.metric.name)
-                    if level
-                    else f"CAST({fixed!r} AS DOUBLE)"
-                )
+                limit = needs.percentile(value, level, name) if level else f"CAST({fixed!r} AS DOUBLE)"
                 # A percentile of the non-zero values says nothing of zeros, which idle units have too.
                 moved.append(f"({value} {beyond} {limit}{f' AND {value} <> 0' if level else ''})")
                 values[side] = f"CASE WHEN {moved[-1]} THEN {limit} ELSE {values[side]} END"

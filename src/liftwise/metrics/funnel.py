@@ -28,10 +28,8 @@ class Funnel(Metric):
     where: str | None = option("Only where", "Counts only events that meet a condition, at every step.")
 
     def __post_init__(self) -> None:
-        named = isinstance(self.steps, list | tuple) and all(
-            step and isinstance(step, str) for step in self.steps
-        )
-        object.__setattr__(self, "steps", tuple(self.steps) if named else ())
+        steps = tuple(self.steps) if isinstance(self.steps, list | tuple) else ()
+        object.__setattr__(self, "steps", steps if all(s and isinstance(s, str) for s in steps) else ())
         super().__post_init__()
         if not 2 <= len(self.steps) <= MAX_STEPS:
             cure = 'as in ["view", "cart", "purchase"]. For one event, use a binary metric.'

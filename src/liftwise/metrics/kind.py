@@ -34,9 +34,8 @@ class Population(ABC):
     """The control's true values, for plans and simulations. A kind's fields are those of `Baseline`."""
 
     skewed: ClassVar[bool] = False  # a few units can move both a mean and its variance
-    example: ClassVar[
-        Mapping[str, str]
-    ]  # for a form, where totals can be typed: with a tolerance and a prior_sd in the same units
+    # For a form, where totals can be typed: with a tolerance and a prior_sd in the same units.
+    example: ClassVar[Mapping[str, str]]
 
     mean: float
 

@@ -66,9 +66,8 @@ class Ratio(Metric):
             if any(getattr(side, name) for side in self.sides):
                 why = ". Only the ratio itself is adjusted and judged."
                 self._refuse(name, "has a side with ", Option(f"metric.{name}"), why)
-        if self.correlation is not None and not (
-            isinstance(self.correlation, Real) and -1 <= self.correlation <= 1
-        ):
+        is_sound = isinstance(self.correlation, Real) and -1 <= self.correlation <= 1
+        if not (is_sound or self.correlation is None):
             self._refuse("correlation", f"has a correlation of {self.correlation!r}. Give one from −1 to 1.")
 
     @classmethod
@@ -297,9 +296,8 @@ class Bivariate(Normal):
         sums = [root * x, root * y, x**2 + spread**2, y**2 + along**2 + across, x * y + spread * along]
         x, y, xx, yy, xy = np.cumsum(sums, axis=1)
         covariance = (xy - x * y / np.maximum(units, 1)) / np.maximum(units - 1, 1)
-        correlation = covariance / np.maximum(
-            np.sqrt(sample_variance(units, x, xx) * sample_variance(units, y, yy)), 1e-300
-        )
+        spreads = np.sqrt(sample_variance(units, x, xx) * sample_variance(units, y, yy))
+        correlation = covariance / np.maximum(spreads, 1e-300)
         numerator = rescaled(means * self.denominator, self.sd, units, y, yy)
         denominator = rescaled(self.denominator, self.denominator_sd, units, x, xx)
         return RatioTotals(numerator, denominator, correlation.clip(-1, 1))

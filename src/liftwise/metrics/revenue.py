@@ -55,9 +55,8 @@ class Revenue(Measure):
         super().__post_init__()
         if self.column is None:
             self._refuse("column", "is revenue, so it needs the column that holds the money.")
-        if not isinstance(self.cv, str | None) and not (
-            isinstance(self.cv, Real) and 0 <= self.cv < math.inf
-        ):
+        is_number = isinstance(self.cv, Real) and 0 <= self.cv < math.inf
+        if not (is_number or isinstance(self.cv, str | None)):
             self._refuse("cv", f"has a cv of {self.cv!r}. Give a number of 0 or more, or a column.")
 
     def objections(self, *, totals: bool) -> Iterator[Objection]:

@@ -61,7 +61,7 @@ def without_lead(noise: Floats, sds: Floats, variant: int) -> tuple[Floats, floa
 def gate(scenario: Scenario, lift: float, chances: Floats, *, at_end: bool) -> Floats:
     """The mean units an arm that give every arm the data that the rule asks for, with these chances."""
     shares, share = scenario.design.shares, scenario.design.shares.min()
-    expected = scenario.population.totals(scenario.means(lift), MANY_UNITS * scenario.weights)
+    expected = scenario.expected(lift)
     rate = max((expected.evidence(expected.units) / expected.units)[0], SMALLEST)
     needed = scenario.kind.minimum.at_end if at_end else scenario.kind.minimum.before_end
     events = needed / share  # over all arms
@@ -108,9 +108,7 @@ class Ending:
         self.means = scenario.means(lift)[[0, scenario.variant]]
         self.unit_sd = float(scenario.population.unit_sd(self.means.mean()))
         self.sds = 1 / np.sqrt(scenario.weights)
-        self.expected = whole = scenario.population.totals(
-            scenario.means(lift), MANY_UNITS * scenario.weights
-        )
+        self.expected = whole = scenario.expected(lift)
         floored, pair = scenario.case(whole).metric.final.totals, [0, scenario.variant]
         raised, own = ((each.unit_variance / each.units)[pair].sum() for each in (floored, whole))
         self.flooring = math.sqrt(raised / own)  # what the floor on a small arm's variance adds to the bar

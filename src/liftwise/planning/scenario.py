@@ -159,10 +159,8 @@ class Design:
         if self.arms is not None:
             require_whole("arms", self.arms, 2, MAX_ARMS)
         if self.split is not None:
-            listed = isinstance(self.split, Mapping | Sequence | np.ndarray) and not isinstance(
-                self.split, str
-            )
-            if not listed or not 2 <= len(self.split) <= MAX_ARMS:
+            listed = isinstance(self.split, Mapping | Sequence | np.ndarray)
+            if not listed or isinstance(self.split, str) or not 2 <= len(self.split) <= MAX_ARMS:
                 raise InputError(
                     f"split is {self.split!r:.60}. List 2 to {MAX_ARMS} shares, the control's first.",
                     field="split",
@@ -187,9 +185,8 @@ class Design:
                 )
             names = list(map(str, self.split))
         else:
-            names = [
-                str(arm + 1) for arm in range(self.arms or (2 if self.split is None else len(self.split)))
-            ]
+            arms = self.arms or (2 if self.split is None else len(self.split))
+            names = [str(arm + 1) for arm in range(arms)]
         return np.asarray(planned_shares(self.split, names))
 
 
@@ -285,6 +282,10 @@ class Scenario:
         mean = self.baseline.mean
         return np.asarray(mean + abs(mean) * np.multiply.outer(lift, np.arange(self.arms) == self.variant))
 
+    def expected(self, lift: float) -> Totals:
+        """What a very large test with that lift shows."""
+        return self.population.totals(self.means(lift), MANY_UNITS * self.weights)
+
     def case(self, totals: Totals, prior: Prior = None) -> Case:
         comparison = comparison_of(totals, prior=prior, lower_is_better=self.baseline.lower_is_better)
         # Traffic alone gives the days, but puts no money on a conversion.
@@ -318,4 +319,4 @@ class Scenario:
 
     @lazy
     def _without_effect(self) -> Case:
-        return self.case(self.population.totals(self.means(0.0), MANY_UNITS * self.weights))
+        return self.case(self.expected(0.0))

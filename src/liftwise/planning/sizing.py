@@ -201,9 +201,8 @@ def _require_detectable(scenario: Scenario, lift: float, lift_sd: float) -> None
             f"lift is {lift:g}, which no sample can detect. Give the least that would matter.", field="lift"
         )
     if baseline.sign * lift < 0:
-        better, cure = (
-            ("lower", "") if baseline.lower_is_better else ("higher", ", or say that lower is better")
-        )
+        better = "lower" if baseline.lower_is_better else "higher"
+        cure = "" if baseline.lower_is_better else ", or say that lower is better"
         raise InputError(
             f"a lift of {shown} is a harm where {better} is better. Give {-lift:g}{cure}.", field="lift"
         )

@@ -32,9 +32,8 @@ def headline(scenario: Scenario, plan: Sizing) -> str:
         return f"The expected loss is at most {scenario.kind.amount(plan.loss)}"
     units, days = plan.units_per_arm, scenario.whole_days(plan.units_per_arm)
     size = f"{count(units)} units an arm" if scenario.even else f"{count(units * scenario.arms)} units"
-    return f"Plan for {'' if plan.rule.final else 'up to '}{size}" + (
-        f": {counted(days, 'day')}" if days else ""
-    )
+    length = f": {counted(days, 'day')}" if days else ""
+    return f"Plan for {'' if plan.rule.final else 'up to '}{size}{length}"
 
 
 def summary(scenario: Scenario, plan: Sizing, *, filed: bool) -> str:
@@ -120,7 +119,8 @@ def _instructions(scenario: Scenario, plan: Sizing, filed: bool) -> Iterator[str
     if plan.average_units_if_equal is not None:
         averages += f" with that lift, and at {stop(plan.average_units_if_equal)} if the arms are equal"
     yield Message(
-        *("Set " if filed else "Pass ", options),
+        "Set " if filed else "Pass ",
+        options,
         f" from the first look, and look as often as you like. On average the test stops at {averages}.",
     )
     risk = f"A variant that is no better than the control ships in at most {level(rule.alpha)} of tests"

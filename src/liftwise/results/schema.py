@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
+from liftwise.core.checks import Status
 from liftwise.core.options import declared, hints
 from liftwise.decisions.rule import Rule, Stakes
 from liftwise.results.fields import FIELDS, POSTERIOR_FIELDS
@@ -121,7 +122,7 @@ class Verdict(TypedDict):
 
 class Check(TypedDict):
     name: str
-    status: Literal["pass", "warn", "fail"]
+    status: Status
     message: str
 
 

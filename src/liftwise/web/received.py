@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
 from tempfile import TemporaryDirectory
 from typing import IO, Any
@@ -12,11 +12,10 @@ from typing import IO, Any
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 
-from liftwise.api.analyze import run
+from liftwise.api.analyze import run_on
 from liftwise.core.places import naming
 from liftwise.metrics.metric import Metric
 from liftwise.results.analysis import Analyses
-from liftwise.scan.study import Rows, Study
 from liftwise.sources import File
 from liftwise.sources.preview import Preview, preview
 from liftwise.web import limits
@@ -37,16 +36,9 @@ class Received:
             return preview(self.files, confined=True)
 
     def analyze(self, metrics: Sequence[Metric], **options: Any) -> Analyses:
-        """With the options of `Rows`, `Study` and `run`."""
-
-        def take(holder: type) -> dict[str, Any]:
-            return {each.name: options.pop(each.name) for each in fields(holder) if each.name in options}
-
         memory_limit = os.environ.get("LIFTWISE_MEMORY_LIMIT", limits.ANALYSIS_MEMORY)
-        rows = Rows(self.files, **take(Rows))
-        study = Study(rows, metrics, **take(Study), memory_limit=memory_limit, confined=True)
         with naming(self._name):
-            return run(study, **options)
+            return run_on(self.files, metrics, **options, memory_limit=memory_limit, confined=True)
 
     def _name(self, path: str) -> str:
         stored = [Path(file.path).name for file in self.files]

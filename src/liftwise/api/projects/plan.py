@@ -52,9 +52,8 @@ class Arrivals:
     def _course(self) -> tuple[Floats, Floats]:
         """Days, and the units by then. Past the data, they come as in its last week."""
         late = self.daily[-WEEK:].mean() or self.daily.mean()
-        return np.r_[0, np.ones(len(self.daily)), FOR_EVER].cumsum(), np.r_[
-            0, self.daily, late * FOR_EVER
-        ].cumsum()
+        days, units = np.r_[0, np.ones(len(self.daily)), FOR_EVER], np.r_[0, self.daily, late * FOR_EVER]
+        return days.cumsum(), units.cumsum()
 
 
 class Recent(NamedTuple):
@@ -119,16 +118,11 @@ def measure(experiment: Experiment, progress: Progress | None) -> Recent:
     last = survey.last_seen(study.rows, scope, progress)
     whose, has_begun = "this experiment's control", bool(last)
     if not last and everyone:
-        study, whose = (
-            replace(study, rows=file.connected(replace(everyone, test=None))),
-            "the units of all tests",
-        )
-        last = survey.last_seen(study.rows, scope, progress)
+        rows, whose = file.connected(replace(everyone, test=None)), "the units of all tests"
+        last = survey.last_seen(rows, scope, progress)
         # A unit is in many tests, and so in many arms. Here they all count as one.
-        rows = replace(study.rows, source={"control": study.rows.source}, arm="arm")
-        study = replace(
-            study, rows=rows, scope=replace(scope, arms=("control", "none"), end=None, enrol_until=None)
-        )
+        as_one = replace(scope, arms=("control", "none"), end=None, enrol_until=None)
+        study = replace(study, rows=replace(rows, source={"control": rows.source}, arm="arm"), scope=as_one)
     if not last:
         raise InputError("there are no exposures to take a baseline from. ", _WITHOUT_THE_FILE)
     if newest := last[None]:
@@ -175,9 +169,8 @@ def measure(experiment: Experiment, progress: Progress | None) -> Recent:
 def _own_checks(experiment: Experiment, metric: Metric, progress: Progress | None) -> list[Check]:
     """Its split and its phases can be checked only on its own dates, and so in a scan of their own."""
     study = replace(experiment.study(), metrics=[metric], by=())
-    (analysis,) = run(
-        study, progress=progress, **experiment.terms() | {"stakes": None, "rule": None}
-    ).values()
+    terms = experiment.terms() | {"stakes": None, "rule": None}
+    (analysis,) = run(study, progress=progress, **terms).values()
     return analysis.checks
 
 

@@ -75,24 +75,22 @@ class Found(NamedTuple):
 def refresh(folder: Path, as_of: datetime | date | None, progress: Progress | None) -> Refresh:
     now, defaults = datetime.now(UTC), project_file.Defaults.load(folder)
     scope = replace(defaults.scope(), as_of=as_of)
+    moment = scope.after(as_of)
     entries = from_files(folder)
     with store.opened(folder) as stored:  # a store that cannot be used is refused before any query
         entries = [with_result(entry, stored, folder) for entry in entries]
     errors = {entry.file: entry.error for entry in entries if entry.error}
     # A decision made in another clone, or by hand, has no frozen result here until this makes one.
-    due = {
-        entry.file: entry for entry in entries if entry.experiment and not (entry.decision and entry.result)
-    }
-    experiments = {key: entry.experiment for key, entry in due.items() if entry.experiment}
+    due = {e.file: e.experiment for e in entries if e.experiment and not (e.decision and e.result)}
     unfiled: Sequence[str] | None = None
     with naming(from_folder(folder)), ExitStack() as cleanup:
         night = _Night(folder, now, as_of, progress)
-        found, faults = night.analyse(experiments, cleanup)
+        found, faults = night.analyse(due, cleanup)
         with _caught(faults, project_file.NAME):
             if (rows := defaults.rows()) and rows.test:
                 seen = night.tests_in(rows, scope)
                 unfiled = sorted(seen - {entry.name.strip() for entry in entries})
-                faults |= {key: _unseen(key, experiments[key], rows, seen) or faults[key] for key in faults}
+                faults |= {key: _unseen(key, due[key], rows, seen) or faults[key] for key in faults}
     errors |= faults
 
     names = {entry.file: entry.name for entry in entries}
@@ -102,24 +100,19 @@ def refresh(folder: Path, as_of: datetime | date | None, progress: Progress | No
         for key, each in found.items():
             changes += _kept(stored, due[key], each)
         known = last.unfiled if (last := stored.last_visit()) else ()
-        changes += (
-            Change(
-                name, "no_file", f"The exposures hold a test {quoted(name)}, which has no experiment file."
-            )
-            for name in sorted({*(unfiled or ())} - {*known})
-        )
-        changes.sort(key=lambda change: get_args(Kind).index(change.kind))
         unfiled = known if unfiled is None else unfiled  # as the exposures could not be read
-        stored.add_visit(
-            Visit(at=now, as_of=scope.after(as_of), changes=changes, errors=errors, unfiled=unfiled)
-        )
+        for name in sorted({*unfiled} - {*known}):
+            message = f"The exposures hold a test {quoted(name)}, which has no experiment file."
+            changes.append(Change(name, "no_file", message))
+        changes.sort(key=lambda change: get_args(Kind).index(change.kind))
+        stored.add_visit(Visit(at=now, as_of=moment, changes=changes, errors=errors, unfiled=unfiled))
     entries = [
         replace(entry, result=found[entry.file].result, is_outdated=False)
         if entry.file in found
         else replace(entry, error=errors.get(entry.file))
         for entry in entries
     ]
-    return Refresh(at=now, as_of=scope.after(as_of), entries=entries, changes=changes, errors=errors)
+    return Refresh(at=now, as_of=moment, entries=entries, changes=changes, errors=errors)
 
 
 class _Night:
@@ -197,32 +190,31 @@ def analysed(
     with naming(from_folder(folder)):  # what is stored is served, and may be moved
         (analysis,) = run(study, progress=progress, opener=opener, **terms).values()
     (record,) = analysis.records(charts=True)
-    is_valid = analysis.verdict.action != "invalid"
+    evidence = None
+    if analysis.verdict.action != "invalid":
+        evidence = Evidence.of(analysis.case.metric, analysis.arms, analysis.fading).to_dict()
     standing = standing_of(record, definition.study.scope, moment or now)
     result = Stored(
         record=record,
         at=now,
         as_of=moment,
         definition=digest(definition, folder),
-        evidence=Evidence.of(analysis.case.metric, analysis.arms, analysis.fading).to_dict()
-        if is_valid
-        else None,
+        evidence=evidence,
         standing=list(standing),
     )
     return Found(result, standing)
 
 
-def _kept(stored: store.Store, entry: Entry, found: Found) -> Iterator[Change]:
+def _kept(stored: store.Store, experiment: Experiment, found: Found) -> Iterator[Change]:
     """Store a result, and say how it differs from the one before."""
-    assert entry.experiment
-    if decided := entry.experiment.definition.decided_at:
-        stored.freeze(entry.name, decided, found.result)
+    if decided := experiment.definition.decided_at:
+        stored.freeze(experiment.name, decided, found.result)
         return
-    before = stored.latest(entry.name)
+    before = stored.latest(experiment.name)
     if before is None or before.at <= found.result.at or before.at > datetime.now(UTC):
         # Otherwise a refresh that began after this one has overtaken it.
-        stored.add(entry.name, found.result)
-        yield from changes_since(entry.name, before, *found)
+        stored.add(experiment.name, found.result)
+        yield from changes_since(experiment.name, before, *found)
 
 
 @contextmanager
@@ -238,11 +230,8 @@ def _unseen(place: str, experiment: Experiment, rows: Rows, seen: set[str]) -> s
     if experiment.definition.all_rows != rows or experiment.name.strip() in seen:
         return None
     near = get_close_matches(experiment.name, seen, 1)
-    cure = (
-        f"Did you mean {quoted(near[0])}?"
-        if near
-        else "If it has yet to begin, give it a version with its start."
-    )
+    unbegun = "If it has yet to begin, give it a version with its start."
+    cure = f"Did you mean {quoted(near[0])}?" if near else unbegun
     return f"{place}: name is {quoted(experiment.name)}, but the exposures have no such test. {cure}"
 
 

@@ -7,6 +7,7 @@ from statistics import fmean, median
 from typing import Any
 
 from liftwise.api.display import Displayed
+from liftwise.api.projects.changes import last_day
 from liftwise.api.projects.entries import Entry
 from liftwise.core.wording import listed
 from liftwise.decisions import earnings
@@ -123,22 +124,17 @@ def _finish(entry: Entry) -> datetime | None:
         return definition.decided_at
     if all(kind != "past_end" for kind, _ in result.standing):
         return None
-    days = _timeline(entry)
-    return definition.study.scope.instant(date.fromisoformat(days[-1]["day"])) if days else result.moment
+    return definition.study.scope.instant(day) if (day := last_day(result.record)) else result.moment
 
 
 def _action(entry: Entry) -> str | None:
     return entry.result.record["verdict"]["action"] if entry.result else None
 
 
-def _timeline(entry: Entry) -> Sequence[Record]:
-    metric = entry.result and primary(entry.result.record)
-    return metric.get("timeline", ()) if metric else ()
-
-
 def _days_to_verdict(entry: Entry) -> int | None:
     """From the first day to the first on which the rule gave the verdict that stands."""
-    action, days = _action(entry), _timeline(entry)
+    metric = entry.result and primary(entry.result.record)
+    action, days = _action(entry), metric.get("timeline", []) if metric else []
     reached = [day["day"] for day in days if day["action"] == action]
     if action not in ("ship", "keep_control") or not reached:
         return None

@@ -33,10 +33,9 @@ def scannable(frame: Any) -> tuple[Any, list[str]]:
 
         frame = _polars(frame, polars)
         names = frame.collect_schema().names()
-        # Any older level of Arrow means a copy of every string.
-        return frame.to_arrow(
-            compat_level=polars.CompatLevel.newest()
-        ) if kind == "DataFrame" else frame, names
+        if kind == "DataFrame":  # any older level of Arrow means a copy of every string
+            frame = frame.to_arrow(compat_level=polars.CompatLevel.newest())
+        return frame, names
     if "pyarrow" in libraries and hasattr(frame, "schema"):
         # A stream can be read once, and an analysis may take two passes.
         frame = _arrow(frame.read_all() if hasattr(frame, "read_all") else frame)

@@ -40,11 +40,9 @@ def text_copy(path: Path, file: File, workspace: Workspace, skip: int = 0) -> Pa
 
 
 def undecodable(name: str, file: File, sign: str = "") -> InputError:
-    return InputError(
-        f"{name} is not {file.encoding} text{sign}. Save it as UTF-8, or name its encoding: for Excel's, ",
-        *(Option("encoding", "cp1252"), " or, if it is Unicode text, ", Option("encoding", "utf-16"), "."),
-        field="encoding",
-    )
+    cause = f"{name} is not {file.encoding} text{sign}. Save it as UTF-8, or name its encoding: for Excel's, "
+    cure = Option("encoding", "cp1252"), " or, if it is Unicode text, ", Option("encoding", "utf-16"), "."
+    return InputError(cause, *cure, field="encoding")
 
 
 def last_line(path: Path, padding: str = "") -> tuple[int, str, bool]:

@@ -19,7 +19,7 @@ from python_calamine import (
 )
 
 from liftwise.core.errors import InputError
-from liftwise.core.messages import Option
+from liftwise.core.messages import Message, Option
 from liftwise.sources.descriptions import File
 from liftwise.sources.files.delimited import has_decimal_commas, tidied
 from liftwise.sources.files.headers import HEAD_ROWS, find_header, named_in
@@ -144,17 +144,10 @@ def _choose(sheets: list[_Sheet], name: str, file: File, needs: Sequence[str]) -
     if not max(scores):  # no column to go by: the largest table, whose columns an error will then list
         return [max(best, key=lambda sheet: len(sheet.head) * len(sheet.names))]
     if len(best) > 1:
-        raise InputError(
-            f"{name} has these columns in several sheets: {listed([sheet.title for sheet in best])}. ",
-            *(
-                "Choose one or several, as with ",
-                Option("sheet", best[0].title),
-                ", or all with ",
-                Option("sheet", "*"),
-            ),
-            *(". If each sheet is an arm, give ", Option("arm", "sheet"), "."),
-            field="sheet",
-        )
+        one, every, as_arms = Option("sheet", best[0].title), Option("sheet", "*"), Option("arm", "sheet")
+        cause = f"{name} has these columns in several sheets: {listed([sheet.title for sheet in best])}. "
+        cure = Message("Choose one or several, as with ", one, ", or all with ", every)
+        raise InputError(cause, cure, ". If each sheet is an arm, give ", as_arms, ".", field="sheet")
     return best
 
 

@@ -229,6 +229,11 @@ def ids_rounded_by_a_float(case, arms):
     case.events["user_id"] = case.events.user_id.astype("float32")
 
 
+def rounded_ids_made_whole_again(case, arms):
+    ids_rounded_by_a_float(case, arms)
+    case.events["user_id"] = case.events.user_id.astype("float64").astype("Int64")
+
+
 def ids_that_a_float_holds(case, arms):
     rename_users(case, lambda at: 10**7 + at)
     case.events["user_id"] = case.events.user_id.astype("float32")
@@ -262,6 +267,14 @@ def orders_under_a_login(case, arms):
     logins = "login " + case.events.user_id[hit].astype(str)
     case.logins.append(pd.DataFrame({"user_id": case.events.user_id[hit], "login": logins}))
     case.events.loc[hit, "user_id"] = logins
+
+
+def purchases_renamed(case, arms, name="purchase_v2"):
+    case.events.loc[case.purchases(arms, 0.4), "event"] = name
+
+
+def purchases_without_names(case, arms):
+    purchases_renamed(case, arms, None)
 
 
 def purchases_without_ids(case, arms):
@@ -421,7 +434,8 @@ DAMAGES = {  # in the order in which a pair of them is done
         *(purchases_without_times, purchases_without_amounts, purchases_without_sessions),
         *(purchases_without_ids, uuids_in_upper_case, ids_as_spark_writes_floats),
         *(ids_as_spark_writes_rounded_floats, ids_in_upper_case, orders_under_a_login),
-        *(ids_that_a_float_holds, ids_rounded_by_a_float, *OF_ANY_TABLE),
+        *(ids_that_a_float_holds, ids_rounded_by_a_float, rounded_ids_made_whole_again),
+        *(purchases_renamed, purchases_without_names, *OF_ANY_TABLE),
     ],
     totals: [running_totals, days_left_blank, days_pasted_twice, subtotal_rows, *OF_ANY_TABLE],
 }

@@ -61,8 +61,8 @@ def test_the_command_says_what_is_wrong(tmp_path, monkeypatch, capsys):
     assert "Every answer is right" in printed
     assert "Bad cells: All 3 answers are right." in printed
     engine = engine_for("duckdb")
-    monkeypatch.setattr(engine, "profile", changed(engine.profile, earliest="MAX($x)"))
+    monkeypatch.setattr(engine, "profile", changed(engine.profile, min="MAX($x)"))
     assert main(["doctor", path, "--json"]) == 1
     failed = [check for check in json.loads(capsys.readouterr().out)["checks"] if check["status"] == "fail"]
     assert len(failed) == 2
-    assert "units by segment" in failed[0]["message"]
+    assert "is right" in failed[0]["message"]

@@ -278,7 +278,7 @@ def test_quantiles_agree_overall_by_segment_and_by_day(site, zone):
         assert assert_quantiles_agree(analysis, known, zone=zone) >= Counter(overall=2, segment=4, day=14)
 
 
-@on("duckdb")
+@on("duckdb", "trino")
 @pytest.mark.parametrize("known", MEANS + ADJUSTED + QUANTILES, ids=lambda known: known.metric.name)
 def test_each_metric_agrees_alone(site, known):
     """Without identities, segments, days or other metrics, the query has fewer steps."""

@@ -22,7 +22,7 @@ from liftwise.scan.recipe import Recipe
 from liftwise.scan.steps import Gates
 from liftwise.scan.study import Study
 from liftwise.scan.totals_rows import TotalsRows
-from liftwise.sources.backends.registry import connect, in_dialect
+from liftwise.sources.backends.registry import connect, profile_for
 from liftwise.sources.descriptions import Progress
 from liftwise.sources.failures import StrayCellError
 from liftwise.sources.parts import shown
@@ -78,7 +78,8 @@ def fetch(
 def show_sql(study: Study, dialect: str | None = None) -> str:
     """The query that `fetch` would run. Only tables can be read in another dialect than their engine's."""
     with _open(study, datetime.now(UTC), None) as (reader, _):
-        return in_dialect(reader.engine, cells_query(reader), dialect)
+        profile = profile_for(reader.engine, dialect)
+        return profile.write(cells_query(reader, profile=profile), pretty=True)
 
 
 @contextmanager

@@ -1,8 +1,7 @@
-"""A join that partly fails: ids spelt two ways, a clock in another zone, one arm's events gone missing."""
+"""A join that partly fails: a clock in another zone, one arm's events gone missing."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from sqlglot import exp, select
@@ -20,12 +19,8 @@ from liftwise.scan.reading import JOINED, Reader
 from liftwise.scan.recipe import Feed
 from liftwise.scan.steps import INCOMPLETE, KEPT, counting
 from liftwise.sources.fragments import MICROS_A_DAY as DAY
-from liftwise.sources.fragments import replaced, sql
-from liftwise.sources.parts import shown
-from liftwise.sources.table import SourceTable
 
 MOST_MISSES = 0.005  # of the events that do join
-MOST_WHOLE = 500_000  # events. Of more, those whose id ends in 3, or in 33, stand for all
 SILENCE = 25  # active units that an arm should have had, for having none to be no accident
 
 Fault = tuple[int, str, str, str]  # a test, and the name, cause and cure of its failed check
@@ -173,64 +168,8 @@ class Join:
             )
 
 
-def near_misses(reader: Reader, feeds: Sequence[Feed], census: Census) -> Iterator[tuple[Feed, str]]:
-    """The feeds of one table in which too many events have an id that is almost a unit's, and the cause."""
-    recipe, table, unit = reader.recipe, reader.tables.events[census.name], reader.recipe.study.rows.unit
-    ending = "%" + "3" * sum(census.rows > MOST_WHOLE * times for times in (1, 10))
-
-    def sampled(rows: exp.Select, table: SourceTable, column: str | None, alias: str) -> exp.Subquery:
-        is_taken = sql("x LIKE ending", x=table.stored(column or "").text, ending=ending)
-        return rows.where(is_taken, copy=False).subquery(alias, copy=False)
-
-    def build(*, thorough: bool) -> exp.Query:
-        own = sampled(reader.in_scope(known=reader.tables.id(reader.rows, unit)), reader.rows, unit, "own")
-        spelt = select("known", bare(exp.column("known")).as_("bare")).from_(own)
-        units = select("bare", "MIN(known) AS lowest", "MAX(known) AS highest").from_(spelt.subquery("ids"))
-        events = sampled(reader.events(census.name, JOINED), table, reader.log(census.name).unit, "events")
-        pairs = select().from_(events)
-        pairs = pairs.join(
-            units.group_by("bare").subquery("units"), on=bare(exp.column("unit_id")).eq(exp.column("bare"))
-        )
-        missed = "lowest = highest AND unit_id <> lowest"
-        if thorough:  # an id that differs only in case may be another unit's, which is out of scope
-            ids = select(reader.tables.id(reader.rows, unit).as_("other")).from_(reader.rows.relation)
-            everyone = sampled(ids.distinct(), reader.rows, unit, "everyone")
-            pairs = pairs.join(everyone, on="other = unit_id", join_type="left")
-            missed += " AND other IS NULL"
-        for number, feed in enumerate(feeds):
-            chosen = " OR ".join(map(recipe.chosen, feed.selections))
-            counts = {f"missed{number}": f"({chosen}) AND {missed}", f"near{number}": chosen}
-            pairs.select(*(f"{counting(each)} AS {alias}" for alias, each in counts.items()), copy=False)
-        return pairs.select(f"MIN(CASE WHEN {missed} THEN unit_id END) AS example")
-
-    for thorough in (False, True):
-        found = {
-            name: column[0] for name, column in reader.engine.run(partial(build, thorough=thorough)).items()
-        }
-        shares = {
-            feed: missed / near
-            for number, feed in enumerate(feeds)
-            if (missed := found[f"missed{number}"]) > max(MOST_MISSES * (near := found[f"near{number}"]), 2)
-        }
-        if not shares:
-            return
-    for feed, lost in shares.items():
-        cause = (
-            f"{formats.percent(lost)} of the units' events in {table.name} do not join, because their id, "
-            f"such as {shown(found['example'])}, differs from the exposure's in letter case, "
-            "punctuation or a prefix."
-        )
-        yield feed, cause
-
-
 def _others(counts: Floats) -> Floats:
     return np.asarray(counts.sum(axis=-1, keepdims=True) - counts)
-
-
-def bare(unit: exp.Expr) -> exp.Expr:
-    """An id without what exports add to it or take from it."""
-    plain = replaced(exp.Lower(this=exp.cast(unit, "text")), [(mark, "") for mark in ("user", *"-_: {}\"'")])
-    return sql("LTRIM(x, '0')", x=plain)
 
 
 def selective_losses(reader: Reader, cells: Cells) -> Found:

@@ -6,7 +6,7 @@ activity -> matched [-> numbered] -> judged -> gated [-> compared] [-> ranked]
 
 from sqlglot import exp, parse_one
 
-from liftwise.metrics.aggregates import Sql
+from liftwise.metrics.aggregates import Read, Sql
 from liftwise.scan.fates import Fates, within
 from liftwise.scan.ranking import with_thresholds
 from liftwise.scan.steps import CONTESTED, NO_DAY, Steps, alike, counting, named, pick
@@ -89,26 +89,26 @@ class Joining:
 
     def _with_aliases(self, placed: str) -> str:
         """Each unit under its own id, and again under each alias that is no other unit's id."""
-        steps, test = self._steps, self._steps.test
-        first = exp.Min(this=exp.column("unit_key"))
-        owner = self._reader.engine.first(first.this, exp.column("seen_at")) if self._timed else first
+        steps, keys = self._steps, [*self._keys, *self._timed]
         pairs = steps.add("identities", self._reader.aliases())
-        claims = pick(pairs, *test, "known_as", "MIN(arm) <> MAX(arm) AS contested", owner.as_("unit_key"))
-        claims = claims.join(placed, on="unit_key = owner_id").group_by(*test, "known_as")
-        columns = {key: f"u.{key}" for key in (*self._keys, *self._timed)}
-        contested = {
-            "unit_key": "CASE WHEN NOT contested THEN u.unit_key END",
-            "status": f"CASE WHEN contested THEN {CONTESTED} ELSE u.status END",
+        aliased = pick(pairs, *keys, "known_as", "1 AS is_alias").join(placed, on="unit_key = owner_id")
+        themselves = pick(placed, *keys, "unit_key AS known_as", "0 AS is_alias")
+        claims = steps.add("claims", exp.union(themselves, aliased, distinct=False))
+        name, order = ", ".join([*steps.test, "known_as"]), ", ".join(["is_alias", *self._timed, "unit_key"])
+        # One window, and so one sort. Its first row is the only one that is kept.
+        whole = f"PARTITION BY {name} ORDER BY {order}"
+        rest = f"OVER ({whole} ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING)"
+        judged = {
+            "claim": f"ROW_NUMBER() OVER ({whole})",
+            "least_arm": f"MIN(arm) {rest}",
+            "last_arm": f"MAX(arm) {rest}",
         }
-        is_a_unit = " AND ".join(["o.unit_key = c.known_as", *(f"o.{key} = c.{key}" for key in test)])
-        aliased = (
-            pick(f"{steps.add('claims', claims)} AS c", *named(columns | contested), "known_as")
-            .join(f"{placed} AS u", on=alike("u", "c", steps.unit))
-            .join(f"{placed} AS o", on=is_a_unit, join_type="left")
-            .where("o.unit_key IS NULL")
+        status = f"CASE WHEN is_alias = 1 AND least_arm <> last_arm THEN {CONTESTED} ELSE status END"
+        contested = {"status": status, "unit_key": f"CASE WHEN {status} <> {CONTESTED} THEN unit_key END"}
+        known = pick(
+            steps.extend("rivals", claims, judged), *named({key: key for key in keys} | contested), "known_as"
         )
-        themselves = pick(f"{placed} AS u", *named(columns), "unit_key AS known_as")
-        return steps.add("known", exp.union(themselves, aliased, distinct=False))
+        return steps.add("known", known.where("claim = 1"))
 
     @property
     def _has_ids(self) -> bool:
@@ -149,21 +149,32 @@ class Joining:
         """Whether a unit had reached each step: by its first such event no sooner than the step before."""
         steps, query = self._steps, pick(f"{states} AS s", "s.*")
         chain = {read: x for read, x in self._reads.items() if read.how == "step"}
+        paths: dict[Read | None, list[str]] = {None: []}
         for read, x in chain.items():
-            unit, moment = [f"e.{key}" for key in steps.unit], "e.seen_at + e.age"
-            first = pick(f"{events} AS e", *unit, f"MIN({moment}) AS reached")
-            first = first.where(f"{x} > 0").group_by(*unit)
-            if read.after:
+            own = pick(events, *steps.unit, "seen_at + age AS moment").where(f"{x} > 0")
+            rows, before = steps.add(f"{x}_rows", own), paths[read.after]
+            paths[read] = [*before, x]
+            if read.after:  # it carries the steps before, so that no engine works those out twice
                 follows = ">" if read.after.rows == read.rows else ">="  # one event is not two steps
-                on = f"{alike('e', 'p', steps.unit)} AND {moment} {follows} p.reached"
-                first = first.join(f"lw_{self._reads[read.after]}_step AS p", on=on)
-            own = steps.add(f"{x}_step", first)
-            reached = exp.condition(f"{own}.reached IS NOT NULL")
+                kept = [f"p.{key}" for key in (*steps.unit, *(f"{step}_from" for step in before))]
+                first = f"MIN(CASE WHEN moment {follows} {before[-1]}_from THEN moment END) AS {x}_from"
+                reached = pick(f"lw_{before[-1]}_step AS p", *kept, first).group_by(*kept)
+                reached = reached.join(f"{rows} AS e", on=alike("e", "p", steps.unit), join_type="left")
+            else:
+                reached = pick(rows, *steps.unit, f"MIN(moment) AS {x}_from").group_by(*steps.unit)
+            steps.add(f"{x}_step", reached)
+        ends = [paths[read] for read in chain if all(other.after != read for other in chain)]
+        for x, step in {x: f"lw_{path[-1]}_step" for path in ends for x in path}.items():
+            taken = exp.condition(f"{step}.{x}_from IS NOT NULL")
             if steps.changing:
-                reached = reached.and_(sql("till IS NULL OR day <= since", day=steps.day(f"{own}.reached")))
-            taken = sql("CASE WHEN x THEN 1e0 ELSE 0e0 END", x=reached)
-            query = query.select(taken.as_(x), f"{own}.reached AS {x}_from")
-            query = query.join(own, on=alike("s", own, steps.unit), join_type="left")
+                taken = taken.and_(sql("till IS NULL OR day <= since", day=steps.day(f"{step}.{x}_from")))
+            query.select(
+                sql("CASE WHEN x THEN 1e0 ELSE 0e0 END", x=taken).as_(x),
+                f"{step}.{x}_from AS {x}_from",
+                copy=False,
+            )
+        for step in (f"lw_{path[-1]}_step" for path in ends):
+            query.join(step, on=alike("s", step, steps.unit), join_type="left", copy=False)
         return steps.add("funnels", query) if chain else states
 
 

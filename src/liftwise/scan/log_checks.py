@@ -14,7 +14,8 @@ from liftwise.core.wording import counted, listed
 from liftwise.inference.arrays import divide
 from liftwise.scan.cells import Cells
 from liftwise.scan.census import Censuses, clock, metric_reach
-from liftwise.scan.join_checks import Join, near_misses
+from liftwise.scan.id_checks import id_faults
+from liftwise.scan.join_checks import Join
 from liftwise.scan.losses import Found, contrast, uneven, which
 from liftwise.scan.reading import Reader
 from liftwise.scan.steps import KEPT, counting
@@ -39,13 +40,9 @@ def checks(reader: Reader, cells: Cells, censuses: Censuses) -> Found:
             Join(reader, cells, feed, census) for feed in reader.recipe.feeds if table and feed.table == table
         ]
         faults = [(join.feed, *fault) for join in joins for fault in join.faults()]
-        if reader.tables.ids_are_text and (suspects := [join.feed for join in joins if join.has_strangers]):
-            cure, tests = "Write the ids one way in both tables.", range(len(cells.tests))
-            faults[:0] = [
-                (feed, test, "ids", cause, cure)
-                for feed, cause in near_misses(reader, suspects, census)
-                for test in tests
-            ]
+        if joins:
+            tests, lost = range(len(cells.tests)), id_faults(reader, joins)
+            faults[:0] = [(feed, test, "ids", cause, cure) for feed, cause, cure in lost for test in tests]
         for feed, test, name, cause, cure in faults:
             yield from (
                 (test, Check.failure(name, cause, cure, metric=metric))
@@ -144,7 +141,7 @@ def _idle_events(reader: Reader, cells: Cells) -> Iterator[Check]:
     for table, event in sorted(idle):
         log, names = reader.tables.events[table].name, _names(reader, table) if event else []
         if not event or event in names:
-            yield from _unjoined(reader, table, event)
+            yield from _never_joined(reader, table, event)
             continue
         spellings = {name.casefold(): name for name in names}
         if near := get_close_matches(event.casefold(), spellings, 1, 0.85):
@@ -153,7 +150,7 @@ def _idle_events(reader: Reader, cells: Cells) -> Iterator[Check]:
         yield Check("events", "warn", f'{log} has no event "{event}".{others}')
 
 
-def _unjoined(reader: Reader, table: str, event: str) -> Iterator[Check]:
+def _never_joined(reader: Reader, table: str, event: str) -> Iterator[Check]:
     """Whether any of the events, of this name if one is given, has an exposed unit's id and follows it."""
     is_timed = reader.log(table).time
 

@@ -20,6 +20,7 @@ from liftwise.scan.ranking import histograms
 from liftwise.scan.reading import Reader
 from liftwise.scan.roster import place, placed_rows
 from liftwise.scan.steps import Branch, Steps, counting, merged, named, pick
+from liftwise.sources.backends.profile import Profile
 from liftwise.sources.fragments import micros
 
 MAX_CELLS = 3_000_000
@@ -27,9 +28,9 @@ MAX_CELLS = 3_000_000
 _KEYS = ("till", "heard", "bucket")  # which only some branches have
 
 
-def cells_query(reader: Reader, *, centred: bool = False) -> exp.Query:
+def cells_query(reader: Reader, *, centred: bool = False, profile: Profile | None = None) -> exp.Query:
     """With `centred`, values are summed about their arm's mean: slower, and exact however large that is."""
-    steps = Steps(reader)
+    steps = Steps(reader, profile or reader.engine.profile)
     branches = [*_branches(steps, centred)]
     # Typed, since PostgreSQL would take a bare NULL for text.
     blanks = {alias: "CAST(NULL AS DOUBLE)" for _, own in branches for alias in own if alias != "since"}

@@ -2,6 +2,7 @@
 
 from sqlglot import exp, parse_one
 
+from liftwise.metrics.aggregates import Sql
 from liftwise.scan.fates import Fates
 from liftwise.scan.joining import rank_ids, read_sums
 from liftwise.scan.steps import CONFLICTED, INCOMPLETE, KEPT, LATE, Steps, alike, named, pick
@@ -31,38 +32,57 @@ def _units(steps: Steps, scoped: str, fates: Fates) -> str:
     """
     recipe, timed = steps.recipe, steps.study.rows.time
     complete = "arm IS NOT NULL AND seen_at IS NOT NULL" if timed else "arm IS NOT NULL"
-    keyed = steps.extend("keyed", scoped, {"unit_key": f"CASE WHEN {complete} THEN unit_id END"})
-    arms = {"arm": "MIN(arm)", "rival": "NULLIF(MAX(arm), MIN(arm))"}
-    columns, described = {"row_count": "COUNT(*)"}, [*steps.segments, *recipe.known.values()]
-    first, seen = steps.reader.engine.first, exp.column("seen_at")
-    firsts = [first(exp.column(name), seen).as_(name) for name in described if timed]
-    if timed:
-        columns["seen_at"] = "MIN(seen_at)"
-    else:
-        columns |= {
-            z: f"{'MIN' if column in recipe.labels else 'AVG'}({z})" for column, z in recipe.known.items()
-        }
-        for name in steps.segments:
-            columns[name] = f"CASE WHEN MIN({name}) = MAX({name}) THEN MIN({name}) ELSE '(several)' END"
-    rows = keyed
+    rows = steps.extend("keyed", scoped, {"unit_key": f"CASE WHEN {complete} THEN unit_id END"})
+    columns = {"row_count": "COUNT(*)"} | _arms("arm")
     if not recipe.joined:
-        rows = rank_ids(steps, keyed, "unit_key")
+        rows = rank_ids(steps, rows, "unit_key")
         columns |= read_sums(steps) | fates.of_unit
-    units = steps.add(
-        "units", pick(rows, *steps.unit, *named(arms | columns), *firsts).group_by(*steps.unit, copy=False)
-    )
-    if not timed or steps.study.visitors:  # a first order says nothing of the first arm seen
+    if timed:
+        first_seen = _by_joining if steps.profile.keeps_steps else _by_window
+        return first_seen(steps, rows, columns | {"seen_at": "MIN(seen_at)"})
+    for column, z in recipe.known.items():
+        columns[z] = f"{'MIN' if column in recipe.labels else 'AVG'}({z})"
+    for name in steps.segments:
+        columns[name] = f"CASE WHEN MIN({name}) = MAX({name}) THEN MIN({name}) ELSE '(several)' END"
+    return _grouped(steps, rows, columns)
+
+
+def _by_window(steps: Steps, rows: str, columns: Sql) -> str:
+    """Each unit as its first row shows it. This reads the rows once, as a warehouse would not keep them."""
+    unit = ", ".join(steps.unit)
+    rows = steps.extend("timed_rows", rows, {"first_at": f"MIN(seen_at) OVER (PARTITION BY {unit})"})
+    first = "CASE WHEN seen_at = first_at OR first_at IS NULL THEN {} END".format
+    columns |= {name: f"MIN({first(name)})" for name in _described(steps)}
+    if not steps.study.visitors:  # a first order says nothing of the first arm seen
+        columns |= _arms(first("arm")) | {"moved": "NULLIF(MAX(arm), MIN(arm))"}
+    return _grouped(steps, rows, columns)
+
+
+def _by_joining(steps: Steps, rows: str, columns: Sql) -> str:
+    """The same, twice as fast in DuckDB: only the few units with several arms are looked at again."""
+    columns |= {name: f"STRUCT_EXTRACT_AT(MIN(ROW(seen_at, {name})), 2)" for name in _described(steps)}
+    units = _grouped(steps, rows, columns)
+    if steps.study.visitors:
         return units
-    # Only the few units with several arms are looked at again, for the arm that they saw first.
     unit, same = [f"k.{key}" for key in steps.unit], alike("k", "u", steps.unit)
-    moved = pick(f"{keyed} AS k", *unit, "MIN(k.arm) AS arm", "NULLIF(MAX(k.arm), MIN(k.arm)) AS rival")
-    moved = moved.join(f"{units} AS u", on=f"{same} AND k.seen_at = u.seen_at").where("u.rival IS NOT NULL")
-    kept = (f"u.{name}" for name in dict.fromkeys([*steps.unit, *columns, *described]))
-    settled = pick(f"{units} AS u", *kept, "COALESCE(k.arm, u.arm) AS arm", "k.rival", "k.arm AS moved")
-    return steps.add(
-        "settled",
-        settled.join(f"{steps.add('moved', moved.group_by(*unit))} AS k", on=same, join_type="left"),
-    )
+    moved = pick("lw_keyed AS k", *unit, *named(_arms("k.arm"))).where("u.rival IS NOT NULL").group_by(*unit)
+    moved = moved.join(f"{units} AS u", on=f"{same} AND k.seen_at = u.seen_at")
+    kept = {name: f"u.{name}" for name in (*steps.unit, *columns)}
+    kept |= {"arm": "COALESCE(k.arm, u.arm)", "rival": "k.rival", "moved": "k.arm"}
+    settled = pick(f"{units} AS u", *named(kept))
+    return steps.add("settled", settled.join(f"{steps.add('moved', moved)} AS k", on=same, join_type="left"))
+
+
+def _arms(arm: str) -> Sql:
+    return {"arm": f"MIN({arm})", "rival": f"NULLIF(MAX({arm}), MIN({arm}))"}
+
+
+def _described(steps: Steps) -> list[str]:
+    return [*steps.segments, *steps.recipe.known.values()]
+
+
+def _grouped(steps: Steps, rows: str, columns: Sql) -> str:
+    return steps.add("units", pick(rows, *steps.unit, *named(columns)).group_by(*steps.unit, copy=False))
 
 
 def _place(steps: Steps, name: str, step: str, statuses: str) -> str:

@@ -17,7 +17,7 @@ from sqlglot import exp, select
 
 from liftwise.scan import survey
 from liftwise.scan.census import HOUR
-from liftwise.scan.join_checks import bare
+from liftwise.scan.id_checks import bare
 from liftwise.scan.reading import CENSUS, FILTERED, JOINED, WEIGHT, Reader
 from liftwise.scan.recipe import Recipe
 from liftwise.scan.study import Events, Rows, Scope, Study
@@ -105,9 +105,8 @@ class Shared:
 
         def load() -> exp.Query:
             columns = _stored(table, (column for use in uses for column in use.columns))
-            return select(*columns, key(reader.tables.id(table, log.unit)).as_("lw_key")).from_(
-                table.relation
-            )
+            keyed = select(*columns, key(reader.tables.id(table, log.unit)).as_("lw_key"))
+            return keyed.from_(table.relation)
 
         kinds = (each.stored(unit).type for each, unit in reader.tables.ids)
         reading = repr(log.source), log.unit, *sorted(set(kinds))

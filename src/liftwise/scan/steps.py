@@ -6,6 +6,7 @@ from sqlglot import exp, parse_one
 
 from liftwise.metrics.aggregates import Sql
 from liftwise.scan.reading import Reader
+from liftwise.sources.backends.profile import Profile
 from liftwise.sources.fragments import micros
 
 # A unit's status. The last two are for an alias that two arms claim, and for arms like "undefined".
@@ -32,8 +33,9 @@ class Gates:
 class Steps:
     """A method that adds a step takes the name of the one before, and returns that of the new one."""
 
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: Reader, profile: Profile) -> None:
         self.reader, self.recipe, self.study = reader, reader.recipe, reader.recipe.study
+        self.profile = profile
         self.steps: dict[str, exp.Query] = {}
         self.gates = Gates(reader)
         rows, scope = self.study.rows, self.study.scope

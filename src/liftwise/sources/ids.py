@@ -16,14 +16,14 @@ NO_IDS = (
     *("undefined", "nil", "<nil>", "<null>", "(null)", "(none)", "(not set)", "[object object]"),
     *("unknown", "anonymous", "guest", "-", "?"),
 )
-_SINGLE, _DOUBLE = 2**24, 2**53  # below these, floats of 32 and of 64 bits hold every integer
+SINGLE, _DOUBLE = 2**24, 2**53  # below these, floats of 32 and of 64 bits hold every integer
 _TELLING = 20  # so many large ids do not all fit in 32 bits by chance
 _FLOAT_TEXT = "-?[0-9]+[.]0|[0-9]([.,][0-9]+)?[eE][+]?[0-9]{1,3}"
 
 
 def from_float(stored: Stored, *, vouched: bool) -> exp.Expr:
     """As pandas stores ids once one is missing. Large ones are NULL until `vouched` for by `were_rounded`."""
-    limit = _DOUBLE if vouched and not stored.is_single else _SINGLE
+    limit = _DOUBLE if vouched and not stored.is_single else SINGLE
     exact = "CASE WHEN x = FLOOR(x) AND ABS(x) < m THEN CAST(x AS BIGINT) END"
     return sql(exact, x=sql("CAST(x AS DOUBLE)", x=stored.value), m=limit)
 
@@ -68,14 +68,16 @@ def doubtful(stored: Stored) -> exp.Expr:
     if stored.kind == "text":
         floated = matches(sql("TRIM(x)", x=stored.text), _FLOAT_TEXT)
         number = sql("CASE WHEN floated THEN TEXT_NUMBER(x) END", floated=floated, x=stored.text)
-    return sql("CASE WHEN ABS(x) BETWEEN low AND high THEN x END", x=number, low=_SINGLE, high=_DOUBLE)
+    return sql("CASE WHEN ABS(x) BETWEEN low AND high THEN x END", x=number, low=SINGLE, high=_DOUBLE)
 
 
-def were_rounded(ids: Collection[float]) -> bool:
-    """Whether all of these are what 32 bits hold, or how they are printed, as real ids would not be."""
-    distinct = set(ids)
-    singles = [(value, np.float32(value)) for value in distinct]
-    held = all(float(single) == value for value, single in singles)
-    return len(distinct) >= _TELLING and (
-        held or all(float(str(single)) == value for value, single in singles)
-    )
+def were_rounded(ids: Collection[float]) -> bool | None:
+    """Whether all of these are what 32 bits hold, or how they are printed. None if too few can tell."""
+    singles = [(value, np.float32(value)) for value in set(ids)]
+    if len(singles) < _TELLING:
+        return None
+    return any(all(read(single) == value for value, single in singles) for read in (float, _as_printed))
+
+
+def _as_printed(single: np.float32) -> float:
+    return float(str(single))

@@ -153,7 +153,6 @@ class ClickHouse(Engine):
             "text_number": f"toFloat64OrNull(if(match($x, '{NUMBER}'), trimBoth($x), NULL))",
             "map_value": "if(mapContains($x, $y), $x[$y], NULL)",
             "unpadded": "replaceRegexpOne($x, '^0+', '')",
-            "earliest": "min((isNull($y), $y, isNull($x), $x)).4",
             "lower": "lowerUTF8($x)",
             "upper": "upperUTF8($x)",
             "reverse": "reverseUTF8($x)",

@@ -31,6 +31,7 @@ _NO_EXTENSIONS: dict[str, Any] = {"autoinstall_known_extensions": False, "autolo
 _PROFILE = Profile(
     name="duckdb",
     title="DuckDB",
+    keeps_steps=True,
     templates={
         "wall_micros": "EPOCH_US(CAST($x AS TIMESTAMP))",
         "utc_micros": "EPOCH_US(CAST($x AS TIMESTAMPTZ))",
@@ -41,7 +42,6 @@ _PROFILE = Profile(
         "text_number": "TRY_CAST($x AS DOUBLE)",
         "text_flag": "CAST(TRY_CAST($x AS BOOLEAN) AS INT)",
         "try_strptime": "TRY_STRPTIME($x, $y)",
-        "earliest": "MIN(ROW($y, $x))[2]",
         "last_character": "($x)[-1]",
         "uuid_key": "$x",
     },

@@ -129,10 +129,6 @@ class Engine:
             "CAST(FLOOR(CAST(x AS DOUBLE) / whole) AS INT)", x=to_wall(instant, zone), whole=MICROS_A_DAY
         )
 
-    def first(self, value: exp.Expr, order: exp.Expr) -> exp.Expr:
-        """An aggregate: the value in the row of least `order`. Ties go to the least value, NULL last."""
-        return sql("EARLIEST(x, place)", x=value, place=order)
-
     def _supervise(self, work: Callable[[Any], T], argument: Any) -> T:
         """Work in another thread, so that this one can report progress, keep time and hear Ctrl-C."""
         progress, timeout, *_ = self._settings

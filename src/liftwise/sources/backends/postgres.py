@@ -38,7 +38,6 @@ class Postgres(Engine):
             "lower": '(LOWER($x COLLATE "default") COLLATE "C")',
             "upper": '(UPPER($x COLLATE "default") COLLATE "C")',
             "as_json": "CAST($x AS JSON)",
-            "earliest": "(ARRAY_AGG($x ORDER BY $y, $x))[1]",
             # The planner would work out, and fail on, a cast of constants.
             "refuse": "CAST(CONCAT($x, SUBSTRING($y, 1, 0)) AS INT)",
         },

@@ -5,7 +5,6 @@ since 1970, whatever the session's zone. A "wall" time is what a zone's clocks s
 
     WALL_MICROS(x), UTC_MICROS(x)   of a date or a time in no zone; of an instant
     ZONE_OFFSET(x, zone)            how far the zone's clocks were ahead of UTC at an instant
-    EARLIEST(x, order)              the aggregate behind `Engine.first`; or use `rewrites.earliest_by_rank`
     REFUSE(check, text)             fails the query with the check's name; without it, see `refusals`
 
 The others mean what `_PORTABLE` says, unless a profile has a template for them.
@@ -52,10 +51,8 @@ class Profile:
     templates: Mapping[str, str]  # the dialect's own text for a function, of arguments $x, $y and $z
     rewrites: Sequence[Callable[[exp.Expr], None]] = ()  # each changes the whole query in place
     types: Mapping[str, str] = field(default_factory=dict)  # DuckDB's name, by a pattern for the driver's
-    conversions: Mapping[str, tuple[str, str]] = field(
-        default_factory=dict
-    )  # by type: SQL of x, and its type
-
+    conversions: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # by type: SQL of x, its type
+    keeps_steps: bool = False  # whether a step that is used twice is cheaply held, and not worked out again
     time_literals: tuple[str, ...] = ("instant", "naive")  # those that it can write, for the doctor
 
     def write(self, query: exp.Expr, *, pretty: bool = False) -> str:

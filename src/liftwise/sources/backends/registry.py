@@ -7,11 +7,10 @@ from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from typing import Any
 
-from sqlglot import exp
-
 from liftwise.core.errors import InputError
 from liftwise.core.messages import Option
 from liftwise.sources.backends.engine import Engine, Settings
+from liftwise.sources.backends.profile import Profile
 from liftwise.sources.descriptions import Database, Progress, Source, leaves, library
 
 # Each is a module here that has an `engine`. Beside it: its other URL schemes, and its drivers' packages.
@@ -83,11 +82,11 @@ def is_database(place: str) -> bool:
     return _named({_scheme(place)}) is not None
 
 
-def in_dialect(engine: Engine, query: exp.Query, dialect: str | None = None) -> str:
-    """The SQL that would run on the engine or, in another dialect, on tables of the same names there."""
+def profile_for(engine: Engine, dialect: str | None) -> Profile:
+    """The engine's own or, for tables of the same names in another engine, that one's."""
     profile = engine_for(dialect).profile if dialect else engine.profile
     if profile.name == engine.profile.name:
-        return engine.profile.write(query, pretty=True)
+        return engine.profile
     if not engine.reads_only_tables:
         raise InputError(
             f"{profile.title} could not run this SQL: it reads a file, a frame or a query "
@@ -96,7 +95,7 @@ def in_dialect(engine: Engine, query: exp.Query, dialect: str | None = None) -> 
             ".",
             field="dialect",
         )
-    return profile.write(query, pretty=True)
+    return profile
 
 
 def _scheme(place: str) -> str:

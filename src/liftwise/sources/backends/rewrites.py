@@ -36,27 +36,10 @@ def sets_by_union(query: exp.Expr) -> None:
         _unite_sets(select)
 
 
-def earliest_by_rank(query: exp.Expr) -> None:
-    for select in selects(query):
-        calls = [call for call in own(select, exp.Anonymous) if call.name == "EARLIEST"]
-        if calls and _unite_sets(select):
-            earliest_by_rank(select)
-            continue
-        for call in calls:
-            value, order = call.expressions
-            rank = _over(select, "ROW_NUMBER()", order, value)
-            call.replace(sql("MIN(CASE WHEN place = 1 THEN x END)", place=rank, x=value))
-        if calls:
-            _lift_windows(select, "lw_first")
-
-
 def percentiles_by_rank(query: exp.Expr) -> None:
     """Exact and interpolated, where the engine's own is missing or approximate."""
     for select in selects(query):
         calls = list(own(select, exp.PercentileCont))
-        if calls and _unite_sets(select):
-            percentiles_by_rank(select)
-            continue
         for call in calls:
             whole = call.parent if isinstance(call.parent, exp.WithinGroup) else call
             value, share = call.this, call.expression
@@ -67,11 +50,11 @@ def percentiles_by_rank(query: exp.Expr) -> None:
             between = f"({low} + ({high} - {low}) * MAX(spot - FLOOR(spot)))"
             whole.replace(sql(between, x=value, spot=at, place=_over(select, "ROW_NUMBER()", value)))
         if calls:
-            _lift_windows(select, "lw_rank")
+            _lift_windows(select)
 
 
 # For an engine that has little beyond window functions.
-PLAIN = (earliest_by_rank, percentiles_by_rank, extremes_skip_nulls, in_doubles)
+PLAIN = (percentiles_by_rank, extremes_skip_nulls, in_doubles)
 
 
 def selects(query: exp.Expr) -> list[exp.Select]:
@@ -95,11 +78,11 @@ def push_down(select: exp.Select, inner: exp.Query, *parts: str) -> None:
     select.from_(inner.subquery("step", copy=False), copy=False)
 
 
-def _unite_sets(select: exp.Select) -> bool:
+def _unite_sets(select: exp.Select) -> None:
     group = select.args.get("group")
     sets = group and group.find(exp.GroupingSets)
     if not group or not sets:
-        return False
+        return
     shared = [key for key in group.expressions if key is not sets]
     keys = [each.expressions if isinstance(each, exp.Tuple) else [each.unnest()] for each in sets.expressions]
     branches = []
@@ -109,20 +92,13 @@ def _unite_sets(select: exp.Select) -> bool:
             branch.set(part, None)
         absent = {key for others in keys for key in others} - {*kept, *shared}
         name_columns(branch)
-        for call in list(own(branch, exp.Grouping)):
-            bits = "".join(str(int(key in absent)) for key in call.expressions)
-            call.replace(exp.convert(int(bits, 2)))
         for node in list(own(branch, exp.Column)):
-            inside = node.find_ancestor(exp.AggFunc, exp.Anonymous)
-            if node in absent and not (
-                inside and (isinstance(inside, exp.AggFunc) or inside.name == "EARLIEST")
-            ):
+            if node in absent and not node.find_ancestor(exp.AggFunc):
                 node.replace(exp.null())
         branches.append(branch.group_by(*(key.copy() for key in (*shared, *kept)), copy=False))
     union = exp.union(*branches, distinct=False, copy=False) if len(branches) > 1 else branches[0]
     select.set("expressions", [exp.column(name) for name in branches[0].named_selects])
     push_down(select, union, "joins", "where", "group", "having")
-    return True
 
 
 def name_columns(select: exp.Select) -> None:
@@ -143,7 +119,7 @@ def _over(select: exp.Select, function: exp.Expr | str, *order: exp.Expr) -> exp
     )
 
 
-def _lift_windows(select: exp.Select, prefix: str) -> None:
+def _lift_windows(select: exp.Select) -> None:
     """No aggregate may hold a window, so work those out, beside the columns in use, a step earlier."""
     name_columns(select)
     names: dict[exp.Expr, str] = {}
@@ -153,10 +129,10 @@ def _lift_windows(select: exp.Select, prefix: str) -> None:
         if window.find_ancestor(exp.AggFunc, exp.Select) is not select
     ]
     for window in windows:
-        window.replace(exp.column(names.setdefault(window.copy(), f"{prefix}{len(names)}")))
+        window.replace(exp.column(names.setdefault(window.copy(), f"lw_rank{len(names)}")))
     for column in list(own(select, exp.Column, ("expressions", "having", "group"))):
-        if not column.name.startswith(prefix) or column.table:
-            column.replace(exp.column(names.setdefault(column.copy(), f"{prefix}{len(names)}")))
+        if not column.name.startswith("lw_rank") or column.table:
+            column.replace(exp.column(names.setdefault(column.copy(), f"lw_rank{len(names)}")))
     inner = exp.select(*(value.as_(name) for value, name in names.items()))
     for part in _SOURCES:
         inner.set(part, select.args.get(part))

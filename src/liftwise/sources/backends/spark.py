@@ -32,7 +32,6 @@ class Spark(Engine):
             "at_wall": "CAST($x AS TIMESTAMP_NTZ)",
             "as_stored": "CAST($x AS STRING)",
             "map_value": "TRY_ELEMENT_AT($x, $y)",
-            "earliest": "MIN(STRUCT($y IS NULL AS a, $y AS b, $x IS NULL AS c, $x AS own)).own",
             "refuse": "RAISE_ERROR($x)",  # its casts can be set never to fail
         },
         types={"timestamp": "timestamptz"},

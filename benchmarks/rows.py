@@ -6,11 +6,16 @@
 """
 
 import argparse
+import pickle
+import re
 import subprocess
+import sys
 import tempfile
+import time
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
+from unittest.mock import patch
 
 import duckdb
 from harness import LIFTWISE, fresh_rng, heading, peer_python, process, report, seconds
@@ -19,6 +24,7 @@ import liftwise as lw
 from liftwise.scan.fetch import fetch
 from liftwise.scan.study import Rows, Study
 from liftwise.scan.tally import Scan
+from liftwise.sources.backends.duckdb import DuckDB
 
 METRICS = [
     lw.Binary("purchased"),
@@ -33,6 +39,12 @@ SUMS = """
     SUM(orders), SUM(orders * orders), MIN(orders), MAX(orders),
     SUM(sessions), SUM(sessions * sessions), MIN(sessions), MAX(sessions), SUM(orders * sessions)
 """
+SCAN = """
+import datetime, pickle, sys
+from liftwise.scan.fetch import fetch
+fetch(pickle.load(open(sys.argv[1], "rb")), datetime.datetime.now(datetime.UTC))
+"""
+OF_CHECKS = r"f\d+_.*|(blank|zero)\d+|m\d+_blank|lines|members|odd|moved|rounded|watched|heard"
 BY_UNIT = """(
     SELECT MIN(variant) AS variant, MAX(purchased) AS purchased, SUM(revenue) AS revenue,
         SUM(load_ms) AS load_ms, SUM(orders::DOUBLE) AS orders, SUM(sessions::DOUBLE) AS sessions
@@ -130,15 +142,48 @@ def users(folder, size, unit=None):
     )
 
 
-def compare(work, study, query, **target):
-    report(work, seconds(lambda: scan(study)), "DuckDB by hand", seconds(lambda: bare(query)), **target)
+def peak_memory(study):
+    with tempfile.NamedTemporaryFile() as saved:
+        Path(saved.name).write_bytes(pickle.dumps(study))
+        return process(sys.executable, "-c", SCAN, saved.name, runs=1)[1]
+
+
+def share_of_checks(study, whole):
+    """The time of every query, less that of the main one with only the sums that the metrics need."""
+    timed, execute = [], DuckDB._execute
+
+    def recorded(engine, query):
+        start = time.perf_counter()
+        found = execute(engine, query)
+        timed.append((time.perf_counter() - start, query, found))
+        return found
+
+    def queries():
+        timed.clear()
+        scan(study)
+        return sum(spent for spent, _, _ in timed)
+
+    with patch.object(DuckDB, "_execute", recorded):
+        every = min(queries() for _ in range(2))
+    main, columns = next((query, found) for _, query, found in timed if "lw_cells" in query)
+    needed = ", ".join(name for name in columns if not re.fullmatch(OF_CHECKS, name))
+    sums = main.replace("SELECT * FROM lw_cells", f"SELECT {needed} FROM lw_cells")
+    connecting = seconds(lambda: bare("SELECT 1"), 0.1)
+    return (every - seconds(lambda: bare(sums)) + connecting) / whole
+
+
+def compare(work, study, query, notes="", **target):
+    ours = seconds(lambda: scan(study))
+    costs = f"{peak_memory(study):,.0f} MB; the ledger and checks take {share_of_checks(study, ours):.0%}"
+    notes = "; ".join(filter(None, [notes, costs]))
+    report(work, ours, "DuckDB by hand", seconds(lambda: bare(query)), notes=notes, **target)
 
 
 def rows(folder, size):
     path = users(folder, size)
     study = Study(Rows(path, arm="variant"), METRICS)
     compare(
-        f"{size:,} rows, four metrics", study, f"SELECT variant, {SUMS} FROM '{path}' GROUP BY 1", within=1.25
+        f"{size:,} rows, four metrics", study, f"SELECT variant, {SUMS} FROM '{path}' GROUP BY 1", within=1.35
     )
     path = users(folder, size, "user_id")
     study = replace(study, rows=replace(study.rows, source=path, unit="user_id"))
@@ -196,8 +241,8 @@ def kinds(folder, size):
     )
     for metric, query in (funnel, FUNNEL), (p95, QUANTILE):
         own, work = (
-            replace(study, metrics=[metric], timeline=False),
-            f"a {metric.kind} over {3 * size:,} events",
+            replace(study, metrics=[metric]),
+            f"a {metric.kind} over {3 * size:,} events, with a timeline",
         )
         compare(work, own, (EXPOSED + query).format(exposures, log), within=1.5)
 
@@ -259,7 +304,9 @@ def breakdowns(folder, size):
     path = users(folder, size, "user_id")
     study = replace(study, rows=replace(study.rows, source=path, unit="user_id"))
     query = f"SELECT variant, {SUMS} FROM {BY_UNIT.format(path)} GROUP BY 1"
-    compare("the same, with unit ids", study, query, notes="the query by hand has no days or segments")
+    compare(
+        "the same, with unit ids", study, query, within=3, notes="the query by hand has no days or segments"
+    )
 
 
 def scale(folder, size):

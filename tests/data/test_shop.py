@@ -19,7 +19,7 @@ TABLES = generate(seed=5)
 UNLINKED = {name: rows for name, rows in TABLES.items() if name != "logins"}
 SHOP = Shop(TABLES)
 ARMS = ("control", "b")
-# Trino takes minutes to plan so many metrics beside identities. test_every_engine.py gives it fewer.
+# So many metrics beside identities pass Trino's limit on a query's stages.
 ALL_BUT_TRINO = [name for name in ENGINES if name != "trino"]
 STEPS = ["view", "cart", "pay"]
 ZONES = ["UTC", "America/New_York"]
@@ -278,7 +278,27 @@ def test_quantiles_agree_overall_by_segment_and_by_day(site, zone):
         assert assert_quantiles_agree(analysis, known, zone=zone) >= Counter(overall=2, segment=4, day=14)
 
 
-@on("duckdb", "trino")
+@on("trino")
+@pytest.mark.parametrize("zone", ZONES)
+@pytest.mark.parametrize(
+    ("chosen", "tables"),
+    [
+        (MEANS[:1], TABLES),
+        *(
+            (some, UNLINKED)
+            for some in (MEANS[:8], MEANS[8:9], MEANS[9:], ADJUSTED[:2], QUANTILES[:1], QUANTILES[1:])
+        ),
+    ],
+    ids=["identities", "means", "funnel", "funnel in a window", "adjusted", "quantile", "other quantiles"],
+)
+def test_a_few_at_a_time_they_agree_on_trino(site, zone, chosen, tables):
+    analysis = analyze(site, *(known.metric for known in chosen), by="plan", zone=zone, tables=tables)
+    for known in chosen:
+        agrees = assert_quantiles_agree if known in QUANTILES else assert_means_agree
+        assert agrees(analysis, known, Shop(tables), zone) >= Counter(overall=1, segment=4, day=7)
+
+
+@on("duckdb")
 @pytest.mark.parametrize("known", MEANS + ADJUSTED + QUANTILES, ids=lambda known: known.metric.name)
 def test_each_metric_agrees_alone(site, known):
     """Without identities, segments, days or other metrics, the query has fewer steps."""

@@ -58,9 +58,8 @@ def glance(reader: Reader) -> Reader:
 
     def build() -> exp.Query:
         columns = {f"c{number}": table.stored(column).text for number, (column, _, _) in enumerate(limits)}
-        return reader.in_scope(**columns, **({"person": reader.likeness(person)} if person else {})).limit(
-            GLANCE
-        )
+        columns |= {"person": reader.likeness(person, trimmed=False)} if person else {}
+        return reader.in_scope(**columns).limit(GLANCE)
 
     found = {name: column.tolist() for name, column in reader.engine.run(build).items()}
     tests = found.get("test_name", [None] * len(found["arm"]))
@@ -71,13 +70,11 @@ def glance(reader: Reader) -> Reader:
         trimmed = ((label or "").strip() for label in found[f"c{number}"])
         labels = Counter(test for test, label in {*zip(tests, trimmed, strict=True)} if label)
         require_few(max(labels.values(), default=0), limit, noun, column)
+    sample = dict.fromkeys(found.get("person", [])[:: len(tests) // WATCHED + 1])
     # NaN stands for no id among numbers, and is not equal to itself.
     ids = [
-        each
-        for each in found.get("person", [])[:: len(tests) // WATCHED + 1]
-        if each is not None and each == each
+        each if isinstance(each, str) else int(each) for each in sample if each is not None and each == each
     ]
-    ids = [each if isinstance(each, str) else int(each) for each in dict.fromkeys(ids)]
     return replace(reader, watched=(person, ids or [None])) if person and tests else reader
 
 

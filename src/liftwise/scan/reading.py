@@ -107,7 +107,7 @@ class Reader:
         if not recipe.joined:
             columns |= self.choices(None) | self.values(None)
         if self.watched:
-            columns["watched"] = self.likeness(self.watched[0]).isin(*self.watched[1])
+            columns["watched"] = self.likeness(self.watched[0], trimmed=False).isin(*self.watched[1])
         return self._select(self.rows, recipe.study.rows, columns, scope.since, scope.until)
 
     def in_scope(self, **columns: exp.Expr) -> exp.Select:
@@ -208,9 +208,10 @@ class Reader:
     def condition(self, table: SourceTable, where: str) -> exp.Expr:
         return table.filter(where, self.recipe.study.scope.time_zone)
 
-    def likeness(self, column: str) -> exp.Expr:
+    def likeness(self, column: str, *, trimmed: bool = True) -> exp.Expr:
         """A cell of the rows, in a form that only tells it from others and so cannot be refused."""
-        return self.rows.id(column) if self.rows.stored(column).kind == "integer" else self.rows.label(column)
+        is_whole = self.rows.stored(column).kind == "integer"
+        return self.rows.id(column) if is_whole else _label(self.rows, column, not trimmed)
 
     def event_name(self, table: str | None) -> exp.Expr:
         return _label(

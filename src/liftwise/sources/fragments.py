@@ -56,12 +56,11 @@ def file_scan(relation: exp.Expr) -> exp.Anonymous | None:
     return next((node for node in relation.find_all(exp.Anonymous) if node.name.startswith("read_")), None)
 
 
-def rescan(relation: Relation, paths: str | list[str], **options: object) -> Relation:
-    """The same reading of other files."""
+def rescan(relation: Relation, path: str) -> Relation:
+    """The same reading of another file."""
     relation = relation.copy()
     if scan := file_scan(relation):
-        path, *more = call(scan.name, paths, **options).this.expressions
-        scan.set("expressions", [path, *scan.expressions[1:], *more])
+        scan.expressions[0].replace(exp.convert(path))
     return relation
 
 

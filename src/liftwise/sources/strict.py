@@ -89,7 +89,8 @@ def flag(stored: Stored) -> exp.Expr:
         return sql("CASE WHEN x = 0 THEN 0 WHEN x = 1 THEN 1 END", x=stored.value)
     word = sql("LOWER(TRIM(x))", x=stored.text)
     spelled = sql("CASE WHEN nay THEN 0 WHEN aye THEN 1 END", nay=matches(word, _NO), aye=matches(word, _YES))
-    return sql("COALESCE(TEXT_FLAG(x), spelled)", x=stored.text, spelled=spelled)
+    quickest_first = "COALESCE(CASE x WHEN '0' THEN 0 WHEN '1' THEN 1 END, TEXT_FLAG(x), spelled)"
+    return sql(quickest_first, x=stored.text, spelled=spelled)
 
 
 def success(stored: Stored, values: Sequence[str | float]) -> exp.Expr:

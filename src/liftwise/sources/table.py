@@ -53,6 +53,7 @@ class SourceTable:
         self._counts: set[str] = set()
         self._vouched: set[str] = set()  # ids that are floats, yet show no sign of rounding
         self._fields: dict[str, Stored | None] = {}
+        self._lacks: dict[str, Part | None] = {}
         self._beside: tuple[SourceTable, Callable[[], exp.Expr]] | None = None
         self._whole = stack(self._parts, self._needs, self._engine.describe)
         self.stand_ins: dict[str, Relation] = {}  # by use, fewer rows that would serve as well
@@ -298,8 +299,11 @@ class SourceTable:
         return error
 
     def _lacking(self, column: str) -> Part | None:
-        others = (part for part in self._parts if part is not self._whole and not part.sparse)
-        return next((part for part in others if not part.find(column) and part.extra(column) is None), None)
+        if column not in self._lacks:  # there may be thousands of parts
+            others = (part for part in self._parts if part is not self._whole and not part.sparse)
+            lacking = (part for part in others if not part.find(column) and part.extra(column) is None)
+            self._lacks[column] = next(lacking, None)
+        return self._lacks[column]
 
     def _find(self, column: str) -> Stored | None:
         if found := self._whole.value(column, self._alias):

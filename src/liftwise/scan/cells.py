@@ -33,6 +33,7 @@ LONG_GAP = 60  # days with no data, which a timeline passes over
 NO_ARM = {"undefined", "null", "none", "nan", "n/a", "(not set)", "unknown"}  # what code logs for no value
 MOST_STRAY = 0.01
 _EPOCH = date(1970, 1, 1).toordinal()
+_LAST_DAY = date.max.toordinal() - _EPOCH
 _SPAN = 2**32  # makes one number of a test and a day
 
 Column = NDArray[Any]
@@ -155,16 +156,17 @@ class Cells:
         sums = np.bincount(self._slots[taken], np.nan_to_num(values[taken]), len(self.tests) * width)
         return sums.astype(np.float64).reshape(-1, width)
 
+    def of_arms(self, name: str, taken: Bools) -> Floats:
+        """(tests, arms): a column summed over some cells."""
+        return self.by_arm(self.counts(name), taken)[:, :-1]
+
     @lazy
     def _slots(self) -> Ints:
         others, arm = np.flatnonzero(self.status != KEPT), self.arm.copy()
-        arm[others] = [
-            self.slot(
-                self.test[at],
-                None if self.status[at] in (INCOMPLETE, CONFLICTED, CONTESTED) else self.columns["arm"][at],
-            )
-            for at in others.tolist()
-        ]
+        labels = np.where(
+            np.isin(self.status, (INCOMPLETE, CONFLICTED, CONTESTED)), None, self.columns["arm"]
+        )
+        arm[others] = [self.slot(self.test[at], labels[at]) for at in others.tolist()]
         return self.test * (self.width + 1) + arm
 
     def slot(self, test: int, arm: str | None) -> int:
@@ -173,10 +175,8 @@ class Cells:
 
     def spread(self, found: Mapping[str, Column], name: str) -> Floats:
         """A column of another query, whose rows are tests or their arms, in the shape of `by_arm`."""
-        sums, tests = (
-            np.zeros((len(self.tests), self.width + 1)),
-            {test: at for at, test in enumerate(self.tests)},
-        )
+        sums = np.zeros((len(self.tests), self.width + 1))
+        tests = {test: at for at, test in enumerate(self.tests)}
         nothing = [None] * len(found[name])
         for test, arm, value in zip(
             found.get("test_name", nothing), found.get("arm", nothing), found[name], strict=True
@@ -204,10 +204,8 @@ class Cells:
         assert self.arrivals
         assert self._place_of
         taken = (self.status == KEPT) & self.whole & ~np.isnan(self.floats(day))
-        taken &= (
-            self.floats(day)
-            <= np.array([days[-1].toordinal() - _EPOCH if days else 0 for days in self.days])[self.test]
-        )
+        last = np.array([days[-1].toordinal() - _EPOCH if days else 0 for days in self.days])
+        taken &= self.floats(day) <= last[self.test]
         view = self._view(taken, self._place_of(self.floats(day)), self.arrivals.shape[0])
         return np.asarray(view.total(np.nan_to_num(values)).sum(axis=-2))
 
@@ -281,27 +279,20 @@ class Cells:
     def _add_days(self) -> None:
         taken = (self.status == KEPT) & self.whole & np.isnan(self.floats("histogram"))
         names = ["arrived", "since", *({*self.gates.values()} if self.recipe.timeline else ())]
-        tests, days = (
-            np.tile(self.test[taken], len(names)),
-            np.concatenate([self.floats(name)[taken] for name in names]),
-        )
-        tests, days = (
-            tests[~np.isnan(days)],
-            days[~np.isnan(days)].clip(-_SPAN / 4, _SPAN / 4).astype(np.int64),
-        )
+        days = np.concatenate([self.floats(name)[taken] for name in names])
+        tests = np.tile(self.test[taken], len(names))[~np.isnan(days)]
+        days = days[~np.isnan(days)].clip(-_SPAN / 4, _SPAN / 4).astype(np.int64)
         used = np.unique(tests * _SPAN + days + _SPAN // 2)
         tests, days = used // _SPAN, used % _SPAN - _SPAN // 2
         starts = np.flatnonzero(np.diff(tests, prepend=-1))
         ends = np.r_[starts[1:], len(used)] - 1
         longest = (days[ends] - days[starts]).argmax()
         first, last = int(days[starts[longest]]), int(days[ends[longest]])
-        if (
-            last - first >= MAX_DAYS or days.min() < -719_162 or days.max() > 2_932_896
-        ):  # the years 1 and 9999
+        if last - first >= MAX_DAYS or not 1 - _EPOCH <= days.min() <= days.max() <= _LAST_DAY:
             raise InputError(
                 f"the times run from {np.datetime64(first, 'D')} to {np.datetime64(last, 'D')}, "
-                "and a test can "
-                f"last at most {MAX_DAYS:,} days. Correct the stray times, or give a start and an end."
+                f"and a test can last at most {MAX_DAYS:,} days. "
+                "Correct the stray times, or give a start and an end."
             )
         gaps = np.diff(used, prepend=used[0] - _SPAN)
         places = np.where(gaps > LONG_GAP, 1, gaps).cumsum()
@@ -312,10 +303,8 @@ class Cells:
         length = int(places.max()) + 1
 
         def place_of(day: Floats) -> Ints:
-            key, owner = (
-                self.test * _SPAN + np.nan_to_num(day).astype(np.int64) + _SPAN // 2,
-                np.searchsorted(tests[starts], self.test).clip(max=len(starts) - 1),
-            )
+            key = self.test * _SPAN + np.nan_to_num(day).astype(np.int64) + _SPAN // 2
+            owner = np.searchsorted(tests[starts], self.test).clip(max=len(starts) - 1)
             at = np.searchsorted(used, key)
             # A day between two that are used is as far before the later one. Others go to the nearest end.
             at = at.clip(starts[owner], ends[owner])

@@ -76,7 +76,7 @@ class Fates:
 
     def _fate(self, feed: Feed, tests: Sql) -> str:
         """The column of a row's place in `FATES`, which is NULL where the feed does not choose it."""
-        chosen = " OR ".join(map(self._recipe.chosen, feed.selections))
+        chosen = self._recipe.any_chosen(feed)
         if not feed.table:
             chosen = "age >= 0 AND logged_arm IS NOT NULL"  # the others are in the roster's own lines
         elif (start := self._reader.covered_from(feed.table)) is not None:

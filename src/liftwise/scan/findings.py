@@ -18,6 +18,7 @@ TOTAL = re.compile(
     re.I,
 )
 TOTAL_CURE = Message("Delete such rows, or leave them out with a filter (", Option("where"), ").")
+_ONE_WAY = "If they are one, spell it one way."
 
 
 def problems(cells: Cells) -> dict[int, str]:
@@ -49,7 +50,7 @@ def _twin_arms(cells: Cells) -> Iterator[tuple[int, str]]:
                     if twin in declared
                     else f'there is an arm "{twin}" and'
                 )
-                yield test, f'{said} an arm "{arm}". If they are one, spell it one way.'
+                yield test, f'{said} an arm "{arm}". {_ONE_WAY}'
 
 
 def _twin_segments(cells: Cells) -> Iterator[tuple[int, str]]:
@@ -57,13 +58,9 @@ def _twin_segments(cells: Cells) -> Iterator[tuple[int, str]]:
     for column, (labels, _) in cells.segments.items():
         for test, names in enumerate(labels):
             for name, twin in _twins(names):
-                yield (
-                    test,
-                    f'column "{column}" has a segment "{twin}" and one "{name}". If they are one, '
-                    "spell it one way.",
-                )
+                yield test, f'column "{column}" has a segment "{twin}" and one "{name}". {_ONE_WAY}'
     for name, twin in _twins([name for name in cells.tests if name]):
-        why = f'there is a test "{twin}" and one "{name}". If they are one, spell it one way.'
+        why = f'there is a test "{twin}" and one "{name}". {_ONE_WAY}'
         yield from ((cells.tests.index(each), why) for each in (name, twin))
 
 
@@ -85,10 +82,8 @@ def _subtotal_arms(cells: Cells) -> Iterator[tuple[int, str]]:
             is_stray = own <= max(1, others.max(initial=0) / 100)
             fits = (not match["vague"] or own == others.sum()) if rows.count else is_stray
             if fits and match["of"] in (None, *map(_plain, arms)):
-                yield (
-                    test,
-                    Message(f'the row with "{arm}" in column "{rows.arm}" is a subtotal. ', TOTAL_CURE),
-                )
+                cause = f'the row with "{arm}" in column "{rows.arm}" is a subtotal. '
+                yield test, Message(cause, TOTAL_CURE)
 
 
 def _plain(label: str) -> str:
@@ -145,10 +140,8 @@ def undeclared_arms(cells: Cells) -> Iterator[tuple[int, Check]]:
         if undeclared := [arm for arm in arms if arm not in declared]:
             names = ", ".join(f'"{arm}"' for arm in undeclared[:5])
             cure = "If the arms changed, start a new version from that day; if not, filter those rows out."
-            yield (
-                test,
-                Check.failure("declared arms", f"the data has arms that were not declared: {names}.", cure),
-            )
+            cause = f"the data has arms that were not declared: {names}."
+            yield test, Check.failure("declared arms", cause, cure)
 
 
 def part_of(some: float, units: float) -> str:

@@ -1,7 +1,7 @@
 """Events that are a unit's, yet do not join, because one table spells or rounds the ids."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from sqlglot import exp, select
@@ -26,9 +26,8 @@ Fault = tuple[Feed, str, str]  # with its cause and cure
 def id_faults(reader: Reader, joins: Sequence[Join]) -> Iterator[Fault]:
     """For the joins of one table of events."""
     census = joins[0].census
-    table, unit = reader.tables.events[census.name], reader.log(census.name).unit
-    exposures = _look_rounded(reader, reader.rows, reader.recipe.study.rows.unit)
-    events = None if exposures is None else _look_rounded(reader, table, unit)
+    exposures = _look_rounded(reader, reader.scoped)
+    events = None if exposures is None else _look_rounded(reader, partial(reader.events, census.name))
     if {exposures, events} == {True, False}:  # real ids may all be round, but then in both tables
         whose = "events" if events else "exposures"
         cause = f"the {whose}' ids have been rounded, as by a float of 32 bits, so they join the wrong units."
@@ -37,11 +36,11 @@ def id_faults(reader: Reader, joins: Sequence[Join]) -> Iterator[Fault]:
         yield from _near_misses(reader, suspects, census)
 
 
-def _look_rounded(reader: Reader, table: SourceTable, column: str | None) -> bool | None:
+def _look_rounded(reader: Reader, rows: Callable[[], exp.Select]) -> bool | None:
     """By the large whole numbers among the first ids; None if there are few."""
 
     def build() -> exp.Query:
-        return select(table.label(column or "").as_("written")).from_(table.relation).limit(SAMPLE)
+        return select("CAST(unit_id AS TEXT) AS written").from_(rows().subquery("own")).limit(SAMPLE)
 
     found = reader.engine.run(build)["written"]
     numbers = (float(each) for each in found if each and re.fullmatch("[0-9]{8,15}([.]0)?", each))
@@ -79,7 +78,7 @@ def _near_misses(reader: Reader, feeds: Sequence[Feed], census: Census) -> Itera
             pairs = pairs.join(everyone, on="other = unit_id", join_type="left")
             missed += " AND other IS NULL"
         for number, feed in enumerate(feeds):
-            chosen = " OR ".join(map(recipe.chosen, feed.selections))
+            chosen = recipe.any_chosen(feed)
             counts = {f"missed{number}": f"({chosen}) AND {missed}", f"near{number}": chosen}
             pairs.select(*(f"{counting(each)} AS {alias}" for alias, each in counts.items()), copy=False)
         return pairs.select(f"MIN(CASE WHEN {missed} THEN unit_id END) AS example")

@@ -54,7 +54,7 @@ class Join:
 
     def _events(self) -> exp.Select:
         own = self.reader.events(self.feed.table, JOINED).subquery("own")
-        chosen = " OR ".join(map(self.reader.recipe.chosen, self.feed.selections))
+        chosen = self.reader.recipe.any_chosen(self.feed)
         return select("unit_id", "happened_at").from_(own).where(chosen)
 
     def _units(self, *columns: str) -> exp.Select:
@@ -114,20 +114,14 @@ class Join:
     def _uneven_past(self) -> Iterator[Fault]:
         """No arm can change what came before it."""
         had = self._by_arm("had")
-        others = np.maximum(
-            self.cells.by_arm(self.cells.counts("members"), self.cells.current)[:, :-1] - had, 0
-        )
+        others = np.maximum(self.cells.of_arms("members", self.cells.current) - had, 0)
         for test in which(uneven(had, others)):
             cause = (
                 f"the units with events in {self._log} before their first exposure are "
                 f"{contrast(self.cells, test, had, others)}."
             )
-            yield (
-                test,
-                "before exposure",
-                cause,
-                "Log the exposure at the same moment in every arm, and by the same clock.",
-            )
+            cure = "Log the exposure at the same moment in every arm, and by the same clock."
+            yield test, "before exposure", cause, cure
 
     def _silent_arm(self) -> Iterator[Fault]:
         """Days on which an arm has next to no events, though it has units and the other arms have events."""
@@ -142,10 +136,8 @@ class Join:
         weights = np.minimum(*(share(own, _others(own)) for own in (arrivals, arrivals.cumsum(axis=0))))
         # An arm whose units take longer has nothing to show in the first days.
         delays = share(self._by_arm("delay"), self._by_arm("counted", "empty", "sessionless")) / DAY
-        weights[
-            np.arange(len(active))[:, None, None]
-            < np.floor(2 * (delays - delays.min(axis=-1, keepdims=True)))
-        ] = 0
+        lags = np.floor(2 * (delays - delays.min(axis=-1, keepdims=True)))
+        weights[np.arange(len(active))[:, None, None] < lags] = 0
         likely = _others(active) * weights
         usual = share(active.sum(axis=0), (active > 0).sum(axis=0))
         due = np.minimum(likely * share((active * (likely > 0)).sum(axis=0), likely.sum(axis=0)), usual)
@@ -160,12 +152,8 @@ class Join:
                 f"arm {quoted(cells.arms[test][arm])} has next to no events in {self._log} on {days}, "
                 "though its units kept coming."
             )
-            yield (
-                test,
-                "silent arm",
-                cause,
-                "Either its logging broke, or the arm itself did. Mend that, or start afresh after it.",
-            )
+            cure = "Either its logging broke, or the arm itself did. Mend that, or start afresh after it."
+            yield test, "silent arm", cause, cure
 
 
 def _others(counts: Floats) -> Floats:

@@ -6,11 +6,13 @@ activity -> matched [-> numbered] -> judged -> gated [-> compared] [-> ranked]
 
 from sqlglot import exp, parse_one
 
-from liftwise.metrics.aggregates import Read, Sql
+from liftwise.metrics.aggregates import Sql
+from liftwise.scan.aliases import with_aliases
 from liftwise.scan.fates import Fates, within
+from liftwise.scan.funnels import with_funnels
 from liftwise.scan.ranking import with_thresholds
-from liftwise.scan.steps import CONTESTED, NO_DAY, Steps, alike, counting, named, pick
-from liftwise.sources.fragments import MICROS_A_DAY, micros, sql
+from liftwise.scan.steps import NO_DAY, Steps, counting, named, pick
+from liftwise.sources.fragments import MICROS_A_DAY, micros
 
 
 class Joining:
@@ -40,7 +42,7 @@ class Joining:
             running = {x: f"{merges.get(x, 'SUM')}({x}) OVER ({unit} ROWS UNBOUNDED PRECEDING)" for x in sums}
             columns = {key: key for key in keys} | kept | {"till": till} | running
             states = steps.add("states", pick(states, *named(columns)))
-        return self._funnels(states, gated)
+        return with_funnels(steps, states, gated)
 
     def matched(self, placed: str) -> str:
         """Every event of every unit, with its `age`: the time since that unit's first exposure."""
@@ -53,12 +55,9 @@ class Joining:
             columns["since"] = steps.day(self._moment())
         on = [f"u.{'known_as' if steps.study.identities else 'unit_key'} = a.unit_id"]
         on += [] if steps.study.events else [f"u.{test} = a.{test}" for test in steps.test]
-        matched = pick(
-            f"{steps.add('activity', activity)} AS a",
-            *own,
-            *(value.as_(name) for name, value in columns.items()),
-        )
-        units = self._with_aliases(placed) if steps.study.identities else placed
+        theirs = (value.as_(name) for name, value in columns.items())
+        matched = pick(f"{steps.add('activity', activity)} AS a", *own, *theirs)
+        units = with_aliases(steps, placed, [*self._keys, *self._timed]) if steps.study.identities else placed
         return steps.add("matched", matched.join(f"{units} AS u", on=exp.and_(*on), copy=False))
 
     def _moment(self) -> str:
@@ -87,29 +86,6 @@ class Joining:
                 age = age.when(own.and_(f"happened_at = seen_at - seen_at % {grain}"), "0")
         return age.else_("happened_at - seen_at")
 
-    def _with_aliases(self, placed: str) -> str:
-        """Each unit under its own id, and again under each alias that is no other unit's id."""
-        steps, keys = self._steps, [*self._keys, *self._timed]
-        pairs = steps.add("identities", self._reader.aliases())
-        aliased = pick(pairs, *keys, "known_as", "1 AS is_alias").join(placed, on="unit_key = owner_id")
-        themselves = pick(placed, *keys, "unit_key AS known_as", "0 AS is_alias")
-        claims = steps.add("claims", exp.union(themselves, aliased, distinct=False))
-        name, order = ", ".join([*steps.test, "known_as"]), ", ".join(["is_alias", *self._timed, "unit_key"])
-        # One window, and so one sort. Its first row is the only one that is kept.
-        whole = f"PARTITION BY {name} ORDER BY {order}"
-        rest = f"OVER ({whole} ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING)"
-        judged = {
-            "claim": f"ROW_NUMBER() OVER ({whole})",
-            "least_arm": f"MIN(arm) {rest}",
-            "last_arm": f"MAX(arm) {rest}",
-        }
-        status = f"CASE WHEN is_alias = 1 AND least_arm <> last_arm THEN {CONTESTED} ELSE status END"
-        contested = {"status": status, "unit_key": f"CASE WHEN {status} <> {CONTESTED} THEN unit_key END"}
-        known = pick(
-            steps.extend("rivals", claims, judged), *named({key: key for key in keys} | contested), "known_as"
-        )
-        return steps.add("known", known.where("claim = 1"))
-
     @property
     def _has_ids(self) -> bool:
         return any(self._reader.log(name).id for name in self._reader.tables.events)
@@ -118,10 +94,8 @@ class Joining:
         """Of the events with one name and id, the first is the 1st."""
         same = ", ".join([*self._steps.unit, "origin", "event_name", "event_id"])
         order = ", ".join(["happened_at", *self._reads.values()])
-        nth = (
-            "CASE WHEN event_id IS NULL THEN 1 ELSE ROW_NUMBER() OVER (PARTITION "
-            f"BY {same} ORDER BY {order}) END"
-        )
+        place = f"ROW_NUMBER() OVER (PARTITION BY {same} ORDER BY {order})"
+        nth = f"CASE WHEN event_id IS NULL THEN 1 ELSE {place} END"
         return self._steps.extend("numbered", step, {"nth": nth} if self._has_ids else {})
 
     def _gated(self, step: str) -> str:
@@ -134,48 +108,9 @@ class Joining:
             counts += ["nth = 1"] if self._has_ids else []
             counts += [] if self._steps.study.events or read.before else ["logged_arm IS NOT NULL"]
             values[x] = f"CASE WHEN {' AND '.join(counts)} THEN {x} END"
-        kept = [
-            *self._keys,
-            *self._timed,
-            "happened_at",
-            "age",
-            *self._reader.lookalikes,
-            *self._fates.of_row,
-            *self._recipe.choices.values(),
-        ]
+        kept = [*self._keys, *self._timed, "happened_at", "age", *self._fates.of_row]
+        kept += [*self._reader.lookalikes, *self._recipe.choices.values()]
         return self._steps.add("gated", pick(step, *kept, *named(values)))
-
-    def _funnels(self, states: str, events: str) -> str:
-        """Whether a unit had reached each step: by its first such event no sooner than the step before."""
-        steps, query = self._steps, pick(f"{states} AS s", "s.*")
-        chain = {read: x for read, x in self._reads.items() if read.how == "step"}
-        paths: dict[Read | None, list[str]] = {None: []}
-        for read, x in chain.items():
-            own = pick(events, *steps.unit, "seen_at + age AS moment").where(f"{x} > 0")
-            rows, before = steps.add(f"{x}_rows", own), paths[read.after]
-            paths[read] = [*before, x]
-            if read.after:  # it carries the steps before, so that no engine works those out twice
-                follows = ">" if read.after.rows == read.rows else ">="  # one event is not two steps
-                kept = [f"p.{key}" for key in (*steps.unit, *(f"{step}_from" for step in before))]
-                first = f"MIN(CASE WHEN moment {follows} {before[-1]}_from THEN moment END) AS {x}_from"
-                reached = pick(f"lw_{before[-1]}_step AS p", *kept, first).group_by(*kept)
-                reached = reached.join(f"{rows} AS e", on=alike("e", "p", steps.unit), join_type="left")
-            else:
-                reached = pick(rows, *steps.unit, f"MIN(moment) AS {x}_from").group_by(*steps.unit)
-            steps.add(f"{x}_step", reached)
-        ends = [paths[read] for read in chain if all(other.after != read for other in chain)]
-        for x, step in {x: f"lw_{path[-1]}_step" for path in ends for x in path}.items():
-            taken = exp.condition(f"{step}.{x}_from IS NOT NULL")
-            if steps.changing:
-                taken = taken.and_(sql("till IS NULL OR day <= since", day=steps.day(f"{step}.{x}_from")))
-            query.select(
-                sql("CASE WHEN x THEN 1e0 ELSE 0e0 END", x=taken).as_(x),
-                f"{step}.{x}_from AS {x}_from",
-                copy=False,
-            )
-        for step in (f"lw_{path[-1]}_step" for path in ends):
-            query.join(step, on=alike("s", step, steps.unit), join_type="left", copy=False)
-        return steps.add("funnels", query) if chain else states
 
 
 def rank_ids(steps: Steps, step: str, order: str) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
+from functools import partial
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -17,12 +18,8 @@ from liftwise.scan.steps import CONFLICTED, CONTESTED, INCOMPLETE, KEPT, LATE, S
 
 COUNTED, OPEN, EMPTY, NO_VALUE = "counted", "window open", "empty cell", "no value"
 NO_ARM, NO_ID, NO_TIME, NO_COUNT, NO_SESSION = "no arm", "no id", "no time", "no count", "no session id"
-STRANGER, UNCHOSEN, EARLY, OUTSIDE = (
-    "unit not in the test",
-    "another event",
-    "before exposure",
-    "outside the window",
-)
+STRANGER, UNCHOSEN = "unit not in the test", "another event"
+EARLY, OUTSIDE = "before exposure", "outside the window"
 OF_STATUS = {
     CONFLICTED: "in several arms",
     LATE: "after enrolment",
@@ -141,30 +138,18 @@ class Ledger:
         roster = "visitors" if study.visitors else self.source
         for status, reason in OF_STATUS.items():
             if (taken := cells.status == status).any():
-                rows, units = (
-                    self._sum("lines", taken),
-                    self._sum("enrolled", taken & np.isnan(cells.floats("till"))),
-                )
-                yield Line(self.source, reason, rows, units * (roster == self.source))
-                yield Line(
-                    "visitors", reason, self._sum("visitor_lines", taken), units * (roster != self.source)
-                )
+                units = self._sum("enrolled", taken & np.isnan(cells.floats("till")))
+                for source, lines in (self.source, "lines"), ("visitors", "visitor_lines"):
+                    yield Line(source, reason, self._sum(lines, taken), units * (source == roster))
+        current = partial(self._sum, taken=cells.current)
         if study.visitors:
-            yield Line(
-                roster,
-                COUNTED,
-                self._sum("visitor_lines", cells.current),
-                self._sum("enrolled", cells.current),
-            )
+            yield Line(roster, COUNTED, current("visitor_lines"), current("enrolled"))
             yield Line(roster, "incomplete", self._sum("visitor_lines", cells.status == INCOMPLETE))
         if study.events:
-            yield Line(
-                roster, "seen again", self._sum("lines", cells.current) - self._sum("members", cells.current)
-            )
+            yield Line(roster, "seen again", current("lines") - current("members"))
         if study.rows.running:
-            yield Line(
-                roster, "in a later total", self._sum("lines", (cells.status == KEPT) & ~cells.current)
-            )
+            superseded = (cells.status == KEPT) & ~cells.current
+            yield Line(roster, "in a later total", self._sum("lines", superseded))
 
     def _of_rows(self, metric: str, lacking: Floats) -> Iterator[Line]:
         cells, recipe, source = self._cells, self._cells.recipe, self.source

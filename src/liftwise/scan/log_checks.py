@@ -57,14 +57,18 @@ def _lookalikes(reader: Reader, cells: Cells) -> Found:
     """
     traits = reader.traits.values()
     wanted = _listed([name for table in reader.traits for name in reader.recipe.event_names(table)])
-    cure = "If they are the same event, spell it one way; if not, leave them out with a filter (`where`)."
+    cure = (
+        "If they are the same event, spell it one way; if not, filter them out: ",
+        Option("events.where"),
+        ".",
+    )
     counts = cells.by_test("misspelt", KEPT)
     for test in which(counts):
         found = _listed([name for each in traits for name in each.misspelt])
         cause = f"counting {wanted} leaves out {counted(counts[test], 'event')} named {found}."
-        yield test, Check.failure("event names", cause, cure)
-    some = cells.by_arm(cells.counts("renamed_some"), cells.status == KEPT)[:, :-1]
-    units = np.maximum(cells.by_arm(cells.counts("members"), cells.current)[:, :-1], some)
+        yield test, Check.failure("event names", cause, *cure)
+    some = cells.of_arms("renamed_some", cells.status == KEPT)
+    units = np.maximum(cells.of_arms("members", cells.current), some)
     shares = divide(some, units)
     is_lopsided = np.fmax.reduce(shares, axis=-1) > LOPSIDED * np.fmin.reduce(shares, axis=-1)
     for test in which(uneven(some, units - some, 0) & is_lopsided):
@@ -73,7 +77,7 @@ def _lookalikes(reader: Reader, cells: Cells) -> Found:
             f"counting {wanted} leaves out events named {found}, "
             f"and the units that have those are {contrast(cells, test, some, units - some)}."
         )
-        yield test, Check.failure("event names", cause, cure)
+        yield test, Check.failure("event names", cause, *cure)
 
 
 def _dates(reader: Reader) -> Iterator[Check]:

@@ -19,9 +19,7 @@ from liftwise.scan.recipe import Feed
 from liftwise.scan.steps import CONFLICTED, CONTESTED, KEPT, STRAY
 
 UNEVEN = 3_000  # a Bayes factor, so that it is safe at every look
-LEAST_GAP = (
-    0.005  # between arms' shares. Rows come in clusters, which makes a smaller one look surer than it is
-)
+LEAST_GAP = 0.005  # between arms' shares. As rows come in clusters, a smaller one looks surer than it is
 MAX_CONFLICTED = 0.01
 MUCH = 0.1  # of a table's rows: too many to lose unexplained, however evenly
 
@@ -29,6 +27,12 @@ _FILL_IN = (
     "If an empty cell means 0, say so: ",
     Option("blanks_are_zero", True),
     ". If not, fill it in, or mend the logging.",
+)
+BLANKS_CURE = (
+    *_FILL_IN[:2],
+    ". If it means unknown, fill it in, or leave those units out: ",
+    Option("blanks_are_zero", False),
+    ".",
 )
 
 Found = Iterator[tuple[int, Check]]
@@ -56,16 +60,11 @@ def which(tests: Bools | Floats) -> list[int]:
 
 
 def checks(cells: Cells, ledger: Ledger) -> Found:
-    for check in (
-        _conflicts,
-        _incomplete_rows,
-        _unread,
-        _open_windows,
-        _incomplete_events,
-        _blanks_beside_zeros,
-        _rounded_times,
-    ):
+    yield from _conflicts(cells)
+    for check in _incomplete_rows, _unread, _open_windows, _incomplete_events:
         yield from check(cells, ledger)
+    yield from _blanks_beside_zeros(cells)
+    yield from _rounded_times(cells)
     for metric, feeds in cells.recipe.feeds_of.items():
         yield from _no_value(cells, ledger, metric)
         for feed in feeds:
@@ -109,7 +108,7 @@ def nameless_events(cells: Cells, ledger: Ledger, metric: str) -> Found:
             yield test, Check.failure("incomplete events", cause, cure, Option("where"), ".")
 
 
-def _conflicts(cells: Cells, ledger: Ledger) -> Found:
+def _conflicts(cells: Cells) -> Found:
     if not cells.recipe.study.rows.unit:
         return
     name = "units in several arms"
@@ -145,7 +144,7 @@ def _incomplete_rows(cells: Cells, ledger: Ledger) -> Found:
     }
     every = np.sum([*lost.values()], axis=0)
     visits = ledger.line(None, "visitors", "incomplete").rows.sum(axis=-1)
-    of_arms, kept = every[:, :-1], cells.by_arm(cells.counts("lines"), cells.status == KEPT)[:, :-1]
+    of_arms, kept = every[:, :-1], cells.of_arms("lines", cells.status == KEPT)
     untimed = ledger.line(None, ledger.source, reasons.NO_TIME).rows[:, :-1].sum(axis=-1)
     is_uneven = uneven(of_arms, kept)
     for test in which(every.sum(axis=-1) + visits):
@@ -155,32 +154,21 @@ def _incomplete_rows(cells: Cells, ledger: Ledger) -> Found:
         what = f"{counted(every[test].sum() + visits[test], 'row')} with no {lacking}"
         if is_uneven[test]:
             cause = f"{what} are left out, and that is {contrast(cells, test, of_arms, kept)}."
-            yield (
-                test,
-                Check.failure(
-                    name, cause, "The rest are not alike. Fill those cells in, or mend the logging."
-                ),
-            )
+            cure = "The rest are not alike. Fill those cells in, or mend the logging."
+            yield test, Check.failure(name, cause, cure)
         elif not rows.count and untimed[test] > max(MUCH * (untimed[test] + kept[test].sum()), 5):
+            cause = f"{what} are left out, which is over a tenth of them."
             cure = (
-                "The rest may be only those who did something. Name the time of exposure, "
-                "which every unit has, or leave out "
+                "The rest may be only those who did something. Name the time of exposure, which every unit "
             )
-            yield (
-                test,
-                Check.failure(
-                    name, f"{what} are left out, which is over a tenth of them.", cure, Option("time"), "."
-                ),
-            )
+            yield test, Check.failure(name, cause, cure, "has, or leave out ", Option("time"), ".")
         else:
             yield test, Check(name, "warn", f"Left out {what}.")
 
 
-def _rounded_times(cells: Cells, ledger: Ledger) -> Found:
+def _rounded_times(cells: Cells) -> Found:
     """A date in place of a time starts a unit's window early, and counts what it did before."""
-    rounded, units = (
-        cells.by_arm(cells.counts(name), cells.current)[:, :-1] for name in ("rounded", "members")
-    )
+    rounded, units = (cells.of_arms(name, cells.current) for name in ("rounded", "members"))
     for test in which(uneven(rounded, units - rounded, MUCH / 2)):
         cause = (
             "the first exposures with a date or a rounded time are "
@@ -205,7 +193,7 @@ def _unread(cells: Cells, ledger: Ledger) -> Found:
         labels = sorted({*cells.columns["arm"][(cells.status == STRAY) & (cells.test == test)]})
         message = f"Left out {counted(strays[test], 'unit')} whose arm is {joined([*map(quoted, labels)])}."
         yield test, Check(OF_STATUS[STRAY], "warn", message)
-    members = cells.by_arm(cells.counts("members"), cells.current)[:, :-1]
+    members = cells.of_arms("members", cells.current)
     for source in ("attributes", "identities"):
         rows = np.minimum(ledger.line(None, source, COUNTED).rows[:, :-1], members)
         rates = divide(rows, members)
@@ -244,48 +232,38 @@ def _incomplete_events(cells: Cells, ledger: Ledger) -> Found:
     """A table's line is told once, for the metric that loses most by it."""
     name, recipe = "incomplete events", cells.recipe
     for table in recipe.study.tables:
-        metrics = [
-            metric for metric, feeds in recipe.feeds_of.items() if any(feed.table == table for feed in feeds)
-        ]
-        failed: set[int] = set()
-        most = np.zeros(len(cells.tests))
-        for metric in metrics:
-            nameless, untimed, contested, kept = (
-                ledger.line(metric, table, why).rows
-                for why in (reasons.NO_ID, reasons.NO_TIME, OF_STATUS[CONTESTED], COUNTED)
+        failed, most = set[int](), np.zeros(len(cells.tests))
+        for metric in recipe.metrics_of(*(feed for feed in recipe.feeds if feed.table == table)):
+            nameless, untimed, kept = (
+                ledger.line(metric, table, why).rows for why in (reasons.NO_ID, reasons.NO_TIME, COUNTED)
             )
             most = np.maximum(most, (nameless + untimed).sum(axis=-1))
-            lost, rest = untimed.sum(axis=-1), kept.sum(axis=-1)
-            is_uneven = uneven(untimed[:, :-1], kept[:, :-1])
-            for test in which(is_uneven | (lost > np.maximum(MUCH * (lost + rest), 5))):
+            lost, is_uneven = untimed.sum(axis=-1), uneven(untimed[:, :-1], kept[:, :-1])
+            for test in which(is_uneven | (lost > np.maximum(MUCH * (lost + kept.sum(axis=-1)), 5))):
                 how_many = contrast(cells, test, untimed, kept) if is_uneven[test] else "over a tenth"
                 cause = f'{counted(lost[test], "event")} of "{metric}" have no time, which is {how_many}.'
-                yield (
-                    test,
-                    Check.failure(name, cause, "Fill those times in, or mend the logging.", metric=metric),
-                )
+                cure = "Fill those times in, or mend the logging."
+                yield test, Check.failure(name, cause, cure, metric=metric)
                 failed.add(test)
-            shared = contested.sum(axis=-1)
-            for test in which(shared):
-                cause = (
-                    f'"{metric}" leaves out {counted(shared[test], "event")} under an '
-                    "alias that units of several arms claim."
-                )
-                broken = Check.failure(
-                    "aliases", cause, "Randomise by the id that people keep across devices.", metric=metric
-                )
-                yield (
-                    test,
-                    broken
-                    if shared[test] > MUCH * (shared[test] + rest[test])
-                    else Check("aliases", "warn", cause),
-                )
+            yield from _contested(ledger, metric, table)
+        of = f" of {quoted(table)}" if len(recipe.study.tables) > 1 else ""
         for test in sorted({*which(most)} - failed):
-            of = f" of {quoted(table)}" if len(recipe.study.tables) > 1 else ""
-            yield (
-                test,
-                Check(name, "warn", f"Left out {counted(most[test], 'event')}{of} with no id or no time."),
-            )
+            message = f"Left out {counted(most[test], 'event')}{of} with no id or no time."
+            yield test, Check(name, "warn", message)
+
+
+def _contested(ledger: Ledger, metric: str, table: str) -> Found:
+    lost, kept = (
+        ledger.line(metric, table, why).rows.sum(axis=-1) for why in (OF_STATUS[CONTESTED], COUNTED)
+    )
+    for test in which(lost):
+        events = counted(lost[test], "event")
+        cause = f'"{metric}" leaves out {events} under an alias that units of several arms claim.'
+        if lost[test] > MUCH * (lost[test] + kept[test]):
+            cure = "Randomise by the id that people keep across devices."
+            yield test, Check.failure("aliases", cause, cure, metric=metric)
+        else:
+            yield test, Check("aliases", "warn", cause)
 
 
 def _no_value(cells: Cells, ledger: Ledger, metric: str) -> Found:
@@ -311,7 +289,7 @@ def _no_value(cells: Cells, ledger: Ledger, metric: str) -> Found:
                 contrast(cells, test, lost, kept) if is_uneven[test] else "most of them, and none has a 0"
             )
             cause = f'{units} have no value for "{metric}", which is {how_many}.'
-            yield test, Check.failure("empty cells", cause, *blanks_cure(), metric=metric)
+            yield test, Check.failure("empty cells", cause, *BLANKS_CURE, metric=metric)
             continue
         message = (
             f'Left out of "{metric}": {units} '
@@ -325,25 +303,14 @@ def _no_value(cells: Cells, ledger: Ledger, metric: str) -> Found:
         yield test, Check("no value" if recipe.study.events else "empty cells", "warn", message)
 
 
-def blanks_cure() -> list[str | Option]:
-    zero, unknown = (Option("blanks_are_zero", meaning) for meaning in (True, False))
-    return [
-        "If an empty cell means 0, say so: ",
-        zero,
-        ". If it means unknown, fill it in, or leave those units out: ",
-        unknown,
-        ".",
-    ]
-
-
 def _empty_rows(cells: Cells, ledger: Ledger, metric: str, feed: Feed) -> Found:
     """Events with no amount, and rows with nothing to rank."""
     recipe = cells.recipe
     aggregate, closed = recipe.stages[metric][0].aggregate, cells.closed(metric)
     if not feed.cells or not (feed.table or aggregate.ranked):
         return
-    lost = cells.by_arm(cells.counts(f"{recipe.feeds[feed]}_empty"), closed)[:, :-1]
-    every = cells.by_arm(cells.counts("lines"), closed)[:, :-1]
+    lost = cells.of_arms(f"{recipe.feeds[feed]}_empty", closed)
+    every = cells.of_arms("lines", closed)
     kept = ledger.line(metric, feed.table, COUNTED).rows[:, :-1] if feed.table else every - lost
     # Among events of every kind, most have no amount by nature.
     is_named = all(read.rows.event or read.rows.where for read in feed.cells)
@@ -358,12 +325,10 @@ def _empty_rows(cells: Cells, ledger: Ledger, metric: str, feed: Feed) -> Found:
             yield test, Check("empty cells", "warn", f'Left out of "{metric}": {what}.')
 
 
-def _blanks_beside_zeros(cells: Cells, ledger: Ledger) -> Found:
+def _blanks_beside_zeros(cells: Cells) -> Found:
     """An empty cell is read as a no. If arms differ in how they write a no, it may mean unknown."""
     for number, metric in enumerate(cells.recipe.empty_is_zero):
-        blank, zero = (
-            cells.by_arm(cells.counts(f"{name}{number}"), cells.current)[:, :-1] for name in ("blank", "zero")
-        )
+        blank, zero = (cells.of_arms(f"{name}{number}", cells.current) for name in ("blank", "zero"))
         for test in which(uneven(blank, zero, MUCH / 2)):
             cause = (
                 f'of the units with no "{metric}", an empty cell stands in place of 0 for '
@@ -376,8 +341,8 @@ def _no_session(cells: Cells, metric: str, feed: Feed) -> Found:
     if not feed.session:
         return
     alias, closed = cells.recipe.feeds[feed], cells.closed(metric)
-    lost = cells.by_arm(cells.counts(f"{alias}_sessionless"), closed)[:, :-1]
-    kept = cells.by_arm(cells.counts(f"{alias}_counted" if feed.table else "lines"), closed)[:, :-1]
+    lost = cells.of_arms(f"{alias}_sessionless", closed)
+    kept = cells.of_arms(f"{alias}_counted" if feed.table else "lines", closed)
     kept = kept if feed.table else kept - lost
     is_uneven = uneven(lost, kept)
     for test in which(lost.sum(axis=-1)):
@@ -385,10 +350,8 @@ def _no_session(cells: Cells, metric: str, feed: Feed) -> Found:
         what = f'{counted(some, "row")} of "{metric}" with no "{feed.session.per}"'
         if is_uneven[test] or some > max(2 * MUCH * (some + kept[test].sum()), 5):
             how_many = contrast(cells, test, lost, kept) if is_uneven[test] else "over a fifth"
+            cause = f"there are {what}, which is {how_many}."
             cure = "Fill those ids in, or measure per unit: leave out ", Option("per"), "."
-            yield (
-                test,
-                Check.failure("session ids", f"there are {what}, which is {how_many}.", *cure, metric=metric),
-            )
+            yield test, Check.failure("session ids", cause, *cure, metric=metric)
         else:
             yield test, Check("session ids", "warn", f"No session is counted for {what}.")

@@ -121,9 +121,8 @@ class Measured:
             steps.insert(0, Step("stratification", [message] * len(numbers), model.unstratified[0, *at]))
         if self._dispersion[first] > 1:
             told = [
-                f"The gap between the arms varies {self._dispersion[test]:.1f} "
-                "times as much from day to day as "
-                "independent units would make it, so the units count for that much less."
+                f"The gap between the arms varies {self._dispersion[test]:.1f} times as much from day to day "
+                "as independent units would make it, so the units count for that much less."
                 for test in numbers
             ]
             steps.insert(0, Step("dispersion", told, model.undispersed[0, *at]))
@@ -236,17 +235,12 @@ class Measured:
             sample = self._sample(final, view)
             return Breakdown(totals(final, sample), sample.units.sum(axis=-2))
 
-        samples, summary = (
-            [self._sample(stage, self._overall) for stage in own],
-            cells.summaries[final.alias],
-        )
+        samples, summary = [self._sample(stage, self._overall) for stage in own], cells.summaries[final.alias]
         stages = [totals(stage, sample) for stage, sample in zip(own, samples, strict=True)]
         trimmed, stands_out = None, np.zeros(len(cells.tests), dtype=bool)
         if not (stages[0].is_rate or final.aggregate.ranked or cells.recipe.study.rows.count):
-            least, most = (
-                -self._overall.greatest(-summary.least[:, 0]),
-                self._overall.greatest(summary.most[:, 0]),
-            )
+            least = -self._overall.greatest(-summary.least[:, 0])
+            most = self._overall.greatest(summary.most[:, 0])
             rest, extremes = samples[-1].without_extremes(least, most)
             trimmed, stands_out = totals(final, rest), ~np.isnan(extremes[0]).all(axis=-1)
         return _Model(

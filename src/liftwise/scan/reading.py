@@ -239,12 +239,8 @@ class Reader:
         )
 
     def _activity(self, name: str | None, number: int) -> exp.Select:
-        recipe, table, log, rows = (
-            self.recipe,
-            self.tables.events[name],
-            self.log(name),
-            self.recipe.study.rows,
-        )
+        recipe, rows = self.recipe, self.recipe.study.rows
+        table, log = self.tables.events[name], self.log(name)
         columns = {"origin": exp.convert(number)} | self.values(name)
         if name is None:
             return self.events(name, **columns, **self.test(table, rows), logged_arm=table.label(rows.arm))
@@ -306,8 +302,7 @@ class Reader:
     def values(self, name: str | None) -> Columns:
         return {
             alias: self.readable(self._value(read), self.tables.events[name])
-            for read, alias in self.recipe.needs.reads.items()
-            if self.recipe.choice(read.rows).table == name
+            for read, alias in self.recipe.reads_of(name).items()
         }
 
     def _value(self, read: Read) -> exp.Expr:

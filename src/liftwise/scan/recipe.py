@@ -67,8 +67,8 @@ class Recipe:
         feeds = dict.fromkeys(feed for own in self.feeds_of.values() for feed in own)
         return {feed: f"f{number}" for number, feed in enumerate(feeds)}
 
-    def metrics_of(self, feed: Feed) -> list[str]:
-        return [metric for metric, feeds in self.feeds_of.items() if feed in feeds]
+    def metrics_of(self, *feeds: Feed) -> list[str]:
+        return [metric for metric, own in self.feeds_of.items() if {*own} & {*feeds}]
 
     def wait(self, metric: str) -> timedelta | None:
         """How long after its first exposure a unit's value is complete, if it ever is."""
@@ -89,6 +89,13 @@ class Recipe:
 
     def chosen(self, rows: Selection) -> str:
         return self.choices[self.choice(rows)]
+
+    def reads_of(self, table: str | None) -> dict[Read, str]:
+        return {read: x for read, x in self.needs.reads.items() if self.choice(read.rows).table == table}
+
+    def any_chosen(self, feed: Feed) -> str:
+        """SQL: whether the feed takes a row."""
+        return " OR ".join(map(self.chosen, feed.selections))
 
     def event_names(self, table: str | None) -> list[str]:
         return sorted({each.event for each in self.choices if each.event and each.table == table})

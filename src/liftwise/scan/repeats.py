@@ -55,20 +55,16 @@ def rows_that_are_not_units(reader: Reader, cells: Cells) -> Iterator[tuple[int,
     found = reader.engine.run(build)
     named, people = (cells.spread(found, name)[:, :-1].sum(axis=-1) for name in ("n", "people"))
     for test in which(named - people > MOST_REPEATS * named):
-        yield (
-            test,
-            Message(
-                f'each row is taken for a unit, but "{column}" repeats: '
-                f"{formats.count(named[test])} rows have "
-                f"{counted(people[test], 'id')}. One person's rows are not independent, "
-                "so they make false winners. "
-                "Name the unit, ",
-                Option("unit", column),
-                ", or, if each row was randomised on its own, say so: ",
-                Option("rows_are_units", True),
-                ".",
-            ),
+        counts = f"{formats.count(named[test])} rows have {counted(people[test], 'id')}"
+        why = Message(
+            f'each row is taken for a unit, but "{column}" repeats: {counts}. '
+            "One person's rows are not independent, so they make false winners. Name the unit, ",
+            Option("unit", column),
+            ", or, if each row was randomised on its own, say so: ",
+            Option("rows_are_units", True),
+            ".",
         )
+        yield test, why
 
 
 def copied_rows(reader: Reader, cells: Cells, censuses: Censuses) -> Found:
@@ -82,7 +78,7 @@ def copied_rows(reader: Reader, cells: Cells, censuses: Censuses) -> Found:
             if feed.table
             else ("members", "odd", "lines")
         )
-        some, odd, lines = (cells.by_arm(cells.counts(name), cells.status == KEPT)[:, :-1] for name in names)
+        some, odd, lines = (cells.of_arms(name, cells.status == KEPT) for name in names)
         size = censuses[feed.table].chosen(feed)[0] if feed.table else lines.sum()
         # A copy changes whether a unit's rows are odd or even in number.
         is_suspect = (some - odd > 0.5 * some + 2 * np.sqrt(some)).any() or _differ(odd, some)
@@ -101,33 +97,27 @@ def _copies(reader: Reader, cells: Cells, feed: Feed) -> Found:
     table, log = reader.tables.events[feed.table], reader.log(feed.table)
     ids = [name for name in table.columns if name != log.unit and _EVENT_ID.fullmatch(fold(name))]
     recipe = reader.recipe
-    used = (each.column for each in recipe.needs.reads if recipe.choice(each.rows).table == feed.table)
+    used = (each.column for each in recipe.reads_of(feed.table))
     read = [name for column in used if column for name in operands(column) or [column]]
     keys: dict[str, list[Any]] = {"in every column": [*table.columns]} | {
         f'in "{name}"': [name, log.name] for name in ids[:1]
     }
     keys["in time and value"] = [log.time, log.name, *read]
-    cure = (
+    cure = Message(
         "Remove the copies, or name the column of each event's id, so that it counts once: ",
         Option("events.id"),
         ".",
     )
-    own = (
-        cure
-        if feed.table
-        else ("Remove the copies or, if they are real, add each row's own id as a column, row_id.",)
-    )
+    if not feed.table:
+        cure = Message("Remove the copies or, if they are real, add each row's own id as a column, row_id.")
     failed, has_own_id = set[int](), False
     for number, (how, names) in enumerate(keys.items()):
         columns = [name for name in dict.fromkeys(names) if name in table.columns]
         if number and (has_own_id or {*columns, log.unit} >= {*table.columns} or not log.time):
             continue
         copies, originals, odd, seconds = _alike(reader, cells, feed, columns)
-        has_own_id, total, rates = (
-            bool(number and not copies.any()),
-            copies.sum(axis=-1),
-            divide(copies, originals),
-        )
+        has_own_id = bool(number and not copies.any())
+        total, rates = copies.sum(axis=-1), divide(copies, originals)
         # Without an id or a fine time two real orders can be alike, more so where more is sold.
         is_sure = not number and bool(ids or seconds.any())
         is_far = np.fmax.reduce(rates, axis=-1) > 5 * np.fmin.reduce(rates, axis=-1) + 0.02
@@ -141,7 +131,7 @@ def _copies(reader: Reader, cells: Cells, feed: Feed) -> Found:
             if is_uneven[at] or is_most[at]:
                 cause += f": {contrast(cells, at, copies, originals)}." if is_uneven[at] else "."
                 failed.add(at)
-                yield at, Check.failure("repeated rows", cause, *own, metric=metric)
+                yield at, Check.failure("repeated rows", cause, cure, metric=metric)
             elif is_sure:
                 yield at, Check("repeated rows", "warn", f"{cause}.")
 
@@ -172,7 +162,7 @@ def _alike(reader: Reader, cells: Cells, feed: Feed, columns: list[str]) -> list
         groups = select(*keys, "COUNT(*) AS n", f"{counting(' OR '.join(fine))} AS seconds").from_(
             own.subquery("own")
         )
-        groups = groups.where(" OR ".join(map(recipe.chosen, feed.selections))).group_by(*keys, *labels)
+        groups = groups.where(recipe.any_chosen(feed)).group_by(*keys, *labels)
         units = select(*test, "unit_id", "MIN(arm) AS arm").from_(reader.scoped().subquery("scoped"))
         sums = "SUM(n - 1) AS copies", "COUNT(*) AS originals", "SUM(n % 2) AS odd", "MAX(seconds) AS seconds"
         pairs = select(*test, "arm", *sums).from_(groups.subquery("alike"))

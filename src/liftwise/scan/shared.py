@@ -146,7 +146,7 @@ def _thinned(reader: Reader, name: str, uses: Sequence[_Use], events: exp.Table)
 
 def _use(study: Study, name: str, log: Events) -> _Use:
     recipe, scope = Recipe(study), study.scope
-    reads = [read for read in recipe.needs.reads if recipe.choice(read.rows).table == name]
+    reads = recipe.reads_of(name)
     conditions = {*_names([log.name, log.where, *(read.rows.where for read in reads)])}
     measured = _names(text for read in reads for text in (read.column, read.per))
     marks = [mark for mark in (scope.since, scope.until) if mark]

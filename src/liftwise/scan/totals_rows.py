@@ -1,6 +1,7 @@
 """Rows of totals that cannot simply be added up: running totals, subtotals, copies, and empty cells."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ from liftwise.core.messages import Message, Option
 from liftwise.core.wording import counted, joined
 from liftwise.scan.cells import Cells
 from liftwise.scan.findings import TOTAL, TOTAL_CURE
-from liftwise.scan.losses import Found, blanks_cure, which
+from liftwise.scan.losses import BLANKS_CURE, Found, which
 from liftwise.scan.reading import Reader
 
 MOST_ROWS = 200_000  # to look through. Nobody pastes subtotals into a longer table
@@ -58,7 +59,7 @@ class TotalsRows:
             for test in which(empty) if self._rows.count and self._rows.blanks_are_zero is None else ():
                 if not self._only_last_are_empty(self._tests.get(test, {}), number, cells.arms[test]):
                     cause = f'"{metric}" has an empty cell in {counted(empty[test], "row")} with units.'
-                    yield test, Check.failure("empty cells", cause, *blanks_cure(), metric=metric)
+                    yield test, Check.failure("empty cells", cause, *BLANKS_CURE, metric=metric)
 
     def _fetch(self) -> None:
         reader, recipe, table = self._reader, self._reader.recipe, self._reader.rows
@@ -122,9 +123,8 @@ class TotalsRows:
 
     def _copies(self, arms: dict[str, list[Row]]) -> str | None:
         for arm, rows in arms.items() if self._dates() else ():
-            large = [row.cells for row in rows if row.counts[0] >= 30]  # small rows can be alike by chance
-            if len({*large}) < len(large):
-                again = next(cells for at, cells in enumerate(large) if cells in large[:at])
+            large = Counter(row.cells for row in rows if row.counts[0] >= 30)  # small ones can be alike
+            if again := next((cells for cells, times in large.items() if times > 1), None):
                 text = ", ".join(cell or "" for cell in again)
                 return (
                     f'arm "{arm}" has the row "{text:.100}" twice. Remove the copies, '

@@ -64,3 +64,12 @@ def test_an_experiment_file_takes_a_filter_and_a_date(tmp_path):
     (metric,) = record("""analyze test.toml --as-of 2026-03-04 --where "user <> 'u1'" """)["metrics"]
     seen = [row for row in TABLES["exposures"] if row["at"].day <= 4 and row["user"] != "u1"]
     assert sum(arm["units"] for arm in metric["arms"]) == len(seen)
+
+
+def test_events_take_a_filter_of_their_own(tmp_path):
+    (tmp_path / "seen.csv").write_text("id,arm,at\n1,a,2026-03-01\n2,b,2026-03-01\n")
+    (tmp_path / "done.csv").write_text("id,at,app\n1,2026-03-02,ios\n2,2026-03-02,web\n")
+    line = "analyze seen.csv --arm arm --unit id --time at --events done.csv --binary * --event-where "
+    for condition, converted in ("app='web'", [0, 1]), ("events=app='ios'", [1, 0]):
+        (metric,) = record(f'{line}"{condition}"')["metrics"]
+        assert [arm["observed"] for arm in metric["arms"]] == converted

@@ -341,3 +341,19 @@ def test_the_sql_shown_is_the_sql_run_and_a_file_has_no_other_dialect(csv):
             show_sql(study, dialect)
     with pytest.raises(lw.InputError, match="postgres"):
         show_sql(study, "postgress")
+
+
+@pytest.mark.parametrize(
+    ("last", "conversions"),
+    [
+        ({"user": 0, "arm": "a", "at": datetime(2026, 3, 5)}, [[0, 0], [1, 0]]),  # a unit comes back
+        ({"user": -1, "arm": " b ", "at": datetime(2026, 3, 5)}, [[0, 0], [0, 1]]),  # a label is padded
+    ],
+)
+@pytest.mark.parametrize("unit", ["user", None])
+def test_what_the_first_rows_suggest_is_not_taken_on_trust(last, conversions, unit):
+    rows = [{"user": at, "arm": "ab"[at % 2], "at": datetime(2026, 3, 4), "bought": 0} for at in range(3_000)]
+    frame = pa.Table.from_pylist([*rows, last | {"bought": 1}])
+    analysis = lw.analyze(frame, arm="arm", unit=unit, time="at", metrics=[lw.Binary("bought")])
+    assert analysis.arms == ("a", "b")
+    assert analysis._batch.tally.metrics["bought"].timeline.totals.conversions[:, 0].tolist() == conversions

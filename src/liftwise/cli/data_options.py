@@ -126,6 +126,8 @@ class EventOptions(Flags):
     "The events' times, if not named as in the exposures; none, for a table that has no times."
     event_id: OfTables = ()
     "Each event's own id, so that a repeated one counts once."
+    event_where: Annotated[Words, Parameter(metavar="[TABLE=]SQL")] = ()
+    "Keeps only the events that meet a condition."
     events_sheet: Annotated[Words, Parameter(metavar="[TABLE=]NAME")] = ()
     "The events' sheet in a workbook."
     attributes: OtherFile = None
@@ -156,8 +158,11 @@ class EventOptions(Flags):
                 )
 
         def given(option: str, table: str) -> str | None:
-            words = getattr(self, option)
-            by_table = dict(word.split("=", 1) if "=" in word else ("", word) for word in words)
+            by_table = {}
+            for word in getattr(self, option):
+                name, sign, rest = word.partition("=")
+                is_named = sign and (name in places or option != "event_where")  # a condition has its own =
+                by_table[name if is_named else ""] = rest if is_named else word
             for name in by_table.keys() - {"", *places}:
                 cause = f"{flag(option)} names the table {quoted(name)}"
                 raise InputError(f"{cause}, but there are {listed([*places])}.")
@@ -175,12 +180,13 @@ class EventOptions(Flags):
                 time=None if time == "none" else time,
                 name=given("event_name", name) if name in named or len(places) == 1 else None,
                 id=given("event_id", name),
+                where=given("event_where", name),
             )
         return tables
 
 
 _NEEDS = {
-    "events": ("event_name", "event_unit", "event_time", "event_id", "events_sheet"),
+    "events": ("event_name", "event_unit", "event_time", "event_id", "event_where", "events_sheet"),
     "attributes": ("attribute_unit",),
     "identities": ("alias",),
     "alias": ("identities",),

@@ -20,6 +20,7 @@ RENAMED = {
     "events.id": "event_id",
     "events.name": "event_name",
     "events.time": "event_time",
+    "events.where": "event_where",
 }
 _OPPOSITES = {
     "day_first": "--month-first",

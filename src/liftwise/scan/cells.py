@@ -163,9 +163,8 @@ class Cells:
     @lazy
     def _slots(self) -> Ints:
         others, arm = np.flatnonzero(self.status != KEPT), self.arm.copy()
-        labels = np.where(
-            np.isin(self.status, (INCOMPLETE, CONFLICTED, CONTESTED)), None, self.columns["arm"]
-        )
+        labels = self.columns["arm"].astype(object)
+        labels[np.isin(self.status, (INCOMPLETE, CONFLICTED, CONTESTED))] = None
         arm[others] = [self.slot(self.test[at], labels[at]) for at in others.tolist()]
         return self.test * (self.width + 1) + arm
 

@@ -1,12 +1,13 @@
 """What becomes of each row that a metric chooses, in SQL, and the counts that the ledger is made from."""
 
 from datetime import timedelta
+from typing import Any
 
 from liftwise.core.periods import Window
 from liftwise.metrics.aggregates import Sql
 from liftwise.scan.reading import Reader
 from liftwise.scan.recipe import Feed
-from liftwise.scan.steps import counting
+from liftwise.scan.steps import Merge, counting, counts
 from liftwise.sources.fragments import micros
 
 FATES = ("counted", "untimed", "early", "repeated", "outside", "empty", "sessionless")
@@ -27,7 +28,7 @@ class Fates:
     def __init__(self, reader: Reader) -> None:
         self._reader, self._recipe = reader, reader.recipe
         self.of_row: Sql = {}
-        self.of_unit: Sql = {}
+        self.of_unit: dict[str, Merge] = {}
         self.of_cell: Sql = {}
         for feed, alias in self._recipe.feeds.items():
             if self._recipe.joined:
@@ -35,7 +36,7 @@ class Fates:
             else:
                 self._follow_rows(feed, alias)
         for mark in reader.lookalikes:
-            events = self._unit(counting(f"{mark} AND age >= 0"))
+            events = self._unit(counts(f"{mark} AND age >= 0"))
             self.of_cell |= {mark: f"SUM({events})", f"{mark}_some": counting(f"{events} > 0")}
 
     def _follow_rows(self, feed: Feed, alias: str) -> None:
@@ -47,32 +48,32 @@ class Fates:
             )
         if feed.session:
             self.of_cell[f"{alias}_sessionless"] = (
-                f"SUM({self._unit(counting(f'{recipe.needs.reads[feed.session]} IS NULL'))})"
+                f"SUM({self._unit(counts(f'{recipe.needs.reads[feed.session]} IS NULL'))})"
             )
 
     def _follow(self, feed: Feed, alias: str) -> None:
         tests = self._tests(feed)
         fate = self._fate(feed, tests)
-        counts = {name: self._unit(counting(f"{fate} = {FATES.index(name)}")) for name in tests}
+        notes = {name: self._unit(counts(f"{fate} = {FATES.index(name)}")) for name in tests}
         # What is lacking in a row that would count differs between feeds that share everything else.
         lacks, counted = self._lacks(feed), f"{fate} = 0"
         for name, lack in lacks.items():
-            counts[name] = self._unit(counting(f"{counted} AND ({lack})"))
+            notes[name] = self._unit(counts(f"{counted} AND ({lack})"))
             counted += f" AND NOT ({lack})"
         if feed.table:
-            rows = self._unit(counting(f"{fate} = 0"))
-            counts["counted"] = " - ".join([rows, *(counts[name] for name in lacks)])
+            rows = self._unit(counts(f"{fate} = 0"))
+            notes["counted"] = " - ".join([rows, *(notes[name] for name in lacks)])
             self.of_cell |= {f"{alias}_some": counting(f"{rows} > 0"), f"{alias}_odd": f"SUM({rows} % 2)"}
         if "early" in tests:
-            self.of_cell[f"{alias}_had"] = counting(f"{counts['early']} > 0")
-            counts["delay"] = self._unit(f"SUM(CASE WHEN {fate} = 0 THEN CAST(age AS DOUBLE) END)")
+            self.of_cell[f"{alias}_had"] = counting(f"{notes['early']} > 0")
+            notes["delay"] = self._unit(Merge("SUM", f"CASE WHEN {fate} = 0 THEN CAST(age AS DOUBLE) END"))
             # How many more events came in the hours before the exposure than in the hours before those.
             surplus = f"CASE WHEN age >= {-ZONES - SAME_VISIT} THEN 1 ELSE -1 END"
             near = f"age < {-SAME_VISIT} AND age >= {-2 * ZONES - SAME_VISIT} AND {fate} >= 0"
-            counts["onset"] = self._unit(f"SUM(CASE WHEN {near} THEN {surplus} END)")
+            notes["onset"] = self._unit(Merge("SUM", f"CASE WHEN {near} THEN {surplus} END"))
             # Of the first feed that has times. Others are dated by their states, if they have any.
-            self.of_unit.setdefault("first_event", f"MIN(CASE WHEN {fate} = 0 THEN happened_at END)")
-        self.of_cell |= {f"{alias}_{name}": f"SUM({count})" for name, count in counts.items()}
+            self.of_unit.setdefault("first_event", Merge("MIN", f"CASE WHEN {fate} = 0 THEN happened_at END"))
+        self.of_cell |= {f"{alias}_{name}": f"SUM({count})" for name, count in notes.items()}
 
     def _fate(self, feed: Feed, tests: Sql) -> str:
         """The column of a row's place in `FATES`, which is NULL where the feed does not choose it."""
@@ -109,11 +110,11 @@ class Fates:
             tests["sessionless"] = f"{reads[feed.session]} IS NULL"
         return tests
 
-    def _unit(self, sql: str) -> str:
-        return _shared(self.of_unit, "note", sql)
+    def _unit(self, merge: Merge) -> str:
+        return _shared(self.of_unit, "note", merge)
 
 
-def _shared(columns: Sql, prefix: str, sql: str) -> str:
+def _shared(columns: dict[str, Any], prefix: str, sql: str | Merge) -> str:
     """The alias of a column, which is added unless it is there."""
     alias = next((alias for alias, other in columns.items() if other == sql), f"{prefix}{len(columns)}")
     columns[alias] = sql

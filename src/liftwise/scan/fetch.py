@@ -19,7 +19,7 @@ from liftwise.scan.ledger import Counts
 from liftwise.scan.query import carry_over_query, cells_query
 from liftwise.scan.reading import EMPTY, Reader
 from liftwise.scan.recipe import Recipe
-from liftwise.scan.steps import Gates
+from liftwise.scan.steps import INCOMPLETE, Gates
 from liftwise.scan.study import Study
 from liftwise.scan.totals_rows import TotalsRows
 from liftwise.sources.backends.registry import connect, profile_for
@@ -120,4 +120,7 @@ def _read(reader: Reader) -> tuple[Reader, Cells]:
     labels = ["arm", *(f"by{number}" for number in range(len(reader.recipe.study.by)))]
     if reader.trusts_labels and not all(probes.are_trimmed(columns[name]) for name in labels):
         return _read(replace(reader, trusts_labels=False))
-    return reader, Cells(reader.recipe, columns, Gates(reader).of)
+    cells, recipe = Cells(reader.recipe, columns, Gates(reader).of), reader.recipe
+    if cells.counts("returned")[cells.status != INCOMPLETE].any():
+        return _read(replace(reader, recipe=Recipe(recipe.study, recipe.needs.levels)))
+    return reader, cells

@@ -4,14 +4,15 @@ activity -> matched [-> numbered] -> judged -> gated [-> compared] [-> ranked]
          -> summed [-> states] [-> funnels]
 """
 
+from collections.abc import Mapping
+
 from sqlglot import exp, parse_one
 
-from liftwise.metrics.aggregates import Sql
 from liftwise.scan.aliases import with_aliases
 from liftwise.scan.fates import Fates, within
 from liftwise.scan.funnels import with_funnels
 from liftwise.scan.ranking import with_thresholds
-from liftwise.scan.steps import NO_DAY, Steps, counting, named, pick
+from liftwise.scan.steps import NO_DAY, Merge, Steps, grouped, named, pick
 from liftwise.sources.fragments import MICROS_A_DAY, micros
 
 
@@ -24,25 +25,31 @@ class Joining:
 
     def states(self, placed: str) -> str:
         """Each active unit's sums; for a timeline, as they stood `since` one day and `till` another."""
-        steps, keys, notes = self._steps, self._keys, self._fates.of_unit
+        steps, keys, sums = self._steps, self._keys, read_sums(self._steps)
         gated = self._gated(steps.extend("judged", self._numbered(self.matched(placed)), self._fates.of_row))
-        ranked = rank_ids(steps, with_thresholds(steps, gated), "age")
-        sums = read_sums(steps)
-        ranks = (x for x in self._recipe.once.values() if x in sums)
-        firsts = {f"{x}_from": f"MIN(CASE WHEN {x} IS NOT NULL THEN seen_at + age END)" for x in ranks}
-        sums |= firsts
-        states = steps.add("summed", pick(ranked, *keys, *named(sums | notes)).group_by(*keys, copy=False))
-        if steps.changing:
-            unit = f"PARTITION BY {', '.join(steps.unit)} ORDER BY since"
-            till = f"LEAD(since) OVER ({unit})"
-            # Only a unit's last state is needed by segment; the others would multiply the cells.
-            kept = {key: f"CASE WHEN {till} IS NULL THEN {key} ELSE '' END" for key in steps.segments}
-            merges = {x: "MAX" for read, x in self._reads.items() if read.how == "max"}
-            merges |= dict.fromkeys(firsts, "MIN")
-            running = {x: f"{merges.get(x, 'SUM')}({x}) OVER ({unit} ROWS UNBOUNDED PRECEDING)" for x in sums}
-            columns = {key: key for key in keys} | kept | {"till": till} | running
-            states = steps.add("states", pick(states, *named(columns)))
-        return with_funnels(steps, states, gated)
+        rows = rank_ids(steps, with_thresholds(steps, gated), "age")
+        for x in sorted(sums.keys() & self._recipe.once.values()):
+            sums[f"{x}_from"] = Merge("MIN", f"CASE WHEN {x} IS NOT NULL THEN seen_at + age END")
+        merges = sums | self._fates.of_unit
+        if steps.changing and steps.profile.keeps_steps and not steps.study.events:
+            # A unit has few such rows a day, and DuckDB sorts them far faster than it groups them.
+            summed = pick(rows, *keys, *named({alias: each.of_row for alias, each in merges.items()}))
+        else:
+            summed = pick(rows, *keys, *named(grouped(merges))).group_by(*keys, copy=False)
+        states = steps.add("summed", summed)
+        return with_funnels(steps, self._running(states, sums) if steps.changing else states, gated)
+
+    def _running(self, summed: str, sums: Mapping[str, Merge]) -> str:
+        steps = self._steps
+        unit = f"PARTITION BY {', '.join(steps.unit)} ORDER BY since"
+        columns = {key: key for key in self._keys} | {"till": f"LEAD(since) OVER ({unit})"}
+        for x, (function, _) in sums.items():
+            columns[x] = f"{function}({x}) OVER ({unit} ROWS UNBOUNDED PRECEDING)"
+        running = steps.add("running", pick(summed, *named(columns)))
+        # Only a unit's last state is needed by segment; the others would multiply the cells.
+        last = {key: f"CASE WHEN till IS NULL THEN {key} ELSE '' END" for key in steps.segments}
+        states = pick(running, *named({name: name for name in columns} | last))
+        return steps.add("states", states.where("till IS NULL OR till > since"))
 
     def matched(self, placed: str) -> str:
         """Every event of every unit, with its `age`: the time since that unit's first exposure."""
@@ -123,14 +130,13 @@ def rank_ids(steps: Steps, step: str, order: str) -> str:
     return steps.extend("ranked", step, ranks)
 
 
-def read_sums(steps: Steps) -> Sql:
+def read_sums(steps: Steps) -> dict[str, Merge]:
     """What a unit's rows come to."""
     needs, sums = steps.recipe.needs, {}
     for read, x in needs.reads.items():
-        if read.counts_ids:
-            sums[x] = f"CAST(COUNT(CASE WHEN {x}_rank = 1 THEN {x} END) AS DOUBLE)"
-        elif read.how == "below":
-            sums[x] = f"CAST({counting(f'{x}_bucket <= {x}_at')} AS DOUBLE)"
+        if read.counts_ids or read.how == "below":
+            adds = f"{x}_rank = 1 AND {x} IS NOT NULL" if read.counts_ids else f"{x}_bucket <= {x}_at"
+            sums[x] = Merge("SUM", f"CASE WHEN {adds} THEN 1e0 ELSE 0e0 END")
         elif read.how != "step":
-            sums[x] = f"{'MAX' if read.how == 'max' else 'SUM'}({x})"
-    return sums | {f"{x}_gross": f"SUM(ABS({x}))" for x in sorted(needs.gross)}
+            sums[x] = Merge("MAX" if read.how == "max" else "SUM", x)
+    return sums | {f"{x}_gross": Merge("SUM", f"ABS({x})") for x in sorted(needs.gross)}

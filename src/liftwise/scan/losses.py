@@ -101,11 +101,8 @@ def nameless_events(cells: Cells, ledger: Ledger, metric: str) -> Found:
                 f'"{metric}" leaves out {counted(lost[test], "event")} with no id, '
                 "enough to explain the gap between the arms."
             )
-            cure = (
-                "Fill the ids in. If those are of people who cannot be in the test, "
-                "filter them out with the events' "
-            )
-            yield test, Check.failure("incomplete events", cause, cure, Option("where"), ".")
+            cure = "Fill the ids in. If those are of people who cannot be in the test, filter them out: "
+            yield test, Check.failure("incomplete events", cause, cure, Option("events.where"), ".")
 
 
 def _conflicts(cells: Cells) -> Found:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import partial
+from itertools import chain, repeat
 
 import numpy as np
 from sqlglot import exp, select
@@ -16,6 +17,7 @@ from liftwise.inference.totals import MAX_ARMS
 from liftwise.scan.cells import MAX_SEGMENTS, Cells, require_few
 from liftwise.scan.findings import TOTAL, TOTAL_CURE
 from liftwise.scan.reading import Reader
+from liftwise.scan.recipe import Recipe
 from liftwise.sources.filters import operands
 from liftwise.sources.parts import fold
 
@@ -44,38 +46,38 @@ Arm = tuple[str | None, str]  # with its test
 def glance(reader: Reader) -> Reader:
     """The first rows show an id given as the arm or a segment, long before it would fill a scan.
 
-    They also give a sample of people's ids to watch, where rows are taken for units.
+    They also suggest what the scan may presume, and give a sample of people's ids for it to watch.
     """
     study, table, person = reader.recipe.study, reader.rows, _person(reader)
     rows = study.rows
     try:
         table.stored(rows.arm)
     except InputError as error:
-        raise InputError(
-            error.message, " Data with a column for each arm needs a row for each instead."
-        ) from None
+        cure = " Data with a column for each arm needs a row for each instead."
+        raise InputError(error.message, cure) from None
     limits = [(rows.arm, MAX_ARMS, "arms"), *((column, MAX_SEGMENTS, "segments") for column in study.by)]
 
     def build() -> exp.Query:
         columns = {f"c{number}": table.stored(column).text for number, (column, _, _) in enumerate(limits)}
-        columns |= {"person": reader.likeness(person, trimmed=False)} if person else {}
+        if who := rows.unit or person:
+            columns["who"] = reader.likeness(who, trimmed=False)
         return reader.in_scope(**columns).limit(GLANCE)
 
     found = {name: column.tolist() for name, column in reader.engine.run(build).items()}
-    tests = found.get("test_name", [None] * len(found["arm"]))
-    # With ids, a unit's rows are merged before their labels could be looked at.
-    written = (label for number in range(len(limits)) for label in found[f"c{number}"])
-    reader = replace(reader, trusts_labels=not rows.unit and are_trimmed(written))
-    for number, (column, limit, noun) in enumerate(limits):
-        trimmed = ((label or "").strip() for label in found[f"c{number}"])
-        labels = Counter(test for test, label in {*zip(tests, trimmed, strict=True)} if label)
-        require_few(max(labels.values(), default=0), limit, noun, column)
-    sample = dict.fromkeys(found.get("person", [])[:: len(tests) // WATCHED + 1])
+    tests, written = found.get("test_name", repeat(None)), [found[f"c{at}"] for at in range(len(limits))]
+    for (column, limit, noun), labels in zip(limits, written, strict=True):
+        pairs = {(test, label.strip()) for test, label in zip(tests, labels, strict=False) if label}
+        require_few(max(Counter(test for test, _ in pairs).values(), default=0), limit, noun, column)
+
     # NaN stands for no id among numbers, and is not equal to itself.
-    ids = [
-        each if isinstance(each, str) else int(each) for each in sample if each is not None and each == each
-    ]
-    return replace(reader, watched=(person, ids or [None])) if person and tests else reader
+    ids = [each for each in found.get("who", []) if each is not None and each == each]
+    if rows.unit:  # their rows are merged before their labels could be looked at
+        recipe = Recipe(study, reader.recipe.needs.levels, one_time=len({*ids}) == len(ids))
+        return replace(reader, recipe=recipe)
+    sample: list[str | int | None] = []
+    sample += (each if isinstance(each, str) else int(each) for each in ids[:: len(ids) // WATCHED + 1])
+    watched = (person, [*dict.fromkeys(sample)] or [None]) if person and written[0] else None
+    return replace(reader, trusts_labels=are_trimmed(chain(*written)), watched=watched)
 
 
 def are_trimmed(labels: Iterable[str | None]) -> bool:

@@ -121,6 +121,8 @@ def _roster(steps: Steps) -> Sql:
         counts["moved"] = "COUNT(moved)"
     if rows.time and steps.recipe.joined:
         counts["rounded"] = counting("seen_at % 1800000000 = 0")  # as midnight is, in every zone
+    if steps.recipe.presumes_one_time:
+        counts["returned"] = counting("last_at > seen_at")
     if steps.reader.watched:
         counts["watched"] = counting("watched")
     return counts
@@ -156,8 +158,10 @@ def _grouped(steps: Steps, step: str, columns: Sql) -> exp.Select:
 def _superseded(steps: Steps, placed: str) -> str:
     """A row of running totals holds `till` the day of the next."""
     series = ", ".join([*steps.test, "arm", "status", *steps.segments])
-    later = f"PARTITION BY {series} ORDER BY seen_at RANGE BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING"
-    return steps.extend("states", placed, {"till": f"MIN(since) OVER ({later})"})
+    order = f"OVER (PARTITION BY {series} ORDER BY seen_at)"
+    later = f"CASE WHEN LEAD(seen_at) {order} > seen_at THEN LEAD(since) {order} END"
+    till = f"MAX(next_day) OVER (PARTITION BY {series}, seen_at)"  # rows of one time go together
+    return steps.extend("states", steps.extend("followed", placed, {"next_day": later}), {"till": till})
 
 
 def _faults(steps: Steps) -> Sql:

@@ -17,6 +17,7 @@ from liftwise.scan.tables import Tables
 from liftwise.sources.backends.engine import Engine
 from liftwise.sources.failures import Role
 from liftwise.sources.fragments import MICROS_A_DAY, micros, sql
+from liftwise.sources.ids import is_plain
 from liftwise.sources.table import SourceTable
 
 EMPTY = "(empty)"  # the segment or test of a row that names none
@@ -169,9 +170,11 @@ class Reader:
         """0 for an event's id that is written as it joins, 1 for one that is not, and 2 for no id."""
         table, unit = self.tables.events[name], self.log(name).unit
         read, stored = self.tables.id(table, unit), table.stored(unit)
-        if stored.kind != "text" or stored.type in ("uuid", "citext"):
+        types = {each.stored(column).type for each, column in self.tables.ids}
+        if stored.kind != "text" or stored.type == "uuid" or "citext" in types:
             return sql("CASE WHEN x IS NULL THEN 2 ELSE 1 END", x=read)
-        return sql("CASE WHEN x = raw THEN 0 WHEN x IS NULL THEN 2 ELSE 1 END", x=read, raw=stored.text)
+        states = "CASE WHEN plain THEN 0 WHEN x = raw THEN 0 WHEN x IS NULL THEN 2 ELSE 1 END"
+        return sql(states, plain=is_plain(stored.text), x=read, raw=stored.text)
 
     def activity(self) -> exp.Query:
         """From every table, the events that some metric counts or, spelt its way, would count."""

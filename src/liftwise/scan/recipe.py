@@ -31,8 +31,11 @@ class Feed(NamedTuple):
 
 
 class Recipe:
-    def __init__(self, study: Study, levels: Mapping[str, Sequence[str]] | None = None) -> None:
-        self.study, rows = study, study.rows
+    def __init__(
+        self, study: Study, levels: Mapping[str, Sequence[str]] | None = None, *, one_time: bool = False
+    ) -> None:
+        """With `one_time`, each unit's rows are presumed to share a time, which the cells then bear out."""
+        self.study, rows, self._one_time = study, study.rows, one_time
         self.metrics = [self._settled(metric) for metric in study.metrics]
         ids = {*filter(None, [rows.unit, *(table.unit for table in study.tables.values())])}
         late = any(
@@ -166,7 +169,12 @@ class Recipe:
     def joined(self) -> bool:
         """Whether rows are set against their unit's first exposure. Rows may be their own events."""
         one_by_one = any(read.before or read.rows.window or read.how == "below" for read in self.needs.reads)
-        return bool(self.study.rows.unit and (self.study.events or self.timeline or one_by_one))
+        by_day = self.timeline and not self._one_time
+        return bool(self.study.rows.unit and (self.study.events or by_day or one_by_one))
+
+    @property
+    def presumes_one_time(self) -> bool:
+        return bool(self.study.rows.unit and self.timeline and not self.joined)
 
     def _settled(self, metric: Metric) -> Metric:
         """With the scope's window, unless it has one of its own or reads a table without times."""

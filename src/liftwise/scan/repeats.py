@@ -24,7 +24,7 @@ from liftwise.scan.losses import Found, contrast, uneven, which
 from liftwise.scan.reading import Reader
 from liftwise.scan.recipe import Feed
 from liftwise.scan.steps import KEPT, counting
-from liftwise.sources.filters import operands
+from liftwise.scan.tables import columns_in
 from liftwise.sources.parts import fold
 
 SMALL = 100_000  # rows
@@ -98,11 +98,10 @@ def _copies(reader: Reader, cells: Cells, feed: Feed) -> Found:
     ids = [name for name in table.columns if name != log.unit and _EVENT_ID.fullmatch(fold(name))]
     recipe = reader.recipe
     used = (each.column for each in recipe.reads_of(feed.table))
-    read = [name for column in used if column for name in operands(column) or [column]]
     keys: dict[str, list[Any]] = {"in every column": [*table.columns]} | {
         f'in "{name}"': [name, log.name] for name in ids[:1]
     }
-    keys["in time and value"] = [log.time, log.name, *read]
+    keys["in time and value"] = [log.time, log.name, *columns_in(used)]
     cure = Message(
         "Remove the copies, or name the column of each event's id, so that it counts once: ",
         Option("events.id"),

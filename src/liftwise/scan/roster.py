@@ -5,7 +5,7 @@ from sqlglot import exp, parse_one
 from liftwise.metrics.aggregates import Sql
 from liftwise.scan.fates import Fates
 from liftwise.scan.joining import rank_ids, read_sums
-from liftwise.scan.steps import CONFLICTED, INCOMPLETE, KEPT, LATE, Steps, alike, named, pick
+from liftwise.scan.steps import CONFLICTED, INCOMPLETE, KEPT, LATE, Steps, alike, grouped, named, pick
 from liftwise.sources.fragments import micros
 
 
@@ -36,15 +36,16 @@ def _units(steps: Steps, scoped: str, fates: Fates) -> str:
     columns = {"row_count": "COUNT(*)"} | _arms("arm")
     if not recipe.joined:
         rows = rank_ids(steps, rows, "unit_key")
-        columns |= read_sums(steps) | fates.of_unit
+        columns |= grouped(read_sums(steps) | fates.of_unit)
     if timed:
         first_seen = _by_joining if steps.profile.keeps_steps else _by_window
+        columns |= {"last_at": "MAX(seen_at)"} if recipe.presumes_one_time else {}
         return first_seen(steps, rows, columns | {"seen_at": "MIN(seen_at)"})
     for column, z in recipe.known.items():
         columns[z] = f"{'MIN' if column in recipe.labels else 'AVG'}({z})"
     for name in steps.segments:
         columns[name] = f"CASE WHEN MIN({name}) = MAX({name}) THEN MIN({name}) ELSE '(several)' END"
-    return _grouped(steps, rows, columns)
+    return _by_unit(steps, rows, columns)
 
 
 def _by_window(steps: Steps, rows: str, columns: Sql) -> str:
@@ -55,13 +56,13 @@ def _by_window(steps: Steps, rows: str, columns: Sql) -> str:
     columns |= {name: f"MIN({first(name)})" for name in _described(steps)}
     if not steps.study.visitors:  # a first order says nothing of the first arm seen
         columns |= _arms(first("arm")) | {"moved": "NULLIF(MAX(arm), MIN(arm))"}
-    return _grouped(steps, rows, columns)
+    return _by_unit(steps, rows, columns)
 
 
 def _by_joining(steps: Steps, rows: str, columns: Sql) -> str:
     """The same, twice as fast in DuckDB: only the few units with several arms are looked at again."""
     columns |= {name: f"STRUCT_EXTRACT_AT(MIN(ROW(seen_at, {name})), 2)" for name in _described(steps)}
-    units = _grouped(steps, rows, columns)
+    units = _by_unit(steps, rows, columns)
     if steps.study.visitors:
         return units
     unit, same = [f"k.{key}" for key in steps.unit], alike("k", "u", steps.unit)
@@ -81,7 +82,7 @@ def _described(steps: Steps) -> list[str]:
     return [*steps.segments, *steps.recipe.known.values()]
 
 
-def _grouped(steps: Steps, rows: str, columns: Sql) -> str:
+def _by_unit(steps: Steps, rows: str, columns: Sql) -> str:
     return steps.add("units", pick(rows, *steps.unit, *named(columns)).group_by(*steps.unit, copy=False))
 
 

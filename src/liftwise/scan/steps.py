@@ -1,6 +1,7 @@
 """A query as a chain of named steps, and the keys that tell one cell from another."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from sqlglot import exp, parse_one
 
@@ -14,6 +15,21 @@ KEPT, INCOMPLETE, CONFLICTED, LATE, CONTESTED, STRAY = range(6)
 NO_DAY = "CAST(NULL AS INT)"
 
 Branch = tuple[str, Sql]  # a step that is grouped into cells, and what is summed of it
+
+
+class Merge(NamedTuple):
+    """How a unit's rows come to one figure."""
+
+    function: str
+    of_row: str
+
+
+def counts(condition: str) -> Merge:
+    return Merge("COUNT", f"CASE WHEN {condition} THEN 1 END")
+
+
+def grouped(merges: Mapping[str, Merge]) -> Sql:
+    return {alias: f"{function}({of_row})" for alias, (function, of_row) in merges.items()}
 
 
 class Gates:

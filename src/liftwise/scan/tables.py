@@ -7,7 +7,6 @@ from sqlglot import exp, select
 
 from liftwise.core.errors import InputError
 from liftwise.core.messages import worded
-from liftwise.metrics.aggregates import Read
 from liftwise.scan.recipe import Recipe
 from liftwise.sources import Source
 from liftwise.sources.backends.engine import Engine
@@ -25,24 +24,23 @@ class Tables:
         self._engine = engine
         self.attributes = self._open(attributes.source, attributes.unit) if attributes else None
 
-        def reads(table: str | None) -> list[Read]:
-            return [read for read in recipe.needs.reads if recipe.choice(read.rows).table == table]
-
         def opened(source: Source, own: list[str | None], others: Iterable[str | None]) -> SourceTable:
             beside = self.attributes
             return self._open(
-                source, *own, *(name for name in _names(others) if not (beside and beside.has(name)))
+                source, *own, *(name for name in columns_in(others) if not (beside and beside.has(name)))
             )
 
-        described = [*study.by, *recipe.known, *(read.column for read in reads(None))]
+        described = [*study.by, *recipe.known, *(read.column for read in recipe.reads_of(None))]
         self.rows = opened(rows.source, [rows.arm, rows.unit, rows.count, rows.test, rows.time], described)
         # Where the rows are their own events, they are here under None.
         self.events: dict[str | None, SourceTable] = {
             name: opened(
-                log.source, [log.unit, log.time, log.name, log.id], (read.column for read in reads(name))
+                log.source,
+                [log.unit, log.time, log.name, log.id],
+                (read.column for read in recipe.reads_of(name)),
             )
             for name, log in study.tables.items()
-            if reads(name)
+            if recipe.reads_of(name)
         } or {None: self.rows}
         self.visitors = (
             self._open(visitors.source, visitors.arm or rows.arm, visitors.count) if visitors else None
@@ -60,9 +58,9 @@ class Tables:
             self._refuse_twice(self.attributes, attributes.unit)
             for name in dict.fromkeys([None, *self.events]):
                 part, table = (study.tables[name], self.events[name]) if name else (rows, self.rows)
-                used = [each for read in reads(name) for each in (read.column, read.rows.where)]
+                used = [each for read in recipe.reads_of(name) for each in (read.column, read.rows.where)]
                 used = [part.where, *used, *(() if name else described)]
-                if all(map(table.has, _names(used))):
+                if all(map(table.has, columns_in(used))):
                     continue
                 if name and identities:
                     raise InputError(
@@ -113,6 +111,6 @@ class Tables:
             )
 
 
-def _names(texts: Iterable[str | None]) -> list[str]:
+def columns_in(texts: Iterable[str | None]) -> list[str]:
     """The columns that these names, formulas and conditions use."""
     return [name for text in texts if text for name in operands(text) or [text]]

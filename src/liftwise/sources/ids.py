@@ -36,16 +36,14 @@ def from_text(text: exp.Expr, refusal: exp.Expr, *, vouched: bool) -> exp.Expr:
     # Spreadsheets round, and write a plus. Java writes every digit and no plus; R writes 100000 as 1e+05.
     full = "|".join(["[1-9]e[+][0-9]+", *(f"[1-9][.][0-9]{{{n}}}[eE][+]0?{n}" for n in range(5, 16))])
     return sql(
-        # Most ids leave by one of the first two doors, which cost less than a TRIM.
-        "CASE WHEN x LIKE uuid THEN NULLIF(LOWER(x), nil)"
-        " WHEN x >= '0' AND x < '{' AND (x > ':' OR NOT x LIKE '%.%' AND NOT x LIKE '%+%')"
-        "  AND LAST_CHARACTER(x) BETWEEN '0' AND CASE WHEN LENGTH(x) > 15 THEN 'z' ELSE '9' END THEN x"
+        "CASE WHEN plain THEN x WHEN x LIKE uuid THEN NULLIF(LOWER(x), nil)"
         " WHEN (x LIKE '%.%' OR x LIKE '%+%') AND floated"
         "  THEN COALESCE(CASE WHEN NOT x LIKE '%+%' OR complete THEN whole END, refusal)"
         " WHEN word LIKE uuid OR word LIKE braced"
         "  THEN NULLIF(LOWER(REPLACE(REPLACE(word, '{', ''), '}', '')), nil)"
         " WHEN NOT blank THEN word END",
         x=text,
+        plain=is_plain(text),
         word=word,
         uuid=_UUID,
         braced=f"{{{_UUID}}}",
@@ -55,6 +53,15 @@ def from_text(text: exp.Expr, refusal: exp.Expr, *, vouched: bool) -> exp.Expr:
         whole=whole,
         refusal=refusal,
         blank=sql("LOWER(x)", x=word).isin(*NO_IDS),
+    )
+
+
+def is_plain(text: exp.Expr) -> exp.Expr:
+    """Whether an id surely needs no tidying. This costs less than a TRIM, and most ids but UUIDs pass."""
+    return sql(
+        "LENGTH(x) <> 36 AND x >= '1' AND x < '{' AND (x > ':' OR NOT x LIKE '%.%' AND NOT x LIKE '%+%')"
+        " AND LAST_CHARACTER(x) BETWEEN '0' AND CASE WHEN LENGTH(x) > 15 THEN 'z' ELSE '9' END",
+        x=text,
     )
 
 

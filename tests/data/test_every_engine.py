@@ -268,7 +268,6 @@ def test_timelines_in_another_zone_are_duckdbs(site, metrics):
     assert timelines(site.load) == pytest.approx(expected, rel=1e-9, nan_ok=True)
 
 
-@on(*(name for name in ENGINES if name != "redshift"))  # which has no RANGE frame
 def test_running_totals_end_at_their_last_row(site):
     rows = [
         {"day": date(2026, 3, day), "arm": arm, "visitors": 100 * day, "buyers": rate * day}

@@ -122,7 +122,8 @@ def _undecided(decision: Decision, at: At) -> str:
         risk = f"choosing {quoted(case.names(at)[leader])} could lose up to {loss}"
         opening = "the test is over, with no arm chosen" if over else "no arm can be chosen yet"
         return f"{opening}: {effect}, and {risk}, more than {_tolerance(case, at)}"
-    finding, bar = f"{opening}: {effect}", _bar(decision, at, arm)
+    # Past its end a test has a far higher bar than the one that it missed.
+    finding, bar = f"{opening}: {effect}", "" if over else _bar(decision, at, arm)
     chance = (case.comparison.chance_to_beat if case.has_control else case.comparison.prob_best)[at][arm]
     if chance >= CONVINCING:
         doubt = "luck alone often gets that far in a test that is checked repeatedly"

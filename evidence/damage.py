@@ -234,6 +234,12 @@ def rounded_ids_made_whole_again(case, arms):
     case.events["user_id"] = case.events.user_id.astype("float64").astype("Int64")
 
 
+def long_ids_rounded_in_part(case, arms):
+    rename_users(case, lambda at: str(10**18 + 7_919_003 * at))
+    hit = case.purchases(arms, 0.5) & case.events.user_id.notna()
+    case.events.loc[hit, "user_id"] = [str(int(float(user))) for user in case.events.user_id[hit]]
+
+
 def ids_that_a_float_holds(case, arms):
     rename_users(case, lambda at: 10**7 + at)
     case.events["user_id"] = case.events.user_id.astype("float32")
@@ -283,6 +289,16 @@ def purchases_without_ids(case, arms):
 
 def purchases_without_times(case, arms):
     case.events.loc[case.purchases(arms, 0.4), "at"] = pd.NaT
+
+
+def purchases_dated_1970(case, arms):
+    case.events.loc[case.purchases(arms, 0.4), "at"] = pd.Timestamp("1970-01-01", tz=START.tz)
+    case.options["scope"] = replace(case.options["scope"], start=(START - 4 * DAY).date())
+
+
+def purchases_sent_again_a_second_later(case, arms):
+    again = case.events[case.purchases(arms, 0.4) & (len(arms) == 1)]  # in all arms, they pass for real ones
+    case.events = stacked(case.events, again.assign(at=again["at"] + DAY / 86_400))
 
 
 def purchases_without_amounts(case, arms):
@@ -431,11 +447,12 @@ DAMAGES = {  # in the order in which a pair of them is done
     log: [
         *(events_long_after_enrolment, orders_six_days_stale, outage, fast_clocks, events_in_seconds),
         *(events_in_local_time, purchases_repeated_with_their_ids, purchases_repeated, ids_written_null),
+        *(purchases_sent_again_a_second_later, purchases_dated_1970),
         *(purchases_without_times, purchases_without_amounts, purchases_without_sessions),
         *(purchases_without_ids, uuids_in_upper_case, ids_as_spark_writes_floats),
         *(ids_as_spark_writes_rounded_floats, ids_in_upper_case, orders_under_a_login),
         *(ids_that_a_float_holds, ids_rounded_by_a_float, rounded_ids_made_whole_again),
-        *(purchases_renamed, purchases_without_names, *OF_ANY_TABLE),
+        *(long_ids_rounded_in_part, purchases_renamed, purchases_without_names, *OF_ANY_TABLE),
     ],
     totals: [running_totals, days_left_blank, days_pasted_twice, subtotal_rows, *OF_ANY_TABLE],
 }

@@ -53,6 +53,9 @@ def test_no_damage_gives_another_verdict_and_the_ledger_adds_up():
         (log, damage.rounded_ids_made_whole_again, ALL, "ids"),
         (log, damage.purchases_renamed, B, "event names"),
         (log, damage.purchases_without_names, B, "event names"),
+        (log, damage.long_ids_rounded_in_part, B, "ids"),
+        (log, damage.purchases_dated_1970, B, "incomplete events"),
+        (log, damage.purchases_sent_again_a_second_later, B, "repeated rows"),
         (log, damage.outage, B, "silent arm"),
         (totals, damage.days_left_blank, B, "empty cells"),
     ],
@@ -227,3 +230,43 @@ def test_copies_are_sure_where_any_column_has_a_fine_time():
     case = damaged(rows, damage.rows_repeated, ALL)
     del case.options["time"]
     assert "repeated rows" in failures(case.analyze())
+
+
+def test_an_arm_that_falls_silent_when_enrolment_ends():
+    case = deepcopy(damage.clean(log, 0, 0.6)[0])
+    case.rows = case.rows[case.rows["at"] < START + 14 * DAY]
+    case.metric, case.options["scope"] = lw.Binary(event="view"), lw.Scope()
+    assert not failures(case.analyze())
+    case.events = case.events[(case.events.arm == "b") | (case.events["at"] < START + 14 * DAY)]
+    assert "silent arm" in failures(case.analyze())
+
+
+def tabs_on_ids(case):
+    case.events.loc[case.purchases(B, 0.4), "user_id"] += "\t"
+
+
+def an_extra_event_in_one_arm(case):
+    case.events = damage.stacked(case.events, case.events[case.purchases(B)].assign(event="purchase_2"))
+
+
+def one_event_in_2099(case):
+    stray = case.events[case.purchases(B)][:1].assign(at=START.replace(year=2099))
+    case.events = damage.stacked(case.events, stray)
+
+
+def ids_that_differ_only_in_case(case):
+    """And the events of as many people again, who are not in the test."""
+    damage.rename_users(case, lambda at: f"{'kK'[at % 2]}{'xX'[at // 2 % 2]}{at // 4}")
+    case.events = damage.stacked(case.events, case.events.assign(user_id="_" + case.events.user_id))
+
+
+@pytest.mark.parametrize(
+    "change", [tabs_on_ids, an_extra_event_in_one_arm, one_event_in_2099, ids_that_differ_only_in_case]
+)
+def test_harmless_oddities_change_nothing(change):
+    case = deepcopy(damage.clean(log, 0, 0.0)[0])
+    case.options["scope"] = lw.Scope()
+    expected = observed(case)
+    change(case)
+    analysis = case.analyze()
+    assert (failures(analysis), analysis.primary.totals.observed) == ({}, pytest.approx(expected))

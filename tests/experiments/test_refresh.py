@@ -131,7 +131,7 @@ def test_each_file_is_read_once(tmp_path, monkeypatch):
     scans = [
         query
         for query in queries
-        if "READ_PARQUET" in query and not re.search("^DESCRIBE|LIMIT (0|1|1000)$", query)
+        if "READ_PARQUET" in query and not re.search("^DESCRIBE|LIMIT [01]$", query)
     ]
     assert [sum(name in query for query in scans) for name in ("exposures.parquet", "events.parquet")] == [
         1,

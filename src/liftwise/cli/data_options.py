@@ -43,7 +43,10 @@ def _settings() -> dict[str, Declared]:
     by_flag = {flag(f"metric.{each.name}"): each for each in options}
     help = "How far back to take the metric's own events for CUPED, such as 14 days."
     look_back = by_flag["--covariate"]._replace(help=help, read=lambda text, _: parse_period(text))
-    return by_flag | {"--look-back": look_back}
+    covariate = by_flag["--covariate"]._replace(
+        help="For CUPED: a column from before the test. Repeat for more."
+    )
+    return by_flag | {"--covariate": covariate, "--look-back": look_back}
 
 
 _SETTINGS = _settings()

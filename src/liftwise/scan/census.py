@@ -8,11 +8,12 @@ from sqlglot import exp, select
 
 from liftwise.inference.arrays import Bools, Floats
 from liftwise.metrics.aggregates import Selection
-from liftwise.scan.reading import CENSUS, WEIGHT, Reader, Traits
+from liftwise.scan.reading import CENSUS, FAR_AHEAD, WEIGHT, Reader, Traits
 from liftwise.scan.recipe import Feed
 from liftwise.scan.steps import counting, named
 from liftwise.sources.fragments import MICROS_A_DAY as DAY
 from liftwise.sources.fragments import micros, replaced, sql
+from liftwise.sources.ids import NO_IDS, UNSEEN
 from liftwise.sources.strict import label
 
 HOUR = DAY // 24
@@ -80,7 +81,8 @@ class Census:
         misspelt, renamed = (sorted({*names[self._groups.get("likeness", names) == it]}) for it in (1, 2))
         return Traits(
             grain=max(grain, 1 if (self._start or 0) % size else size),
-            has_untimed=bool(np.isnan(self._times).any()),
+            has_untimed=not (self._times < FAR_AHEAD).all(),
+            has_far_times=bool((self._times >= FAR_AHEAD).any()),
             has_plain_ids=self._has_plain_ids,
             has_plain_names=self._has_plain_names,
             misspelt=misspelt,
@@ -142,13 +144,13 @@ def _likeness(name: exp.Expr, wanted: Sequence[str]) -> exp.Expr:
     """0 for a name that is counted, 1 for a misspelling of one, 2 for a new version or no name, else 3."""
 
     def plain(text: exp.Expr) -> exp.Expr:
-        return replaced(exp.Lower(this=text.copy()), [(" ", ""), ("_", "")])
+        return replaced(exp.Lower(this=text.copy()), [(mark, "") for mark in f" _\"'{UNSEEN}"])
 
     spellings = [plain(exp.convert(each)) for each in wanted]
     stem = sql("REGEXP_REPLACE(x, '[.-]?(v?[0-9][0-9]?|new|old)$', '')", x=plain(name))
     return sql(
-        "CASE WHEN counted THEN 0 WHEN misspelt THEN 1 WHEN x = '' OR renamed THEN 2 ELSE 3 END",
-        x=name,
+        "CASE WHEN counted THEN 0 WHEN misspelt THEN 1 WHEN nameless OR renamed THEN 2 ELSE 3 END",
+        nameless=exp.Lower(this=name.copy()).isin(*NO_IDS),
         counted=name.isin(*wanted),
         misspelt=plain(name).isin(*spellings),
         renamed=stem.isin(*spellings),

@@ -1,50 +1,76 @@
 """Events that are a unit's, yet do not join, because one table spells or rounds the ids."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from math import hypot, sqrt
 
 from sqlglot import exp, select
 
 from liftwise.core import formats
 from liftwise.scan.census import Census
 from liftwise.scan.join_checks import MOST_MISSES, Join
-from liftwise.scan.reading import JOINED, Reader
+from liftwise.scan.reading import FILTERED, JOINED, Reader
 from liftwise.scan.recipe import Feed
 from liftwise.scan.steps import counting
 from liftwise.sources.fragments import replaced, sql
-from liftwise.sources.ids import SINGLE, were_rounded
 from liftwise.sources.parts import shown
 from liftwise.sources.table import SourceTable
 
 MOST_WHOLE = 500_000  # events. Of more, those whose id ends in 3, or in 33, stand for all
-SAMPLE = 1_000  # rows
+SAMPLE = 5_000  # rows
+# The base, and the digits that are kept, by floats of 32 and 64 bits, by their printing, and by spreadsheets.
+ROUNDINGS = (2, 24), (2, 53), (10, 8), (10, 17), (10, 15)
+TWINS = 3  # pairs of such ids that are in different arms, and so show that they are different people
 
 Fault = tuple[Feed, str, str]  # with its cause and cure
 
 
 def id_faults(reader: Reader, joins: Sequence[Join]) -> Iterator[Fault]:
     """For the joins of one table of events."""
-    census = joins[0].census
-    exposures = _look_rounded(reader, reader.scoped)
-    events = None if exposures is None else _look_rounded(reader, partial(reader.events, census.name))
-    if {exposures, events} == {True, False}:  # real ids may all be round, but then in both tables
-        whose = "events" if events else "exposures"
-        cause = f"the {whose}' ids have been rounded, as by a float of 32 bits, so they join the wrong units."
-        yield from ((join.feed, cause, "Export the ids again, as text or 64-bit integers.") for join in joins)
-    elif reader.tables.ids_are_text and (suspects := [join.feed for join in joins if join.has_strangers]):
-        yield from _near_misses(reader, suspects, census)
+    units, suspects = _large_ids(reader, reader.scoped), []
+    for join in joins:
+        if units and (whose := _who_rounds(units, _large_ids(reader, partial(join.events, FILTERED)))):
+            cause = f"some of the {whose}' ids were rounded, by a float or a spreadsheet, and do not join."
+            yield join.feed, cause, "Export the ids again, as text."
+        elif reader.tables.ids_are_text and join.has_strangers:
+            suspects.append(join.feed)
+    if suspects:
+        yield from _near_misses(reader, suspects, joins[0].census)
 
 
-def _look_rounded(reader: Reader, rows: Callable[[], exp.Select]) -> bool | None:
-    """By the large whole numbers among the first ids; None if there are few."""
+def _who_rounds(units: Counter[int], events: Counter[int]) -> str | None:
+    """Real ids may be round too, but then in both tables."""
+    for base, kept in ROUNDINGS:
+        (ours, our_error), (theirs, their_error) = (_rounded(ids, base, kept) for ids in (units, events))
+        if max(ours, theirs) > 3 * max(min(ours, theirs), 0) + 0.02 + 4.5 * hypot(our_error, their_error):
+            return "exposures" if ours > theirs else "events"
+    return None
+
+
+def _large_ids(reader: Reader, rows: Callable[[], exp.Select]) -> Counter[int]:
+    """Of the first rows, the ids that are numbers which a float could round."""
 
     def build() -> exp.Query:
         return select("CAST(unit_id AS TEXT) AS written").from_(rows().subquery("own")).limit(SAMPLE)
 
-    found = reader.engine.run(build)["written"]
-    numbers = (float(each) for each in found if each and re.fullmatch("[0-9]{8,15}([.]0)?", each))
-    return were_rounded([number for number in numbers if number >= SINGLE])
+    written = Counter(reader.engine.run(build)["written"]).items()
+    return Counter({int(text): n for text, n in written if text and re.fullmatch("[1-9][0-9]{7,29}", text)})
+
+
+def _rounded(ids: Counter[int], base: int, kept: int) -> tuple[float, float]:
+    """The share of rows whose id has only zeros past its first digits, less chance; and its error."""
+    rows = found = expected = squares = 0.0
+    for number, times in ids.items():
+        step = base ** max((number.bit_length() if base == 2 else len(str(number))) - kept, 0)
+        if step > 1:
+            rows, squares = rows + times, squares + times**2
+            found, expected = found + times * (number % step == 0), expected + times / step
+    if not rows:
+        return 0, 1
+    share = min(max(found, expected, 1) / rows, 0.5)
+    return (found - expected) / (rows - expected), sqrt(squares * share * (1 - share)) / (rows - expected)
 
 
 def bare(unit: exp.Expr) -> exp.Expr:
@@ -64,8 +90,14 @@ def _near_misses(reader: Reader, feeds: Sequence[Feed], census: Census) -> Itera
 
     def build(*, thorough: bool) -> exp.Query:
         own = sampled(reader.in_scope(known=reader.tables.id(reader.rows, unit)), reader.rows, unit, "own")
-        spelt = select("known", bare(exp.column("known")).as_("bare")).from_(own)
-        units = select("bare", "MIN(known) AS lowest", "MAX(known) AS highest").from_(spelt.subquery("ids"))
+        spelt = select("known", "arm", bare(exp.column("known")).as_("bare")).from_(own)
+        units = select(
+            "bare",
+            "MIN(known) AS lowest",
+            "MAX(known) AS highest",
+            "MIN(arm) AS low_arm",
+            "MAX(arm) AS high_arm",
+        ).from_(spelt.subquery("ids"))
         events = sampled(reader.events(census.name, JOINED), table, reader.log(census.name).unit, "events")
         pairs = select().from_(events)
         pairs = pairs.join(
@@ -81,6 +113,9 @@ def _near_misses(reader: Reader, feeds: Sequence[Feed], census: Census) -> Itera
             chosen = recipe.any_chosen(feed)
             counts = {f"missed{number}": f"({chosen}) AND {missed}", f"near{number}": chosen}
             pairs.select(*(f"{counting(each)} AS {alias}" for alias, each in counts.items()), copy=False)
+        pairs = pairs.select(
+            "COUNT(DISTINCT CASE WHEN lowest < highest AND low_arm < high_arm THEN bare END) AS twins"
+        )
         return pairs.select(f"MIN(CASE WHEN {missed} THEN unit_id END) AS example")
 
     for thorough in (False, True):
@@ -92,7 +127,7 @@ def _near_misses(reader: Reader, feeds: Sequence[Feed], census: Census) -> Itera
             for number, feed in enumerate(feeds)
             if (missed := found[f"missed{number}"]) > max(MOST_MISSES * (near := found[f"near{number}"]), 2)
         }
-        if not shares:
+        if not shares or found["twins"] >= TWINS:
             return
     for feed, lost in shares.items():
         cause = (

@@ -52,8 +52,8 @@ class Join:
         figures = np.nansum([*map(self._note, names)], axis=0)
         return self.cells.by_arm(figures, self.cells.status == KEPT)[:, :-1]
 
-    def _events(self) -> exp.Select:
-        own = self.reader.events(self.feed.table, JOINED).subquery("own")
+    def events(self, use: str = JOINED) -> exp.Select:
+        own = self.reader.events(self.feed.table, use).subquery("own")
         chosen = self.reader.recipe.any_chosen(self.feed)
         return select("unit_id", "happened_at").from_(own).where(chosen)
 
@@ -81,7 +81,7 @@ class Join:
         def build() -> exp.Query:
             slot = f"FLOOR((seen_at - happened_at - 1) / {step:e})"
             pairs = select(f"{slot} AS slot", "COUNT(DISTINCT known) AS n").from_(
-                self._events().subquery("events")
+                self.events().subquery("events")
             )
             pairs = pairs.join(self._units("MIN(seen_at) AS seen_at").subquery("units"), on="unit_id = known")
             return pairs.where(f"happened_at - seen_at BETWEEN {-steps * step} AND {step - 1}").group_by(slot)
@@ -133,11 +133,17 @@ class Join:
             return
         active = cells.daily(self._note("some"), "heard" if is_first else "since")
         arrivals = cells.daily(cells.floats("enrolled"), "arrived")
-        weights = np.minimum(*(share(own, _others(own)) for own in (arrivals, arrivals.cumsum(axis=0))))
-        # An arm whose units take longer has nothing to show in the first days.
+        today, so_far = (share(own, _others(own)) for own in (arrivals, arrivals.cumsum(axis=0)))
         delays = share(self._by_arm("delay"), self._by_arm("counted", "empty", "sessionless")) / DAY
+        days = np.arange(len(active))[:, None, None]
+        # An arm whose units take longer has nothing to show in the first days. A quicker one, in the last.
         lags = np.floor(2 * (delays - delays.min(axis=-1, keepdims=True)))
-        weights[np.arange(len(active))[:, None, None] < lags] = 0
+        came = arrivals.sum(axis=-1, keepdims=True)
+        after = days - (days * (came > came.mean(axis=0) / 2)).max(axis=0)  # the last full day of enrolment
+        weights = np.where(
+            came > 0, np.minimum(today, so_far), so_far * (after > 0) * (after <= delays + 0.4)
+        )
+        weights *= days >= lags
         likely = _others(active) * weights
         usual = share(active.sum(axis=0), (active > 0).sum(axis=0))
         due = np.minimum(likely * share((active * (likely > 0)).sum(axis=0), likely.sum(axis=0)), usual)
@@ -147,10 +153,10 @@ class Join:
         for test, arm in np.argwhere(run.max(axis=0) >= SILENCE).tolist():
             last = int(run[:, test, arm].argmax())
             first = last + 1 - int((run[last::-1, test, arm] > 0).cumprod().sum())
-            days = " to ".join(dict.fromkeys(str(cells.days[test][day]) for day in (first, last)))
+            dates = " to ".join(dict.fromkeys(str(cells.days[test][day]) for day in (first, last)))
             cause = (
-                f"arm {quoted(cells.arms[test][arm])} has next to no events in {self._log} on {days}, "
-                "though its units kept coming."
+                f"arm {quoted(cells.arms[test][arm])} has next to no events in {self._log} on {dates}, "
+                "though the other arms have."
             )
             cure = "Either its logging broke, or the arm itself did. Mend that, or start afresh after it."
             yield test, "silent arm", cause, cure

@@ -9,7 +9,7 @@ from sqlglot import exp, select
 
 from liftwise.core.checks import Check
 from liftwise.core.errors import InputError
-from liftwise.core.messages import Message, Option
+from liftwise.core.messages import Message, Option, sentence
 from liftwise.core.wording import counted, listed
 from liftwise.inference.arrays import divide
 from liftwise.scan.cells import Cells
@@ -51,10 +51,7 @@ def checks(reader: Reader, cells: Cells, censuses: Censuses) -> Found:
 
 
 def _lookalikes(reader: Reader, cells: Cells) -> Found:
-    """Another spelling may mean more such events, or a second record of the same ones.
-
-    A name with a version, or none, may well be another event's. It fails only where it is one arm's.
-    """
+    """Another spelling may mean more such events, or a second record of the same ones."""
     traits = reader.traits.values()
     wanted = _listed([name for table in reader.traits for name in reader.recipe.event_names(table)])
     cure = (
@@ -67,17 +64,27 @@ def _lookalikes(reader: Reader, cells: Cells) -> Found:
         found = _listed([name for each in traits for name in each.misspelt])
         cause = f"counting {wanted} leaves out {counted(counts[test], 'event')} named {found}."
         yield test, Check.failure("event names", cause, *cure)
+    # A name with a version, or none, may well be another event's.
     some = cells.of_arms("renamed_some", cells.status == KEPT)
     units = np.maximum(cells.of_arms("members", cells.current), some)
     shares = divide(some, units)
     is_lopsided = np.fmax.reduce(shares, axis=-1) > LOPSIDED * np.fmin.reduce(shares, axis=-1)
+    counted_events = [
+        cells.of_arms(f"{alias}_counted", cells.status == KEPT) for alias in reader.recipe.feeds.values()
+    ]
     for test in which(uneven(some, units - some, 0) & is_lopsided):
         found = _listed([name for each in traits for name in each.renamed])
         cause = (
             f"counting {wanted} leaves out events named {found}, "
             f"and the units that have those are {contrast(cells, test, some, units - some)}."
         )
-        yield test, Check.failure("event names", cause, *cure)
+        # An event that was renamed is missing under its old name.
+        arm, renamed = int(np.nanargmax(shares[test])), cells.of_arms("renamed", cells.status == KEPT)[test]
+        rates = [divide(each[test], units[test]) for each in counted_events]
+        if max((np.nanmax(rate) - rate[arm]) * units[test, arm] for rate in rates) > renamed[arm] / 4:
+            yield test, Check.failure("event names", cause, *cure)
+        else:
+            yield test, Check("event names", "warn", sentence(cause))
 
 
 def _dates(reader: Reader) -> Iterator[Check]:

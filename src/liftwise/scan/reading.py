@@ -5,7 +5,7 @@ Only here do users' column names and values enter SQL, and always as expression 
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple, Self
 
 from sqlglot import exp, select
@@ -25,6 +25,7 @@ EMPTY = "(empty)"  # the segment or test of a row that names none
 FILTERED, JOINED, CENSUS, WEIGHT = "filtered", "joined", "census", "lw_weight"
 
 MARGIN = timedelta(days=2)  # before the start: an event's time may be a date, or in another zone
+FAR_AHEAD = micros(datetime(2090, 1, 1, tzinfo=UTC))
 
 Columns = dict[str, exp.Expr]
 
@@ -34,6 +35,7 @@ class Traits(NamedTuple):
 
     grain: int = 1  # how coarse its times are
     has_untimed: bool = True
+    has_far_times: bool = False  # such as 2099 or 9999, which stand for none
     has_plain_ids: bool = False  # text, every one of which is written as it joins
     has_plain_names: bool = False  # none needs trimming
     misspelt: Sequence[str] = ()  # names that a metric counts but for case, spaces and underscores
@@ -154,6 +156,10 @@ class Reader:
         if self.traits_of(name).has_plain_ids:
             columns["unit_id"] = table.stored(log.unit).text
         columns["happened_at"] = self.time(table, log.time) if log.time else _nothing("bigint")
+        if self.traits_of(name).has_far_times:
+            columns["happened_at"] = sql(
+                "CASE WHEN x < far THEN x END", x=columns["happened_at"], far=FAR_AHEAD
+            )
         columns |= self.choices(name) | more
         return self._select(
             table, log, columns, self._earliest, self.recipe.study.scope.until, use if name else FILTERED
@@ -206,7 +212,8 @@ class Reader:
 
     def time(self, table: SourceTable, column: str | None) -> exp.Expr:
         assert column
-        return table.timestamp(column, self.recipe.study.scope.time_zone)
+        scope = self.recipe.study.scope
+        return table.timestamp_since(column, scope.since, scope.time_zone)
 
     def condition(self, table: SourceTable, where: str) -> exp.Expr:
         return table.filter(where, self.recipe.study.scope.time_zone)

@@ -30,6 +30,7 @@ from liftwise.sources.parts import fold
 SMALL = 100_000  # rows
 MOST_REPEATS = 0.01  # of rows taken for units
 MOST_COPIES = 0.2  # of a metric's events, however evenly
+_MINUTE = object()  # in the place of a column: the minute of an event
 _EVENT_ID = re.compile(
     r"(order|event|transaction|purchase|payment|invoice|line|item|row)[ _.-]?(id|no|number)"
     r"|(o|e|tx|txn|uu|gu)?id"
@@ -101,7 +102,9 @@ def _copies(reader: Reader, cells: Cells, feed: Feed) -> Found:
     keys: dict[str, list[Any]] = {"in every column": [*table.columns]} | {
         f'in "{name}"': [name, log.name] for name in ids[:1]
     }
-    keys["in time and value"] = [log.time, log.name, *columns_in(used)]
+    amounts = columns_in(used)
+    # A retry may be stamped anew. Without an amount, only the very time can tell one.
+    keys["in time and value"] = [_MINUTE if amounts else log.time, log.name, *amounts]
     cure = Message(
         "Remove the copies, or name the column of each event's id, so that it counts once: ",
         Option("events.id"),
@@ -111,7 +114,7 @@ def _copies(reader: Reader, cells: Cells, feed: Feed) -> Found:
         cure = Message("Remove the copies or, if they are real, add each row's own id as a column, row_id.")
     failed, has_own_id = set[int](), False
     for number, (how, names) in enumerate(keys.items()):
-        columns = [name for name in dict.fromkeys(names) if name in table.columns]
+        columns = [name for name in dict.fromkeys(names) if name in (*table.columns, _MINUTE)]
         if number and (has_own_id or {*columns, log.unit} >= {*table.columns} or not log.time):
             continue
         copies, originals, odd, seconds = _alike(reader, cells, feed, columns)
@@ -135,7 +138,7 @@ def _copies(reader: Reader, cells: Cells, feed: Feed) -> Found:
                 yield at, Check("repeated rows", "warn", f"{cause}.")
 
 
-def _alike(reader: Reader, cells: Cells, feed: Feed, columns: list[str]) -> list[Floats]:
+def _alike(reader: Reader, cells: Cells, feed: Feed, columns: list[Any]) -> list[Floats]:
     """By arm, of a unit's rows that share these columns: copies, originals, odd sets, and any seconds."""
     recipe, table = reader.recipe, reader.tables.events[feed.table]
     test = [*reader.test(reader.rows, recipe.study.rows)]
@@ -147,7 +150,8 @@ def _alike(reader: Reader, cells: Cells, feed: Feed, columns: list[str]) -> list
         ]
 
     def build() -> exp.Query:
-        labels = {f"c{number}": table.label(column) for number, column in enumerate(columns)}
+        labels = {f"c{at}": table.label(column) for at, column in enumerate(columns) if column is not _MINUTE}
+        minute = ["FLOOR(happened_at / 6e7)"] if _MINUTE in columns else []
         own = reader.events(
             feed.table, **labels, **({} if feed.table else reader.test(table, recipe.study.rows))
         )
@@ -161,7 +165,7 @@ def _alike(reader: Reader, cells: Cells, feed: Feed, columns: list[str]) -> list
         groups = select(*keys, "COUNT(*) AS n", f"{counting(' OR '.join(fine))} AS seconds").from_(
             own.subquery("own")
         )
-        groups = groups.where(recipe.any_chosen(feed)).group_by(*keys, *labels)
+        groups = groups.where(recipe.any_chosen(feed)).group_by(*keys, *labels, *minute)
         units = select(*test, "unit_id", "MIN(arm) AS arm").from_(reader.scoped().subquery("scoped"))
         sums = "SUM(n - 1) AS copies", "COUNT(*) AS originals", "SUM(n % 2) AS odd", "MAX(seconds) AS seconds"
         pairs = select(*test, "arm", *sums).from_(groups.subquery("alike"))

@@ -132,7 +132,8 @@ class Shared:
 def _thinned(reader: Reader, name: str, uses: Sequence[_Use], events: exp.Table) -> exp.Query:
     """The last row of each group stands for it, as a census wants only counts and last times."""
     log, table = reader.log(name), reader.tables.events[name]
-    time, cuts = reader.time(table, log.time), sorted({cut for use in uses for cut in use.cuts})
+    time = table.timestamp(log.time or "", reader.recipe.study.scope.time_zone)
+    cuts = sorted({cut for use in uses for cut in use.cuts})
     keys = _stored(table, (column for use in uses for column in use.conditions))
     others = [column for column in _stored(table, [log.unit, log.time or ""]) if column not in keys]
     last = (

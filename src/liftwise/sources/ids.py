@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 from sqlglot import exp
 
-from liftwise.sources.fragments import matches, sql
+from liftwise.sources.fragments import matches, replaced, sql
 from liftwise.sources.strict import BLANKS, Stored
 
 _NIL = "00000000-0000-0000-0000-000000000000"  # what a device sends when it may not be tracked
@@ -16,14 +16,15 @@ NO_IDS = (
     *("undefined", "nil", "<nil>", "<null>", "(null)", "(none)", "(not set)", "[object object]"),
     *("unknown", "anonymous", "guest", "-", "?"),
 )
-SINGLE, _DOUBLE = 2**24, 2**53  # below these, floats of 32 and of 64 bits hold every integer
+_SINGLE, _DOUBLE = 2**24, 2**53  # below these, floats of 32 and of 64 bits hold every integer
+UNSEEN = "\t\r\n\u200b\ufeff"  # what exports leave on a cell, and TRIM does not take off
 _TELLING = 20  # so many large ids do not all fit in 32 bits by chance
 _FLOAT_TEXT = "-?[0-9]+[.]0|[0-9]([.,][0-9]+)?[eE][+]?[0-9]{1,3}"
 
 
 def from_float(stored: Stored, *, vouched: bool) -> exp.Expr:
     """As pandas stores ids once one is missing. Large ones are NULL until `vouched` for by `were_rounded`."""
-    limit = _DOUBLE if vouched and not stored.is_single else SINGLE
+    limit = _DOUBLE if vouched and not stored.is_single else _SINGLE
     exact = "CASE WHEN x = FLOOR(x) AND ABS(x) < m THEN CAST(x AS BIGINT) END"
     return sql(exact, x=sql("CAST(x AS DOUBLE)", x=stored.value), m=limit)
 
@@ -41,10 +42,11 @@ def from_text(text: exp.Expr, refusal: exp.Expr, *, vouched: bool) -> exp.Expr:
         "  THEN COALESCE(CASE WHEN NOT x LIKE '%+%' OR complete THEN whole END, refusal)"
         " WHEN word LIKE uuid OR word LIKE braced"
         "  THEN NULLIF(LOWER(REPLACE(REPLACE(word, '{', ''), '}', '')), nil)"
-        " WHEN NOT blank THEN word END",
+        " WHEN NOT blank THEN stripped END",
         x=text,
         plain=is_plain(text),
         word=word,
+        stripped=replaced(word, ((mark, "") for mark in UNSEEN)),
         uuid=_UUID,
         braced=f"{{{_UUID}}}",
         nil=_NIL,
@@ -75,16 +77,13 @@ def doubtful(stored: Stored) -> exp.Expr:
     if stored.kind == "text":
         floated = matches(sql("TRIM(x)", x=stored.text), _FLOAT_TEXT)
         number = sql("CASE WHEN floated THEN TEXT_NUMBER(x) END", floated=floated, x=stored.text)
-    return sql("CASE WHEN ABS(x) BETWEEN low AND high THEN x END", x=number, low=SINGLE, high=_DOUBLE)
+    return sql("CASE WHEN ABS(x) BETWEEN low AND high THEN x END", x=number, low=_SINGLE, high=_DOUBLE)
 
 
-def were_rounded(ids: Collection[float]) -> bool | None:
-    """Whether all of these are what 32 bits hold, or how they are printed. None if too few can tell."""
+def were_rounded(ids: Collection[float]) -> bool:
+    """Whether all of these are what 32 bits hold, or how they are printed, as real ids would not be."""
     singles = [(value, np.float32(value)) for value in set(ids)]
-    if len(singles) < _TELLING:
-        return None
-    return any(all(read(single) == value for value, single in singles) for read in (float, _as_printed))
-
-
-def _as_printed(single: np.float32) -> float:
-    return float(str(single))
+    held = all(float(single) == value for value, single in singles)
+    return len(singles) >= _TELLING and (
+        held or all(float(str(single)) == value for value, single in singles)
+    )

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any, Protocol
 
@@ -22,6 +22,7 @@ from liftwise.sources.stacking import stack
 from liftwise.sources.strict import Stored
 
 _MOST_SHAPES = 20_000  # a column of dates or numbers has far fewer; one of prose fails on any of them
+_REAL_TIMES = datetime(1971, 1, 2, tzinfo=UTC)
 _SAMPLE = 1_000  # cells
 WHY: dict[Role, str] = {
     "id": "which is an id that has been rounded, so that units can no longer be told apart. "
@@ -176,18 +177,28 @@ class SourceTable:
         """Microseconds since 1970 UTC. Values with no offset of their own are times in `zone`."""
         return self._guarded(column, "time", zone)
 
+    def timestamp_since(self, column: str, since: datetime | None, zone: str = "UTC") -> exp.Expr:
+        """As `timestamp`. To a test that starts later, 1970 and before are what a log writes for no time."""
+        time = self.timestamp(column, zone)
+        if since is None or since <= _REAL_TIMES:
+            return time
+        return sql("NULLIF(GREATEST(x, least), least)", x=time, least=micros(_REAL_TIMES))
+
     def during(
         self, column: str, since: datetime | None, until: datetime | None, zone: str = "UTC"
     ) -> exp.Expr:
         """Whether a time is empty, or from `since` and before `until`. Other partitions are pruned."""
-        stored, conditions = self.stored(column), []
+        stored, conditions = self.stored(column), list[exp.Expr]()
+        empty: list[exp.Expr] = [stored.value.is_(exp.null())]
+        if stored.kind != "integer":  # of which 0 is kept anyway
+            empty += filter(None, [strict.bound(stored, _REAL_TIMES, zone, upper=True)])
         for moment, upper in (since, False), (until, True):
             if moment and (plain := strict.bound(stored, moment, zone, upper=upper)):
-                conditions.append(sql("plain OR x IS NULL", plain=plain, x=stored.value))
+                conditions.append(exp.or_(plain, *empty[: 1 if upper else 2]))
         if since or until:
             first, last = micros(since) if since else -(2**62), micros(until) - 1 if until else 2**62
-            exact = "COALESCE(x, low) BETWEEN low AND high"
-            conditions.append(sql(exact, x=self.timestamp(column, zone), low=first, high=last))
+            time = self.timestamp_since(column, since, zone)
+            conditions.append(sql("COALESCE(x, low) BETWEEN low AND high", x=time, low=first, high=last))
         return exp.and_(*conditions, copy=False) if conditions else exp.true()
 
     def is_date(self, column: str) -> bool:

@@ -285,3 +285,27 @@ def test_a_ratio_whose_denominator_moves_is_noted(buyers, noted):
     analysis = analyze(frame, [lw.Ratio("money", "bought")], stakes=lw.Stakes(traffic=1e6))
     assert any(check.name == "denominator" for check in analysis.checks) == noted
     assert "numerator per unit" in analysis.verdict.money
+
+
+def test_a_clean_test_seldom_has_a_segment_that_stands_out_in_any_metric_or_column():
+    rng, tests = np.random.default_rng(0), 300
+    cells = [range(tests), ["control", "b"], ["UK", "US", "DE"], ["phone", "desk"]]
+    frame = pd.MultiIndex.from_product(cells, names=["test", "arm", "country", "device"]).to_frame(
+        index=False
+    )
+    frame = frame.assign(units=2_000, **{name: rng.binomial(2_000, 0.15, len(frame)) for name in "xyz"})
+    found = lw.analyze_many(
+        frame,
+        arm="arm",
+        test="test",
+        count="units",
+        by=["country", "device"],
+        metrics=[*map(lw.Binary, "xyz")],
+    )
+    alarms = [
+        any(
+            arm["stands_out"] for each in test["metrics"] for part in each["segments"] for arm in part["arms"]
+        )
+        for test in found.records()
+    ]
+    assert np.mean(alarms) < 0.075  # 5%, and two standard errors

@@ -205,3 +205,16 @@ def test_a_plan_takes_its_traffic_from_its_units_a_day():
     terms = {"lift": 0.05, "design": lw.Design(daily_units=1000), "rule": lw.Rule(money_tolerance=2000)}
     given, paced = (lw.plan(0.04, stakes=lw.Stakes(traffic, 28), **terms) for traffic in (365_000, None))
     assert paced.units_per_arm == given.units_per_arm
+
+
+@pytest.mark.parametrize("rule", [lw.Rule(), lw.Rule(horizon=40_000), lw.Rule(final=True, threshold=0.999)])
+def test_no_sentence_favours_an_arm_that_has_no_verdict(rule):
+    stakes = lw.Stakes(traffic=1_200_000, value=28)
+    verdict = lw.compare(lw.BinaryTotals([400, 470], 10_000), rule=rule, stakes=stakes).verdict
+    assert verdict.arm is None
+    assert verdict.money.endswith("No win is proven, so that is no reason to ship.")
+    assert "safest" not in verdict.reason
+
+
+def test_a_loss_as_measured_has_no_second_minus():
+    assert "a year (£4,000,000 as measured)" in compare(102, 100, rule=lw.Rule(final=True)).verdict.money

@@ -293,3 +293,18 @@ def test_a_quantiles_plan_waits_for_rows_beyond_it_and_has_its_power():
 def test_a_quantiles_baseline_says_what_it_lacks(given, message):
     with pytest.raises(lw.InputError, match=message):
         lw.Baseline(900, **given)
+
+
+def test_a_lift_of_one_is_asked_about():
+    with pytest.raises(lw.InputError, match=r"Do you mean .*1%.* or .*100%"):
+        lw.plan(0.04, lift=1)
+
+
+def test_a_window_delays_a_simulated_test_and_changes_nothing_else():
+    plain, late = (
+        lw.simulate(
+            0.1, lift=0.2, design=lw.Design(daily_units=300, days=14 + wait, window_days=wait), rule=rule
+        )
+        for wait, rule in [(0, lw.Rule()), (3, lw.Rule(min_days=10))]
+    )
+    assert (late.power, late.average_days) == pytest.approx((plain.power, plain.average_days + 3))

@@ -169,7 +169,7 @@ def test_falling_revenue_blocks_a_ship_and_other_harm_is_named():
     assert (blocked.action, named.action) == ("keep_control", "ship")
     for each in blocked, named:
         assert '"spend" is shown to be worse' in each.reason
-        assert "-22.5%" in each.reason
+        assert "22.5%" in each.reason
     assert verdict(lw.Revenue("spend", margin="50%")).action == "ship"
 
 
@@ -191,7 +191,7 @@ def test_minimum_data_is_judged_after_a_cap():
 def test_a_gain_as_measured_keeps_its_sign_beside_a_forecast_loss():
     money = analyze([0.6] * 5 + [-0.04] * 23, 20_000, stakes=lw.Stakes(traffic=1e6, value=20)).verdict.money
     assert "would lose about" in money
-    assert "(+59,400 as measured)" in money  # 4% of a million, times 20, times the mean lift of 7.43%
+    assert "(a gain of 59,400 as measured)" in money  # 4% of a million × 20 × the mean lift of 7.43%
 
 
 def test_equal_arms_have_no_lift_at_all():

@@ -204,7 +204,7 @@ def test_init_writes_a_project_that_runs_and_replaces_nothing(tmp_path):
     for table in write(tmp_path / "data", logs({"checkout": 0.3})).glob("*.parquet"):
         shutil.copy(table, folder)
     (test,) = lw.Project.load(folder).refresh().tests
-    assert test["rule"]["days"] == 28
+    assert test["rule"]["days"] == 4 * 7 + 7  # whole weeks of units, and the window
     assert [step["name"] for step in test["metrics"][0]["adjustments"]] == ["cuped"]
     # Every line that is offered in a comment is valid too.
     for path in folder.glob("*.toml"):

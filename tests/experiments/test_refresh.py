@@ -334,3 +334,26 @@ def test_a_folder_that_is_no_project_is_refused(shop):
     (shop / "web").mkdir()
     assert f"Its project is {shop}" in run(f"refresh {shop}/web")[2]
     assert "liftwise init" in run(f"summary {shop.parent}")[2]
+
+
+def test_tests_are_listed_by_how_far_they_have_come(shop):
+    write(
+        shop, next=experiment("next", more="[[versions]]\nstart = 2026-04-01\nsplit = {control = 1, b = 1}")
+    )
+    tables = lw.Project.load(shop).refresh(as_of="2026-03-14").blocks()[-3:]
+    assert {table.title: [*table.columns[0].cells] for table in tables} == {
+        "Awaiting a decision": ["win"],
+        "Running": ["flat"],
+        "Not started": ["next"],
+    }
+
+
+def test_a_verdict_that_replaces_another_is_one_change(shop):
+    refreshed(shop)
+    for metric, kind in [
+        ('{name = "conversion", lower_is_better = true}', "verdict_withdrawn"),
+        ('"conversion"', "verdict"),
+    ]:
+        write(shop, win=experiment("win", metric))
+        changes = [each for _, each in told(refreshed(shop)) if each.startswith("verdict")]
+        assert changes == [kind]

@@ -1,12 +1,16 @@
 """What a project comes to, and plans from its data."""
 
 import json
+from datetime import date, timedelta
 
 import numpy as np
+import pandas as pd
 import programme
 import pytest
 from support.commands import record, run
 from support.projects import PROJECT, experiment, logs, refreshed, write
+from support.pages import Page
+from support.web import client
 
 import liftwise as lw
 from liftwise.inference.ideas import draw_together
@@ -192,3 +196,114 @@ def test_a_plan_says_when_the_file_is_too_short_or_its_data_unsound(tmp_path):
     assert "too short" not in large
     assert "Do not rely" not in small
     assert "its data failed the split check" in notes("skewed.toml --lift 0.5")
+
+
+WINDOWED = PROJECT.replace("format = 1", 'format = 1\nwindow = "7 days"')
+
+
+def test_a_test_run_for_its_plans_days_has_the_power_promised_despite_its_window(tmp_path):
+    write(tmp_path, logs({"past": 0}, units=28_000, days=28), WINDOWED, new=experiment("new"))
+    plan = lw.Project.load(tmp_path).plan("new", lift=0.33, design=lw.Design(daily_units=100))
+    assert (plan.days, plan.units_per_arm) == (14 + 7, 700)
+    write(tmp_path, logs({f"t{n}": 0.33 for n in range(300)}, units=100 * plan.days, days=plan.days))
+    for rule in plan.rule, lw.Rule(days=plan.days):
+        found = lw.analyze_many(
+            tmp_path / "exposures.parquet",
+            arm="variant",
+            unit="user_id",
+            time="seen_at",
+            test="experiment",
+            events=lw.Events(tmp_path / "events.parquet", unit="user_id", time="at", name="event"),
+            metrics=[lw.Binary(event="purchase")],
+            scope=lw.Scope(window="7 days", as_of=date(2026, 2, 28) + timedelta(days=plan.days)),
+            rule=rule,
+        )
+        shipped = np.mean([each.verdict.action == "ship" for each in found.values()])
+        assert shipped == pytest.approx(plan.power, abs=0.06)  # three standard errors
+
+
+def test_a_files_own_days_are_judged_without_the_open_windows(tmp_path):
+    files = {f"d{days}": experiment(f"d{days}", more=f"[rule]\ndays = {days}") for days in (7, 14, 21)}
+    write(tmp_path, logs({"past": 0}, units=28_000, days=28), WINDOWED, **files)
+    project, design = lw.Project.load(tmp_path), lw.Design(daily_units=100)
+    shut, short, enough = (project.plan(name, lift=0.33, design=design) for name in files)
+    week = lw.plan(short.scenario.baseline, lift=0.33, design=lw.Design(units=350)).power
+    assert "too short: no unit's window would have closed" in shut.notes[1]
+    assert f"too short: that lift would be {week:.1%}" in short.notes[1]
+    assert "too short" not in " ".join(enough.notes)
+    nearly = project.plan("d21", lift=0.33, design=design, power=enough.power + 0.015)
+    assert "too short" not in " ".join(nearly.notes)
+
+
+def test_a_rate_with_a_covariate_that_tells_nothing_is_planned_as_a_rate(tmp_path):
+    tables = logs({"past": 0}, units=8_000)
+    tables["exposures"] = tables["exposures"].append_column("noise", [np.random.default_rng(1).random(8_000)])
+    adjusted = experiment("adjusted", '{name = "conversion", covariate = "noise"}')
+    write(tmp_path, tables, plain=experiment("plain"), adjusted=adjusted)
+    plain, adjusted = (
+        planned(f"{tmp_path}/{name}.toml --lift 0.4 --final") for name in ("plain", "adjusted")
+    )
+    assert adjusted["units_per_arm"] == pytest.approx(plain["units_per_arm"], rel=0.02)
+    assert f"on {plain['baseline']['mean']:.1%}" in adjusted["summary"]
+
+
+NOT_MONEY = """
+value = 30
+
+[metrics.p95]
+kind = "quantile"
+column = "amount"
+q = 0.95
+
+[metrics.mean]
+kind = "numeric"
+column = "amount"
+"""
+
+
+def test_only_money_and_metrics_with_a_value_enter_the_total(tmp_path):
+    ship, own = 'ship = "b"', 'ship = "b"\n[stakes]\ntraffic = 5000'
+    files = {
+        "p95": decided("p95", own, metrics='"p95"'),
+        "mean": decided("mean", ship, metrics='"mean"'),
+        "own": decided("own", own, metrics='"mean"'),
+        "valued": decided("valued", ship, metrics='{name = "mean", value = 1}'),
+    }
+    write(tmp_path, logs(dict.fromkeys(files, 0.3)), PROJECT + NOT_MONEY, **files)
+    money = {test["name"]: test["metrics"][0]["arms"][1]["forecast"] for test in refreshed(tmp_path)["tests"]}
+    assert {name for name in money if money[name]} == {"own", "valued"}
+    found = summary(tmp_path)
+    assert found["forecast"] == pytest.approx(money["valued"])
+    assert '"mean", "own" and "p95", for which the metric is unpriced' in found["notes"][0]
+    with pytest.raises(lw.InputError, match="a quantile is no sum of money"):
+        lw.analyze(
+            pd.DataFrame({"arm": ["a", "b"] * 200, "ms": range(400)}),
+            arm="arm",
+            metrics=[lw.Quantile("ms", 0.5)],
+            stakes=lw.Stakes(traffic=1000),
+        )
+
+
+def test_the_summary_and_the_list_say_why_a_decided_test_went_as_it_did(tmp_path):
+    files = {
+        "harm": decided("harm", "keep_control = true", metrics='"conversion", "errors"'),
+        "fade": decided("fade", 'ship = "b"'),
+        "fall": decided("fall", 'ship = "b"', metrics='{name = "conversion", lower_is_better = true}'),
+    }
+    tables = logs({"harm": 0.3, "fade": 0.9, "fall": -0.3}, units=12_000, errors=["harm"])
+    seen, done = (table.to_pandas() for table in tables.values())
+    late = seen.user_id[(seen.variant == "b") & (seen.experiment == "fade") & (seen.seen_at > "2026-03-08")]
+    tables["events"] = tables["events"].filter(~(done.user_id.isin(late) & (done.user_id % 2 == 0)).values)
+    write(tmp_path, tables, **files)
+    tests = {test["name"]: test for test in refreshed(tmp_path)["tests"]}
+    said = " ".join(str(lw.Project.load(tmp_path).summary()).split())
+    for text in said, Page(client(tmp_path).get("/experiments").text).text:
+        assert "the lift has faded" in text
+        assert "(lower is better)" in text
+        control, b = (arm["observed"] for arm in tests["harm"]["metrics"][1]["arms"])
+        assert f'guardrail "errors" rules out "b" ({b / control - 1:.0%} worse)' in text
+    found = summary(tmp_path)
+    arms = {name: test["metrics"][0]["arms"][1] for name, test in tests.items()}
+    for each in found["decisions"]:
+        assert each["lift"] == pytest.approx(arms[each["test"]]["lift"], abs=0.002)
+    assert found["measured"] == pytest.approx(arms["fade"]["impact"] + arms["fall"]["impact"], rel=0.01)

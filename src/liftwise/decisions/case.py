@@ -55,6 +55,11 @@ class Measurement:
         if self.stakes is not None and self.stakes.value is None and self.kind.is_rate:
             complaint = "to put money on a conversion rate, give the value of one conversion too."
             raise InputError(complaint, field="value")
+        if self.stakes is not None and self.stakes.value is None and not self.kind.adds_up:
+            complaint = (
+                f"a {self.kind.name} is no sum of money. To price it, give the value of one of it too."
+            )
+            raise InputError(complaint, field="value")
         self.require_suits("margin", self.margin)
 
     def require_suits(self, name: str, amount: float | str | None) -> None:
@@ -204,7 +209,7 @@ class Case:
             )
         self.metric.require_suits("tolerance", tolerance := self.rule.tolerance)
         if self.rule.money_tolerance is not None and self.metric.stakes is None:
-            complaint = "a tolerance in money needs the stakes: give the yearly traffic too."
+            complaint = "a tolerance in money needs the stakes: give the yearly traffic too, and any value."
             raise InputError(complaint, field="money_tolerance")
         if tolerance and not isinstance(tolerance, str) and tolerance >= 1 and self.metric.kind.is_rate:
             raise InputError(

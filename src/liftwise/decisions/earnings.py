@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import fsum
 from typing import Any, NamedTuple, Self
 
@@ -15,7 +15,7 @@ from liftwise.inference.arrays import Floats
 from liftwise.inference.ideas import draw_together
 from liftwise.inference.learning import MIN_TESTS, learn_lifts
 from liftwise.inference.priors import LiftPrior
-from liftwise.inference.shrinkage import Estimate, Shrunk, shrink
+from liftwise.inference.shrinkage import Estimate, Shrunk, estimate, shrink
 
 LEVEL = 0.9
 DRAWS = 10_000  # a sum of posteriors has no closed form. The seed is fixed, so it repeats
@@ -39,12 +39,13 @@ class Evidence:
     """All that is needed of one test's deciding metric. It is stored, so its fields may only be added to."""
 
     metric: str
-    variants: Mapping[str, Variant]  # those of which anything can be told
+    variants: Mapping[str, Variant]  # as they are forecast: those of which anything can be told
     sign: int  # what turns a difference into a gain
     baseline: float
-    worth: float | None  # money a year for a change of 100%; None without stakes
+    worth: float | None  # money a year for a change of 100%; None unless it is money or has a value
     currency: str = ""
     prior: LiftPrior | None = None  # the test's own
+    changes: Mapping[str, float] = field(default_factory=dict)  # of the metric itself, over the whole test
 
     @classmethod
     def of(cls, metric: Measurement, arms: Sequence[str], later: Fading | None = None) -> Self:
@@ -52,14 +53,17 @@ class Evidence:
         forecast = Forecast(metric, later)
         seen, worth = forecast.seen, forecast.worth.item()
         variants = map(Variant, *(each.ravel().tolist() for each in (seen.change, seen.error, seen.logged)))
+        whole = estimate(metric.totals, metric.comparison.control).lift.ravel().tolist()
+        is_priced = metric.kind.is_money or (metric.stakes and metric.stakes.value)
         return cls(
             metric=metric.name,
             variants={arm: each for arm, each in zip(arms, variants, strict=True) if np.isfinite(each).all()},
             sign=metric.sign,
             baseline=float(np.nan_to_num(seen.baseline.item())),
-            worth=worth if np.isfinite(worth) else None,
+            worth=worth if is_priced and np.isfinite(worth) else None,
             currency=metric.stakes.currency if metric.stakes else "",
             prior=forecast.prior,
+            changes={arm: each for arm, each in zip(arms, whole, strict=True) if np.isfinite(each)},
         )
 
     def to_dict(self) -> dict[str, Any]:
@@ -70,6 +74,10 @@ class Evidence:
         variants = {arm: Variant(*figures) for arm, figures in stored["variants"].items()}
         prior = stored["prior"] and LiftPrior(**stored["prior"])
         return cls(**{**stored, "variants": variants, "prior": prior})
+
+    def measured(self, arm: str) -> float:
+        """arm/control − 1 as the test's report has it, even where the forecast goes by a part of the test."""
+        return self.changes.get(arm, self.variants[arm].measured)
 
     def lift(self, change: float) -> float:
         """From arm/control − 1, which has the other sign where the control is below zero."""
@@ -157,6 +165,6 @@ def _total(priced: Sequence[tuple[Outcome, float]]) -> dict[str, float]:
         "forecast": fsum(worth * each.mean for each, worth in shipped),
         "forecast_low": low,
         "forecast_high": high,
-        "measured": fsum(worth * each.test.variants[each.arm].measured for each, worth in shipped),
+        "measured": fsum(worth * each.test.measured(each.arm) for each, worth in shipped),
         "losses_avoided": fsum(max(-worth * each.mean, 0) for each, worth in priced if not each.is_shipped),
     }

@@ -215,7 +215,9 @@ def _laid_over(theirs: dict[str, Any], ours: dict[str, Any]) -> dict[str, Any]:
 
 
 def _fitted(stakes: Stakes, deciding: Metric, *, is_own: bool) -> Stakes | None:
-    """A project's stakes serve tests of every metric. Its value is for those that have none of their own."""
-    if deciding.value or KINDS[deciding.kind].is_money:
-        return replace(stakes, value=None)
-    return stakes if stakes.value or is_own or not KINDS[deciding.kind].is_rate else None
+    """A project's stakes serve tests of every metric. So they take none for money, and value only a rate."""
+    kind = KINDS[deciding.kind]
+    if kind.is_rate and stakes.value and not deciding.value:
+        return stakes
+    is_priced = deciding.value or kind.is_money or (is_own and kind.adds_up)
+    return replace(stakes, value=None) if is_priced else None

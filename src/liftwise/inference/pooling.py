@@ -24,7 +24,7 @@ from liftwise.inference.totals import Totals
 
 SPREAD = 0.2  # segments' true lifts are expected to differ by up to about this
 MAX_PRECISION = 1e20  # of a segment without variance
-FALSE_ALARMS = 0.05  # the chance that any segment stands out, in any arm, where all are alike
+FALSE_ALARMS = 0.05  # the chance that any segment stands out, in any arm or view, where all are alike
 LEAST_EVENTS, LEAST_UNITS = 10, 100  # for a segment's z to be near Normal
 MAX_ROUNDS = 100
 USUAL_NODES = 40  # values of τ, for sizing blocks
@@ -37,11 +37,12 @@ class Pooled(NamedTuple):
     stands_out: Bools
 
 
-def pooled_lifts(comparison: Comparison) -> Pooled:
+def pooled_lifts(comparison: Comparison, *, views: int = 1) -> Pooled:
     """The posterior median and interval of lift, for totals of shape (..., segments, arms).
 
     NaN for the control, where a segment's control is too near zero, and where the arm or the control has
     no conversions in any segment. A segment that has no other to be pooled with keeps its own figures.
+    A test that is split in several `views`, by metric and by column, shares its false alarms among them.
     """
     shape, control = comparison.totals.shape, comparison.control
     totals = comparison.totals.reshape(-1, *shape[-2:])
@@ -59,7 +60,8 @@ def pooled_lifts(comparison: Comparison) -> Pooled:
             test, arm = np.divmod(block, shape[-1])
             segment = usable[test, :, arm].nonzero()[1].reshape(-1, count).T
             pairs = Totals.stack([totals[test, segment, control], totals[test, segment, arm]])
-            apart[test, segment, arm] = found = _stand_out(pairs, FALSE_ALARMS / count / (shape[-1] - 1))
+            found = _stand_out(pairs, FALSE_ALARMS / views / count / (shape[-1] - 1))
+            apart[test, segment, arm] = found
             pooled, again = _pool(pairs, np.zeros_like(found), scores), found.any(axis=0)
             if again.any():
                 pooled[:, found] = _pool(pairs[..., again], found[:, again], scores)[:, found[:, again]]

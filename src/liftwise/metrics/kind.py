@@ -84,6 +84,7 @@ class Kind:
     population: type[Population]
     minimum: Minimum
     is_money: bool = False  # so that it needs no value
+    adds_up: bool = True  # over units, so that with no value it may be taken for money
     needs_events: bool = False
     # Totals as people type them, if they can:
     typed: Sequence[Declared] = ()

@@ -232,6 +232,7 @@ QUANTILE = Kind(
     totals=QuantileTotals,
     population=Scaled,
     minimum=Minimum(LEAST_BEYOND, 25),
+    adds_up=False,
     title="Percentile",
     default_name="quantile",
     mean_label="Quantile",

@@ -278,7 +278,9 @@ class DeadHeat:
 
 def _first_share(scenario: Scenario, opens: Floats, units: float, latest: float = 1) -> Floats:
     """How far along each path has both its minimum of data and its least days."""
-    waiting = min(scenario.rule.min_days / (scenario.days(units) or math.inf), latest)
+    waiting = min(
+        (scenario.rule.min_days - scenario.window) / (scenario.days_to_enter(units) or math.inf), latest
+    )
     return np.maximum(opens / units, waiting - 1e-9)
 
 

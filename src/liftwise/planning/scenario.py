@@ -151,6 +151,11 @@ class Design:
     )
     daily_units: float | None = option("Units a day", "Entering the test, over all arms.", grammar.quantity)
     days: float | None = option("Days", "That the test can run.", grammar.number)
+    window_days: float | None = option(
+        "Window in days",
+        "The conversion window: a unit counts only this long after it enters.",
+        grammar.number,
+    )
     units: float | None = option(
         "Units an arm", "That it can have; with unequal arms, their mean.", grammar.quantity
     )
@@ -173,6 +178,8 @@ class Design:
             require("daily_units", self.daily_units, 1e-3, MAX_UNITS, "Give the new units a day, above 0.")
         if self.days is not None:
             require("days", self.days, 0, 1e5, "Give how long the test can run, above 0.")
+        if self.window_days != 0 and self.window_days is not None:
+            require("window_days", self.window_days, 0, 1e5, "Give how long each unit is followed, in days.")
         if self.units is not None:
             require("units", self.units, 0.999, MAX_UNITS, "Give the units an arm, 1 or more.")
 
@@ -198,6 +205,12 @@ class Scenario:
     design: Design
     rule: Rule
     stakes: Stakes | None = None
+    counted_as: Kind | None = None  # where covariates made a plain mean of another kind
+
+    @property
+    def shown(self) -> Kind:
+        """The kind that figures are printed as."""
+        return self.counted_as or self.kind
 
     @property
     def kind(self) -> Kind:
@@ -240,6 +253,10 @@ class Scenario:
     def given_days(self) -> float | None:
         return self.design.days or self.rule.days
 
+    @property
+    def window(self) -> float:
+        return self.design.window_days or 0
+
     @lazy
     def units(self) -> int | None:
         """The mean units an arm, where the design or the rule's horizon settles it."""
@@ -251,7 +268,12 @@ class Scenario:
         if self.given_days is not None:
             if self.daily_units is None:
                 raise InputError("days alone give no size. Give the test's daily_units too.")
-            sizes["days"] = self.given_days * self.daily_units // self.arms
+            if self.given_days <= self.window:
+                raise InputError(
+                    f"no unit's window has closed by day {self.given_days:g}. Plan for more days.",
+                    field="days",
+                )
+            sizes["days"] = (self.given_days - self.window) * self.daily_units // self.arms
             require("the units an arm that those days give", sizes["days"], 0, MAX_UNITS, "Change the days.")
         given = {name: math.ceil(size) for name, size in sizes.items() if size is not None}
         if len(set(given.values())) > 1:
@@ -270,8 +292,13 @@ class Scenario:
         """Money a year for one unit of the metric. NaN without stakes."""
         return self._without_effect.metric.yearly_value.item()
 
-    def days(self, units: float) -> float | None:
+    def days_to_enter(self, units: float) -> float | None:
         return None if self.daily_units is None else float(units * self.arms / self.daily_units)
+
+    def days(self, units: float) -> float | None:
+        """Until that many units an arm count, which is once their windows have closed."""
+        days = self.days_to_enter(units)
+        return None if days is None else days + self.window
 
     def whole_days(self, units: float) -> int | None:
         days = self.days(units)
@@ -288,8 +315,9 @@ class Scenario:
 
     def case(self, totals: Totals, prior: Prior = None) -> Case:
         comparison = comparison_of(totals, prior=prior, lower_is_better=self.baseline.lower_is_better)
-        # Traffic alone gives the days, but puts no money on a conversion.
-        priced = not totals.is_rate or self.rule.money_tolerance or (self.stakes and self.stakes.value)
+        # Traffic alone gives the days, but puts no money on a conversion or a quantile.
+        may_be_money = self.kind.adds_up and not totals.is_rate
+        priced = may_be_money or self.rule.money_tolerance or (self.stakes and self.stakes.value)
         metric = Measurement(comparison, self.stakes if priced else None)
         return Case((metric,), [tuple(map(str, range(self.arms)))], self.rule, days=self.rule.days)
 
@@ -308,7 +336,7 @@ class Scenario:
         if isinstance(lift, grammar.Points):
             self._without_effect.metric.require_suits("lift", lift)
             lift = f"{100 * lift / abs(self.baseline.mean):.12g}%"
-        if isinstance(lift, int | float) and 1 < abs(lift) < math.inf:
+        if isinstance(lift, int | float) and 1 <= abs(lift) < math.inf:
             either = Option("lift", f"{lift:g}%"), " or ", Option("lift", f"{100 * lift:g}%")
             raise InputError(f"lift is {lift:g}. Do you mean ", *either, "?", field="lift")
         fraction: Any = relative(lift) if str(lift).endswith("%") else lift

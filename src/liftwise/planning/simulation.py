@@ -103,7 +103,11 @@ class Simulator:
     @property
     def looks(self) -> int:
         days = self.scenario.given_days
-        return min(self.runs.looks or (100 if days is None else math.ceil(days)), MAX_LOOKS, self.units)
+        return min(
+            self.runs.looks or (100 if days is None else math.ceil(days - self.scenario.window)),
+            MAX_LOOKS,
+            self.units,
+        )
 
     def run(self, progress: Callable[[float], None]) -> tuple[Performance, Performance]:
         """The rule's performance and naive peeking's, on the very same experiments."""
@@ -131,8 +135,10 @@ class Simulator:
         share = np.broadcast_to((looks[:, None] + 1) / self.looks, case.shape)
         last = share == 1
         stage = Stage.of_plan(rule, {"": share}, share) if rule.planned else Stage(last & rule.final, last)
-        if days := self.scenario.days(self.units):  # a day counts from its first moment
-            stage = replace(stage, too_soon=(share * days <= rule.min_days - 1 + 1e-9) & ~last)
+        if days := self.scenario.days_to_enter(self.units):  # a day counts from its first moment
+            stage = replace(
+                stage, too_soon=(share * days + self.scenario.window <= rule.min_days - 1 + 1e-9) & ~last
+            )
         return _calls(case, stage)
 
     def _naively(self, totals: Totals, looks: Ints) -> Calls:
@@ -167,7 +173,7 @@ class Simulator:
         scenario, sign, lift = self.scenario, self.scenario.baseline.sign, self.lift
         choice, look, winner = map(np.concatenate, zip(*blocks, strict=True))
         units = (look + 1) / self.looks * self.units
-        days_a_unit = scenario.days(1) or math.nan
+        days_a_unit = scenario.days_to_enter(1) or math.nan
         gain = sign * abs(scenario.baseline.mean) * lifts
         shipped = choice == scenario.variant
         loss = np.maximum(np.where(shipped, -gain, gain), 0)
@@ -182,13 +188,13 @@ class Simulator:
         return Performance(
             false_winners=if_equal(winner),
             average_units_if_equal=if_equal(units),
-            average_days_if_equal=if_equal(units) * days_a_unit,
+            average_days_if_equal=if_equal(units) * days_a_unit + scenario.window,
             power=with_lift(shipped) * improves,
             early_power=with_lift(shipped & (look < self.looks - 1)) * improves,
             wrong=with_lift((choice >= 0) & (loss > (scenario.tolerance or 0))),
             undecided=with_lift(choice < 0),
             average_units=with_lift(units),
-            average_days=with_lift(units) * days_a_unit,
+            average_days=with_lift(units) * days_a_unit + scenario.window,
             realised_loss=with_lift(loss),
             realised_cost=with_lift(loss) * scenario.yearly_value,
         )

@@ -187,10 +187,10 @@ def _rule_for(scenario: Scenario, units: int) -> Rule:
 
 def _in_weeks(scenario: Scenario, units: int) -> int:
     """The units an arm that whole weeks bring, where the traffic is known and the test is checked daily."""
-    days = scenario.whole_days(units)
+    days = scenario.days_to_enter(units)
     if days is None or scenario.daily_units is None or scenario.rule.final:
         return units
-    days = WEEK * math.ceil(max(days, scenario.rule.min_days) / WEEK)
+    days = WEEK * math.ceil(max(days * (1 - 1e-12), scenario.rule.min_days - scenario.window) / WEEK)
     return int(np.clip(days * scenario.daily_units // scenario.arms, units, MAX_UNITS - 1))
 
 

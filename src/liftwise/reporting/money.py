@@ -28,8 +28,8 @@ def money_sentence(case: Case, decision: Decision, forecast: Forecast, at: At) -
     if not np.isfinite(measured[arm]):
         return None
     name, baseline = case.names(at)[arm], case.names(at)[control]
-    signed = measured[arm] < 0 or gain[arm] < 0  # or a gain as measured would read as part of the loss
-    as_measured = f"{money(measured[arm], currency, signed=signed)} as measured"
+    way = "" if (measured[arm] < 0) == (gain[arm] < 0) else f"a {'loss' if measured[arm] < 0 else 'gain'} of "
+    as_measured = f"{way}{money(abs(measured[arm]), currency)} as measured"
     if not np.isfinite(gain[arm]):
         return (
             f"What {name} is worth a year cannot be forecast, since {baseline} is too near zero for a lift. "
@@ -52,7 +52,7 @@ def money_sentence(case: Case, decision: Decision, forecast: Forecast, at: At) -
         lead_in = f"{keep} {baseline}:" if decision.choice[at] == control else undecided
         opening = f"{lead_in} {name} {effect}."
     left_out = _left_out(case, decision, at, arm) if gain[arm] >= 0 else None
-    risks = left_out or _risks(case, forecast, at, arm, currency)
+    risks = left_out or _risks(case, forecast, at, arm, decision.choice[at], currency)
     return " ".join([opening, risks, *_terms(case, forecast, at, arm)])
 
 
@@ -71,7 +71,10 @@ def _cost(metric: Measurement, at: At, arm: int) -> str:
     return ""
 
 
-def _risks(case: Case, forecast: Forecast, at: At, arm: int, currency: str) -> str:
+def _risks(case: Case, forecast: Forecast, at: At, arm: int, choice: int, currency: str) -> str:
+    """They take no account of the error rate, so they are not given where they favour an unchosen arm."""
+    if (choice != arm and forecast.gain[at][arm] >= 0) or (choice < 0 and not case.has_control):
+        return "No win is proven, so that is no reason to ship."
     risks = [risk[at][arm] for risk in forecast.risks]
     shipping, holding = (
         "next to nothing" if risk <= NEGLIGIBLE * max(risks) else money(risk, currency) for risk in risks

@@ -29,7 +29,7 @@ def headline(scenario: Scenario, plan: Sizing) -> str:
         early = " before the horizon" if plan.goal == "tolerance" else ""
         return f"The power is {probability(plan.power)}{early}"
     if plan.solved_for == "loss":
-        return f"The expected loss is at most {scenario.kind.amount(plan.loss)}"
+        return f"The expected loss is at most {scenario.shown.amount(plan.loss)}"
     units, days = plan.units_per_arm, scenario.whole_days(plan.units_per_arm)
     size = f"{count(units)} units an arm" if scenario.even else f"{count(units * scenario.arms)} units"
     length = f": {counted(days, 'day')}" if days else ""
@@ -46,18 +46,18 @@ def summary(scenario: Scenario, plan: Sizing, *, filed: bool) -> str:
         )
     opening = f"With {'' if scenario.rule.final else 'up to '}{span}"
     if plan.goal == "tolerance":
-        tolerance = scenario.kind.amount(scenario.tolerance)
+        tolerance = scenario.shown.amount(scenario.tolerance)
         if plan.power is None:
             return (
-                f"{opening}, the expected loss is at most {scenario.kind.amount(plan.loss)} even if the arms "
-                f"tie. The tolerance is {tolerance}."
+                f"{opening}, the expected loss is at most {scenario.shown.amount(plan.loss)} even if the "
+                f"arms tie. The tolerance is {tolerance}."
             )
         return (
             f"{opening}, it is {probability(plan.power)} likely, even if the arms are equal, that one is "
             f"shown to lose less than {tolerance} before the horizon."
         )
     unsure = f" ± {percent(plan.lift_sd)}" if plan.lift_sd else ""
-    baseline = scenario.kind.value(scenario.baseline.mean, digits=3 if filed else 6)  # measured, or as typed
+    baseline = scenario.shown.value(scenario.baseline.mean, digits=3 if filed else 6)  # measured, or as typed
     lift = f"a lift of {percent(plan.lift, signed=True)}{unsure} on {baseline}"
     return f"{opening}, {lift} is {probability(plan.power)} likely to be shipped."
 
@@ -78,7 +78,13 @@ def notes(scenario: Scenario, plan: Sizing, *, filed: bool) -> Iterator[str]:
         minimum, events = scenario.kind.minimum, scenario.kind.evidence
         needed = minimum.at_end if rule.final else minimum.before_end
         yield f"The rule waits for {needed} {events} in every arm, and that limits this test."
-    if (days := scenario.days(plan.units_per_arm)) is not None and days <= 6:
+    days, entering = scenario.days(plan.units_per_arm), scenario.days_to_enter(plan.units_per_arm)
+    if days is not None and scenario.window:
+        yield (
+            f"A unit counts once its window has closed, so that length includes "
+            f"{number(scenario.window)} day{'s' * (scenario.window != 1)} of waiting for the last units."
+        )
+    if entering is not None and entering <= 6:
         yield "That is under a week. Weekdays differ, so a whole week would speak for more of your units."
     if days is not None and days <= rule.min_days - 1 and not (rule.final or rule.days):
         yield f"Rows with times get their verdict on day {rule.min_days}."
@@ -145,16 +151,15 @@ def curve(scenario: Scenario, plan: Sizing) -> dict[str, Any]:
     elif plan.goal == "tolerance":
         label = "Chance of an early verdict"
     figures, days = dict(plan.curve), scenario.whole_days(plan.units_per_arm)
-    step = scenario.days(1) or 1
     return {
         "title": f"{label} by test size",
         "x_label": "Units an arm" if days is None else "Days",
         "y_label": label,
-        "x": [units * step for units in figures],
+        "x": [scenario.days(units) or units for units in figures],
         "y": list(figures.values()),
         "y_format": style,
         "mark": {
-            "x": plan.units_per_arm * step,
+            "x": scenario.days(plan.units_per_arm) or plan.units_per_arm,
             "y": figures[plan.units_per_arm],
             "label": f"{count(plan.units_per_arm)} an arm" if days is None else f"day {days:,}",
         },

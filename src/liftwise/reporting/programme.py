@@ -17,6 +17,7 @@ from liftwise.reporting.records import compared, focus, kind_of, units_in
 
 MOST_CHARTED = 12  # running experiments. Charts take a second each
 MOST_DETAILED = 100
+NOT_STARTED = "Not started"
 
 _CHANGES = {
     "error": "Cannot be analysed",
@@ -30,15 +31,20 @@ _CHANGES = {
     "recovered": "Recovered",
     "definition_changed": "Changed definitions",
 }
+_STAGES = {
+    "finished": "Awaiting a decision",
+    "running": "Running",
+    "planned": NOT_STARTED,
+    "unknown": "No result",
+}
 _GRAVE = ("error", "failed_check", "guardrail_harmed")
 
 
 def refreshed(rows: Sequence[Record], changes: Sequence[Record], moment: str) -> list[Block]:
-    running = [row for row in rows if not row["decision"]]
     tone: Tone = "bad" if any(change["kind"] in _GRAVE for change in changes) else "neutral"
     title = counted(len(changes), "change") if changes else "No changes"
     banner = Banner(title, [_tally(rows)], tone, [f"As of {formats.minute(moment)}."])
-    return [banner, *changed(changes), *([standing(running)] if running else [])]
+    return [banner, *changed(changes), *(standing(some, title) for title, some in _undecided(rows))]
 
 
 def changed(changes: Sequence[Record]) -> Iterator[Block]:
@@ -50,7 +56,13 @@ def changed(changes: Sequence[Record]) -> Iterator[Block]:
                 yield Text(("" if named else f"{each['test']}: ") + spelled(each["message"], as_key))
 
 
-def standing(rows: Sequence[Record], title: str = "Running") -> Table:
+def _undecided(rows: Sequence[Record]) -> Iterator[tuple[str, list[Record]]]:
+    for stage, title in _STAGES.items():
+        if some := [row for row in rows if row["stage"] == stage]:
+            yield title, some
+
+
+def standing(rows: Sequence[Record], title: str) -> Table:
     """One line an experiment."""
     metric, arm, units, change, interval = zip(*map(_figures, rows), strict=True)
     states = [_state(row) + " (outdated)" * (row["is_outdated"] and not row["error"]) for row in rows]
@@ -71,6 +83,8 @@ def standing(rows: Sequence[Record], title: str = "Running") -> Table:
 def _state(row: Record) -> str:
     if row["error"] or row["decision"]:
         return "cannot be analysed" if row["error"] else "decided"
+    if row["stage"] == "planned":
+        return NOT_STARTED.lower()
     return tables.ACTIONS[row["record"]["verdict"]["action"]] if row["record"] else "not refreshed yet"
 
 
@@ -79,7 +93,13 @@ def _figures(row: Record) -> tuple[str, ...]:
     if row["error"] or not record or not (metric := compared(record)):
         return *[formats.UNKNOWN] * 4, ""
     arm, units = focus(record, metric), formats.count(units_in(metric))
-    return metric["name"], arm["arm"], units, *estimate(kind_of(metric), "lift", arm)
+    lift, interval = estimate(kind_of(metric), "lift", arm)
+    return metric["name"], arm["arm"], units, directed(lift, metric), interval
+
+
+def directed(text: str, about: Record) -> str:
+    """So that a fall is not read as a loss, nor a rise as a gain."""
+    return text + " (lower is better)" * bool(about["lower_is_better"])
 
 
 def _tally(rows: Sequence[Record]) -> str:
@@ -115,8 +135,7 @@ def overview(figures: Record, rows: Sequence[Record], changes: Sequence[Record])
     parts: list[page.Part] = [_headline(figures), page.Tiles(_counts(figures))]
     if changes:
         parts.append(page.Section("Changed at the last refresh", list(changed(changes))))
-    if running:
-        parts.append(page.Section("Running", [standing(running, "")]))
+    parts += (page.Section(title, [standing(some, "")]) for title, some in _undecided(rows))
     if details := [*_details(figures)]:
         parts.append(page.Section("Decided", details))
     charted = {row["name"] for row in running[:MOST_CHARTED]}
@@ -128,6 +147,7 @@ def overview(figures: Record, rows: Sequence[Record], changes: Sequence[Record])
 def _report(row: Record, *, charts: bool) -> page.Folded:
     decision = row["decision"]
     state = done(decision["arm"]) if decision else outline.verdict(row["record"]).title
+    state = NOT_STARTED if row["stage"] == "planned" else state
     notes = {"Hypothesis": row["hypothesis"], "Decision": decision and decision["note"]}
     outdated = " Its definition has changed since." if row["is_outdated"] else ""
     parts = [
@@ -156,7 +176,7 @@ def _headline(figures: Record) -> Banner:
         sums.append(middle)
         lines.append(
             f"{counted(total['shipped'], 'arm')} shipped{since} should bring {middle} a year "
-            f"({level} interval {low} to {high}). As measured, with luck left in, that would be "
+            f"({level} interval {low} to {high}). As measured, that would be "
             f"{formats.money(total['measured'], total['currency'])}."
         )
     tone: Tone = "good" if all(total["forecast_low"] > 0 for total in totals) else "neutral"
@@ -181,6 +201,7 @@ def _details(figures: Record) -> Iterator[Block]:
     for is_shipped in True, False:
         if some := [each for each in figures["decisions"] if bool(each["arm"]) == is_shipped]:
             yield _decisions(some, is_shipped=is_shipped, is_priced=bool(figures["totals"]))
+            yield from map(_why, filter(_is_puzzling, some))
     for prior in figures["priors"]:
         centre, scale = _signed(prior["centre"]), formats.percent(prior["scale"], digits=2)
         yield Text(
@@ -193,19 +214,38 @@ def _details(figures: Record) -> Iterator[Block]:
         yield Text(f"Forecasts of {listed(waiting)} use the default prior, {until}.", quiet=True)
 
 
+def _is_puzzling(decision: Record) -> bool:
+    """An arm that shipped without its verdict, or a gain that was passed up."""
+    if decision["reason"] is None or decision["arm"]:
+        return bool(decision["reason"]) and decision["arm"] != decision["verdict_arm"]
+    sign = -1 if decision["lower_is_better"] else 1
+    return any(sign * (decision[field] or 0) > 0 for field in ("lift", "forecast_lift"))
+
+
+def _why(decision: Record) -> Text:
+    verdict, reason = tables.ACTIONS[decision["verdict"]], spelled(decision["reason"], as_key)
+    note = f" The decision's note: {decision['note']}" if decision["note"] else ""
+    return Text(f"{decision['test']}: the verdict was {quoted(verdict)}. {reason}{note}")
+
+
 def _decisions(some: Sequence[Record], *, is_shipped: bool, is_priced: bool) -> Table:
     """Of one kind, so that what a variant would have lost is never read as what was lost."""
     measured, forecast = ([_signed(each[field]) for each in some] for field in ("lift", "forecast_lift"))
     variants = [each["arm"] or each["variant"] or formats.UNKNOWN for each in some]
+    lasting = "what should last, without luck or a lift that has faded. For a ratio, of its numerator."
     columns = [
         Column("Experiment", [each["test"] for each in some], words=True),
         Column("Decided", [each["at"][:10] for each in some], minor=True),
         Column("Arm" if is_shipped else "Best variant", variants, words=True),
-        Column("Measured", measured, meaning="its lift on the metric that decides."),
-        Column("Forecast", forecast, meaning="the same, with its luck taken out."),
+        Column("Measured", [*map(directed, measured, some)], meaning="its lift on the metric that decides."),
+        Column("Forecast", forecast, meaning=lasting),
     ]
     if is_priced:
         money = [formats.money(each["forecast"], each["currency"], signed=True) for each in some]
+        money = [
+            "unpriced" if each["metric"] and each["forecast"] is None else cell
+            for each, cell in zip(some, money, strict=True)
+        ]
         columns.append(Column("A year" if is_shipped else "A year, had it shipped", money))
     return Table(columns, "Shipped" if is_shipped else "Kept the control")
 

@@ -167,7 +167,7 @@ def _at_end(decision: Decision, at: At) -> str:
             f"{effect}, and beats {control} with probability {beats}, but is not clearly the best ({chance})"
         )
     return (
-        f"no arm reaches {threshold} to be the best: {effect}, and the safest choice is {name}, at {chance}, "
+        f"no arm reaches {threshold} to be the best: {effect}, and {name} comes nearest, at {chance}, "
         f"with an expected loss of {_loss(decision, at)}"
     )
 
@@ -205,7 +205,7 @@ def _held_back(decision: Decision, at: At) -> Iterator[str]:
         yield f"but harm to the guardrail{'s' * (len(unclear) > 1)} {listed(unclear)} is not ruled out"
     for metric, doubted in decision.doubted_revenue:
         if doubted[at][leader]:
-            yield f"but {quoted(metric.name)} looks worse, with {_change(metric, (*at, leader))}"
+            yield f"but {quoted(metric.name)} looks worse, by {_shortfall(metric, (*at, leader))}"
     if stage.day is None:
         return
     if decision.fading.faded[at][leader]:
@@ -230,8 +230,7 @@ def _conditions(case: Case, decision: Decision, at: At) -> Iterator[str]:
         return
     for other, worse in decision.side_effects:
         if worse[at][arm]:
-            change = _change(other, (*at, arm))
-            yield f"but {quoted(other.name)} is shown to be worse, with {change}"
+            yield f"but {quoted(other.name)} is shown to be worse, by {_shortfall(other, (*at, arm))}"
     if (uncapped := metric.before.get("cap")) is not None:
         own, base = uncapped.observed[at][[arm, case.comparison.control]]
         if metric.sign * (own - base) < 0 < metric.sign * case.comparison.diff[at][arm]:
@@ -285,6 +284,14 @@ def _change(metric: Measurement, arm: At) -> str:
     return f"a difference of {metric.kind.amount(metric.comparison.diff[arm], signed=True)}"
 
 
+def _shortfall(metric: Measurement, arm: At) -> str:
+    """How much worse than the control the data are. It has no sign, since a harm's "+" reads as a gain."""
+    own, base = metric.totals.observed[arm[:-1]][[arm[-1], metric.comparison.control]]
+    if math.isfinite(metric.comparison.lift[arm]) and base:
+        return percent(abs(own / base - 1))
+    return metric.kind.amount(abs(own - base))
+
+
 def _effect(case: Case, at: At, arm: int) -> str:
     names = case.names(at)
     against = "" if case.has_control else f" over {quoted(names[case.comparison.control])}"
@@ -294,7 +301,10 @@ def _effect(case: Case, at: At, arm: int) -> str:
 def _changes(case: Case, metric: Measurement, at: At, arms: Bools) -> str:
     names = case.names(at)
     return joined(
-        [f"{quoted(names[arm])} ({_change(metric, (*at, arm))})" for arm in np.flatnonzero(arms).tolist()]
+        [
+            f"{quoted(names[arm])} ({_shortfall(metric, (*at, arm))} worse)"
+            for arm in np.flatnonzero(arms).tolist()
+        ]
     )
 
 

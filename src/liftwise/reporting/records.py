@@ -1,6 +1,7 @@
 """Finding things in a test's record, and naming them."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Literal
 
 from liftwise.core.wording import listed
@@ -27,6 +28,12 @@ def compared(record: Record) -> Record | None:
     """The metric that decides, if it has a lift that a list of tests could show."""
     metric = primary(record)
     return metric if metric and len(metric["arms"]) > 1 and record["verdict"]["action"] != "invalid" else None
+
+
+def is_planned(record: Record, moment: datetime) -> bool:
+    """Whether the version on show has yet to start."""
+    starts = (each["start"] for each in record.get("versions") or () if each["current"])
+    return any(start and datetime.fromisoformat(start) > moment for start in starts)
 
 
 def units_in(metric: Record) -> int:

@@ -70,12 +70,13 @@ class Batch:
         like, entries = self._comparison(metric), [list[schema.Segment]() for _ in places]
         # Pooling is itself a prior on lift, and two would shrink twice.
         prior = None if isinstance(like.prior, LiftPrior) else like.prior
+        views = sum(len(each.segments) for each in self.tally.metrics.values())
         for by, segments in self.tally.metrics[metric].segments.items():
             totals, units = _tests_first(segments, places)
             if not units.size:
                 continue
             comparison = recompare(like, totals, prior)
-            pooled = pooled_lifts(comparison)._asdict()
+            pooled = pooled_lifts(comparison, views=views)._asdict()
             figures = self._rows(places, comparison, units, **pooled)
             for own, place, rows in zip(entries, places, figures, strict=True):
                 labelled = zip(self.tally.segments[by][place], rows, strict=False)  # the rest are padding

@@ -18,7 +18,7 @@ from liftwise.core.places import from_folder, named, naming
 from liftwise.reporting import html, outline, programme, tables
 from liftwise.reporting.blocks import Banner, Column, Record, respelled, visible
 from liftwise.reporting.columns import Columns
-from liftwise.reporting.records import compared, focus, primary, units_in
+from liftwise.reporting.records import compared, focus, is_planned, primary, units_in
 from liftwise.web.pages import BAD_INPUT, UNEXPECTED, Site, download
 from liftwise.web.wording import as_key
 
@@ -64,7 +64,7 @@ def live_row(folder: Path, file: str) -> Row:
     experiment = None
     try:
         experiment = load(folder, file)
-        return _row(file, experiment, _analyze(folder, experiment, None, charts=False))
+        return _row(file, experiment, _analyze(folder, experiment, None, charts=False), datetime.now(UTC))
     except LiftwiseError as error:
         return _faulty_row(file, error.message, experiment)
     except Exception:
@@ -106,24 +106,29 @@ def _stored_row(entry: Entry) -> Row:
         return replace(row, notes=[f"Its last result, of {made}: {title}."])
     row = Row(entry.file, entry.name, Banner("No result yet"), "no result yet")
     if entry.experiment and result:
-        row = _row(entry.file, entry.experiment, result.record)
+        row = _row(entry.file, entry.experiment, result.record, result.moment)
     if decision := entry.decision:  # what was done leads: its verdict no longer calls for anything
         was = f"The verdict was “{row.verdict.title}”." if result else "It has no result yet."
-        lines = [f"Decided on {decision.at:%Y-%m-%d}. {was}", *filter(None, [decision.note])]
+        lines = [f"Decided on {decision.at:%Y-%m-%d}. {was}", *row.verdict.lines[:1]]
+        lines += filter(None, [decision.note])
         verdict = Banner(sentence(programme.done(decision.ship)), lines)
         row = replace(row, verdict=verdict, status="decided")
     return replace(row, notes=[*[_OUTDATED] * entry.is_outdated, *row.notes])
 
 
-def _row(file: str, experiment: Experiment, record: Record) -> Row:
+def _row(file: str, experiment: Experiment, record: Record, moment: datetime) -> Row:
+    deciding = experiment.definition.study.metrics[0]
     row = Row(
         file,
         experiment.name,
         respelled(outline.verdict(record), as_key),
         tables.ACTIONS[record["verdict"]["action"]],
         _planned(experiment),
-        metric=experiment.definition.study.metrics[0].name,
+        metric=programme.directed(deciding.name, vars(deciding)),
     )
+    if is_planned(record, moment):
+        banner = Banner(programme.NOT_STARTED, row.verdict.hints)
+        row = replace(row, verdict=banner, status=banner.title.lower())
     if primary(record) is None:
         return replace(row, earlier=range(1, _version(record) or 0))
     if not (metric := compared(record)):

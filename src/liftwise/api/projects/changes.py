@@ -87,14 +87,20 @@ def changes_since(name: str, before: Stored | None, after: Stored, now: Standing
     told = {(kind, subject) for kind, subject in before.standing} if before else set()
     if before and before.definition != after.definition:
         yield Change(name, "definition_changed", "Its definition has changed since the last result.")
+    new = {key: message for key, message in now.items() if key not in told}
+    reached = next((key for key in new if key[0] == "verdict"), None)
     for kind, subject in sorted(told - now.keys()):
-        if kind == "verdict":
+        if kind == "verdict" and reached:  # one change, which is graver if a ship no longer stands
+            was_ship = before and before.record["verdict"]["action"] == "ship"
+            message: str = Message(new.pop(reached), f" The verdict was {quoted(subject)}.")
+            yield Change(name, "verdict_withdrawn" if was_ship else "verdict", message)
+        elif kind == "verdict":
             action = tables.ACTIONS[after.record["verdict"]["action"]]
             message = f"The verdict was {quoted(subject)}, and is now {action}."
             yield Change(name, "verdict_withdrawn", message)
         elif kind == "failed_check":
             yield Change(name, "recovered", f"The check {quoted(subject)} no longer fails.")
-    yield from (Change(name, key[0], message) for key, message in now.items() if key not in told)
+    yield from (Change(name, key[0], message) for key, message in new.items())
 
 
 def last_day(record: Record) -> date | None:

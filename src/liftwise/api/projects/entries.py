@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 from liftwise.api.experiment import Experiment
 from liftwise.core.errors import InputError, LiftwiseError, under
@@ -15,6 +16,7 @@ from liftwise.experiments.digest import digest
 from liftwise.experiments.store import Store, Stored, without_curves
 from liftwise.experiments.versions import stamp
 from liftwise.reporting.blocks import Record
+from liftwise.reporting.records import is_planned
 
 _SIGNS = {"format", "metrics", "versions", "exposures", "rows"}  # of an experiment, among other TOML files
 
@@ -34,6 +36,18 @@ class Entry:
     def decision(self) -> Decision | None:
         return self.experiment.decision if self.experiment else None
 
+    @property
+    def stage(self) -> Literal["decided", "unknown", "planned", "finished", "running"]:
+        """A test is finished once it has a verdict, or is past its end."""
+        if self.decision:
+            return "decided"
+        if self.error or not self.result:
+            return "unknown"
+        if is_planned(self.result.record, self.result.moment):
+            return "planned"
+        is_over = any(kind in ("verdict", "past_end") for kind, _ in self.result.standing)
+        return "finished" if is_over else "running"
+
     def row(self) -> Record:
         """As a plain record, for reporting."""
         definition = self.experiment and self.experiment.definition
@@ -47,6 +61,7 @@ class Entry:
             "hypothesis": definition.hypothesis if definition else "",
             "tags": list(definition.tags) if definition else [],
             "decision": decision,
+            "stage": self.stage,
             "error": self.error,
             "is_outdated": self.is_outdated,
             "moment": self.result and stamp(self.result.moment),

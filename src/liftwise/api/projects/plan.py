@@ -32,6 +32,7 @@ from liftwise.sources import Progress
 
 RECENT = timedelta(days=28)
 LEAST_UNITS = 100
+SLACK = 0.02  # of power, which a plan does not know more closely
 FOR_EVER = 1e16  # days
 _WITHOUT_THE_FILE = worded("Plan without the file, from `baseline`.")
 
@@ -60,6 +61,8 @@ class Recent(NamedTuple):
     baseline: Baseline
     arrivals: Arrivals | None
     notes: list[str]
+    window_days: float
+    counted: Baseline | None  # as its own kind, where covariates or caps made a plain mean of it
 
 
 def plan_for(
@@ -73,34 +76,50 @@ def plan_for(
     **goal: Any,
 ) -> Plan:
     """`plan`, with whatever is not given taken from the experiment's file and its recent data."""
-    (measured, arrivals, notes), design = measure(experiment, progress), design or Design()
+    (measured, arrivals, notes, window, plain), design = measure(experiment, progress), design or Design()
+    window, plain = window if design.window_days is None else design.window_days, None if baseline else plain
+    design = replace(design, window_days=window)
     if splits := design.split is None and design.arms is None and experiment.terms()["split"]:
         design = replace(design, split=[share for share in splits[-1].values() if share])
     arrivals = None if design.daily_units else arrivals
     rule, stakes = rule or open_ended(experiment.rule), stakes or experiment.stakes
 
     def planned(design: Design, **goal: Any) -> Plan:
-        def lasting(days: float) -> Plan:
+        def entering(days: float, baseline: Baseline) -> Plan:
             paced = replace(design, daily_units=arrivals.pace(days)) if arrivals else design
-            return plan(baseline or measured, design=paced, rule=rule, stakes=stakes, **goal)
+            return plan(baseline, design=paced, rule=rule, stakes=stakes, **goal)
 
-        found = lasting((given := design.days or rule.days) or RECENT.days)
-        if arrivals and not given:
-            for _ in range(2):  # the pace depends on the length, and that on the pace
-                found = lasting(arrivals.days_for(found.total_units))
+        given = design.days or rule.days
+        days = given - window if given and given > window else RECENT.days
+        found = entering(days, baseline or measured)
+        for _ in range(2):  # the pace depends on the length, the variance on the lift, and those on both
+            days = arrivals.days_for(found.total_units) if arrivals and not given else days
+            found = entering(days, baseline or _with_lift(measured, plain, found))
         return found
 
     found, own = planned(design, **goal), experiment.rule
     if found.solved_for == "units" and found.lift and (own.horizon or (own.days and found.days)):
         filed = replace(design, days=own.days, units=own.horizon)
-        power = planned(filed, lift=goal["lift"], lift_sd=found.lift_sd).power or 0
-        if power < (goal.get("power") or DEFAULT_POWER):
+        is_shut = own.days and own.days <= window
+        power = 0 if is_shut else planned(filed, lift=goal["lift"], lift_sd=found.lift_sd).power or 0
+        if power < (goal.get("power") or DEFAULT_POWER) - SLACK:
             length = counted(own.days, "day") if own.days else f"{formats.count(own.horizon)} units an arm"
-            notes.append(
-                f"The file plans only {length}, which is too short: that lift would be "
-                f"{formats.probability(power)} likely to be shipped."
-            )
-    return replace(found, remarks=notes)
+            why = f"that lift would be {formats.probability(power)} likely to be shipped"
+            why = "no unit's window would have closed" if is_shut else why
+            notes.append(f"The file plans only {length}, which is too short: {why}.")
+    scenario = replace(found.scenario, counted_as=KINDS[plain.kind] if plain else None)
+    return replace(found, scenario=scenario, remarks=notes)
+
+
+def _with_lift(adjusted: Baseline, plain: Baseline | None, found: Plan) -> Baseline:
+    """A plain mean has one sd for all arms, but that of a rate or of revenue moves with the lift."""
+    if not (plain and found.lift and adjusted.sd):
+        return adjusted
+    scenario, population = found.scenario, plain.population
+    pair, lift = [0, scenario.variant], np.clip(found.lift, *np.multiply(0.999, population.lift_range))
+    variances = population.unit_sd(scenario.means(lift)[pair]) ** 2
+    growth = np.average(variances, weights=1 / scenario.weights[pair]) / variances[0]
+    return replace(adjusted, sd=adjusted.sd * math.sqrt(growth))
 
 
 def open_ended(rule: Rule) -> Rule:
@@ -129,7 +148,7 @@ def measure(experiment: Experiment, progress: Progress | None) -> Recent:
         newest = min(newest, study.scope.until or newest)
         start = scope.midnight_before(newest - RECENT + timedelta(days=1))
         study = replace(study, scope=replace(study.scope, start=start))
-    scan = Scan(fetch(study, datetime.now(UTC), progress))
+    scan = Scan(fetched := fetch(study, datetime.now(UTC), progress))
     named = experiment.terms()["control"]
     control = find_control(scan.arms[0], named if named in scan.arms[0] else None) or 0
     tally = scan.take([0], [[control]])
@@ -145,11 +164,11 @@ def measure(experiment: Experiment, progress: Progress | None) -> Recent:
         )
     arrivals, period = None, ""
     if (daily := scan.arrivals(0)) is not None:
-        coverage = 1.0 if plain.successes is not None else min(plain.units.item() / tally.units.sum(), 1)
+        coverage = 1.0 if plain.successes is not None else min(plain.units.item() / own.enrolled.sum(), 1)
         days, daily = _by_calendar(scan.days[0], coverage * daily.sum(axis=-1))
         arrivals, period = Arrivals(daily), f", first seen from {days[0]} to {days[-1]}"
     note = (
-        f"The baseline of {quoted(metric.name)}, {kind.value(mean)}, "
+        f"The baseline of {quoted(metric.name)}, {KINDS[plain.kind].value(mean)}, "
         f"is that of {whose}: {counted(plain.units.item(), 'unit')}{period}."
     )
     if (kept := divide(totals.unit_variance, plain.unit_variance).item()) < 0.995:
@@ -163,7 +182,12 @@ def measure(experiment: Experiment, progress: Progress | None) -> Recent:
     baseline = Baseline(
         mean, lower_is_better=metric.lower_is_better, **kind.population.figures(totals, metric)
     )
-    return Recent(baseline, arrivals, [*doubts[:1], note])
+    as_counted = None
+    if plain.kind != totals.kind:
+        figures = KINDS[plain.kind].population.figures(plain, metric)
+        as_counted = Baseline(plain.observed.item(), lower_is_better=metric.lower_is_better, **figures)
+    window = fetched.cells.recipe.wait(metric.name) or timedelta(0)
+    return Recent(baseline, arrivals, [*doubts[:1], note], window / timedelta(days=1), as_counted)
 
 
 def _own_checks(experiment: Experiment, metric: Metric, progress: Progress | None) -> list[Check]:

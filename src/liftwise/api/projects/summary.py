@@ -148,12 +148,22 @@ def _decision(entry: Entry, outcome: Outcome | None) -> Record:
         figures = {
             "metric": test.metric,
             "variant": arm,
-            "lift": test.lift(test.variants[arm].measured),
+            "lift": test.lift(test.measured(arm)),
             "forecast_lift": test.lift(outcome.mean),
             "forecast": None if test.worth is None else test.worth * outcome.mean,
             "currency": test.currency,
         }
-    return {"test": entry.name, **entry.row()["decision"], "verdict": _action(entry), **figures}
+    record = entry.result and entry.result.record
+    verdict, metric = record["verdict"] if record else {}, (record and primary(record)) or {}
+    return {
+        "test": entry.name,
+        **entry.row()["decision"],
+        "verdict": verdict.get("action"),
+        "verdict_arm": verdict.get("arm"),
+        "reason": verdict.get("reason"),
+        "lower_is_better": metric.get("lower_is_better"),
+        **figures,
+    }
 
 
 def _notes(
@@ -164,7 +174,9 @@ def _notes(
     left_out = {
         "no result is stored yet, so refresh the project": [e.name for e in shipped if not e.result],
         "a check failed, or the lift cannot be told": [e.name for e in stored if e.file not in outcomes],
-        "no money was put on the metric, as [stakes] would": [e.name for e in stored if e.file in unpriced],
+        "the metric is unpriced. Pricing takes [stakes], and a value on any metric but revenue": [
+            e.name for e in stored if e.file in unpriced
+        ],
     }
     for why, names in left_out.items():
         if names:

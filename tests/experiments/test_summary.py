@@ -8,8 +8,8 @@ import pandas as pd
 import programme
 import pytest
 from support.commands import record, run
-from support.projects import PROJECT, experiment, logs, refreshed, write
 from support.pages import Page
+from support.projects import PROJECT, experiment, logs, refreshed, write
 from support.web import client
 
 import liftwise as lw

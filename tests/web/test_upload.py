@@ -16,7 +16,7 @@ site = client()
 USERS = users_csv()
 CHOSEN = {"step": "report", "arm": "variant", "use-purchased": "binary"}
 NEVER_OF_AN_UPLOAD = {"dialect", "table", "query", "timeout", "visitors", "metric.table"}
-NEVER_OF_AN_UPLOAD |= {"events.id", "events.name", "events.time"}
+NEVER_OF_AN_UPLOAD |= {"events.id", "events.where", "events.name", "events.time"}
 
 
 @pytest.fixture(autouse=True)

@@ -279,3 +279,38 @@ def test_running_totals_end_at_their_last_row(site):
         site.load(pa.Table.from_pylist(rows)), metrics=[lw.Binary("buyers")], **options
     ).primary.totals
     assert (totals.units.tolist(), totals.conversions.tolist()) == ([600, 600], [42, 54])
+
+
+def test_a_damaged_log_is_told_alike(site):
+    """Of b's 200 orders, 40 each have a tab after the id, a capital in it, a new name, 1970 and a copy."""
+    noon = datetime(2026, 3, 2, 12, tzinfo=UTC)
+    seen = [{"id": f"u{at}", "arm": "ab"[at % 2], "at": noon} for at in range(400)]
+    done = [{"id": row["id"], "at": noon + timedelta(seconds=61), "name": "buy", "paid": 5.0} for row in seen]
+    for at in range(1, 400, 10):
+        done[at]["id"] += "\t"
+        done[at + 2]["id"] = f"U{at + 2}"
+        done[at + 4]["name"] = "buy_v2"
+        done[at + 6]["at"] = datetime(1970, 1, 2, tzinfo=UTC)
+        done.append(done[at + 8] | {"at": noon + timedelta(seconds=62)})
+    exposures, events = (site.load(pa.Table.from_pylist(rows)) for rows in (seen, done))
+    analysis = lw.analyze(
+        exposures,
+        arm="arm",
+        unit="id",
+        time="at",
+        events=lw.Events(events, unit="id", time="at", name="name"),
+        metrics=[lw.Revenue("paid", event="buy")],
+        scope=lw.Scope(start="2026-03-01"),
+    )
+    lines = {
+        (line["reason"], line["arm"]): line["rows"] for line in analysis.ledger if line["source"] == "events"
+    }
+    assert lines == {
+        ("counted", "a"): 200,
+        ("counted", "b"): 120,
+        ("no time", "b"): 40,
+        ("unit not in the test", None): 40,
+        ("another event", None): 40,
+    }
+    failed = {check.name for check in analysis.checks if check.status == "fail"}
+    assert failed == {"ids", "event names", "incomplete events", "repeated rows"}

@@ -28,7 +28,7 @@ exactly = partial(pytest.approx, rel=1e-9, abs=1e-10)
 
 def analyze(site, *metrics, zone="UTC", tables=TABLES, **options):
     """Outside UTC, the views' times are stored as the zone's clocks showed them."""
-    if zone != "UTC" and site.name != "clickhouse":  # whose times are all instants
+    if zone != "UTC" and site.name not in ("clickhouse", "spark"):  # where Arrow's become instants
         views = [
             row | {"at": row["at"].astimezone(ZoneInfo(zone)).replace(tzinfo=None)} for row in tables["views"]
         ]

@@ -475,7 +475,10 @@ def adds_up(case, analysis):
         lines[line["source"]] += line["rows"] if line["rows"] >= 0 else np.inf
     tables = {"rows": case.rows} if case.events is None else {"exposures": case.rows, "events": case.events}
     tables |= {"identities": pd.concat(case.logins)} if case.logins else {}
-    return lines == {name: len(table) for name, table in tables.items()}
+    sizes = Counter({name: len(table) for name, table in tables.items()})
+    # A line that is cut within its last cell is still a row, which the filter may then leave out.
+    is_cut = case.filtered and case.files.get(exports.csv, {}).get("cut_short")
+    return lines == sizes or bool(is_cut and lines + Counter(rows=1) == sizes)
 
 
 def trial(shape, damages, arms, seed, lift):

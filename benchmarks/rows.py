@@ -8,10 +8,10 @@
 import argparse
 import pickle
 import re
+import resource
 import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -148,33 +148,38 @@ def peak_memory(study):
         return process(sys.executable, "-c", SCAN, saved.name, runs=1)[1]
 
 
-def share_of_checks(study, whole):
+def working(work):
+    """CPU seconds outside the kernel, whose time for fresh memory varies too much to take differences."""
+    start = resource.getrusage(resource.RUSAGE_SELF).ru_utime
+    found = work()
+    return resource.getrusage(resource.RUSAGE_SELF).ru_utime - start, found
+
+
+def share_of_checks(study):
     """The time of every query, less that of the main one with only the sums that the metrics need."""
     timed, execute = [], DuckDB._execute
 
     def recorded(engine, query):
-        start = time.perf_counter()
-        found = execute(engine, query)
-        timed.append((time.perf_counter() - start, query, found))
-        return found
+        timed.append((query, *working(lambda: execute(engine, query))))
+        return timed[-1][-1]
 
-    def queries():
+    def once():
         timed.clear()
-        scan(study)
-        return sum(spent for spent, _, _ in timed)
+        with patch.object(DuckDB, "_execute", recorded):
+            whole, _ = working(lambda: scan(study))
+        main, columns = next((query, found) for query, _, found in timed if "lw_cells" in query)
+        needed = ", ".join(name for name in columns if not re.fullmatch(OF_CHECKS, name))
+        sums = main.replace("SELECT * FROM lw_cells", f"SELECT {needed} FROM lw_cells")
+        alone = working(lambda: bare(sums))[0] - working(lambda: bare("SELECT 1"))[0]
+        return whole, sum(spent for _, spent, _ in timed), alone
 
-    with patch.object(DuckDB, "_execute", recorded):
-        every = min(queries() for _ in range(2))
-    main, columns = next((query, found) for _, query, found in timed if "lw_cells" in query)
-    needed = ", ".join(name for name in columns if not re.fullmatch(OF_CHECKS, name))
-    sums = main.replace("SELECT * FROM lw_cells", f"SELECT {needed} FROM lw_cells")
-    connecting = seconds(lambda: bare("SELECT 1"), 0.1)
-    return (every - seconds(lambda: bare(sums)) + connecting) / whole
+    whole, every, alone = map(min, zip(once(), once(), strict=True))
+    return (every - alone) / whole
 
 
 def compare(work, study, query, notes="", **target):
     ours = seconds(lambda: scan(study))
-    costs = f"{peak_memory(study):,.0f} MB; the ledger and checks take {share_of_checks(study, ours):.0%}"
+    costs = f"{peak_memory(study):,.0f} MB; the ledger and checks take {share_of_checks(study):.0%}"
     notes = "; ".join(filter(None, [notes, costs]))
     report(work, ours, "DuckDB by hand", seconds(lambda: bare(query)), notes=notes, **target)
 

@@ -212,7 +212,8 @@ def test_no_sentence_favours_an_arm_that_has_no_verdict(rule):
     stakes = lw.Stakes(traffic=1_200_000, value=28)
     verdict = lw.compare(lw.BinaryTotals([400, 470], 10_000), rule=rule, stakes=stakes).verdict
     assert verdict.arm is None
-    assert verdict.money.endswith("No win is proven, so that is no reason to ship.")
+    assert verdict.money.endswith("But no win is proven, so that is no reason to ship.")
+    assert "holding back risks" in verdict.money
     assert "safest" not in verdict.reason
 
 

@@ -72,17 +72,17 @@ def _cost(metric: Measurement, at: At, arm: int) -> str:
 
 
 def _risks(case: Case, forecast: Forecast, at: At, arm: int, choice: int, currency: str) -> str:
-    """They take no account of the error rate, so they are not given where they favour an unchosen arm."""
-    if (choice != arm and forecast.gain[at][arm] >= 0) or (choice < 0 and not case.has_control):
-        return "No win is proven, so that is no reason to ship."
+    """They take no account of the error rate, so where they favour an unchosen arm, the sentence says so."""
+    is_unproven = (choice != arm and forecast.gain[at][arm] >= 0) or (choice < 0 and not case.has_control)
     risks = [risk[at][arm] for risk in forecast.risks]
     shipping, holding = (
         "next to nothing" if risk <= NEGLIGIBLE * max(risks) else money(risk, currency) for risk in risks
     )
+    caution = " But no win is proven, so that is no reason to ship." * bool(is_unproven)
     if case.has_control:
-        return f"Shipping risks {shipping}; holding back risks {holding}."
+        return f"Shipping risks {shipping}; holding back risks {holding}.{caution}"
     name, baseline = case.names(at)[arm], case.names(at)[case.comparison.control]
-    return f"Shipping {name} risks {shipping}; shipping {baseline} risks {holding}."
+    return f"Shipping {name} risks {shipping}; shipping {baseline} risks {holding}.{caution}"
 
 
 def _terms(case: Case, forecast: Forecast, at: At, arm: int) -> Iterator[str]:

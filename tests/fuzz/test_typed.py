@@ -20,6 +20,8 @@ NAMES = st.sampled_from(
 ARMS = st.lists(NAMES, min_size=2, max_size=4, unique=True)
 GAPS = st.sampled_from(["", " "])
 POSITIVE = AMOUNTS.map(abs).filter(bool)
+# A measurement such as 1.200 is asked about, since it may be thousands.
+CLEAR = AMOUNTS.filter(lambda amount: amount.as_tuple().exponent != -3 or amount.as_tuple().digits[-1])
 # What is typed for each kind of metric, and where it must end up.
 KINDS = {
     "binary": {"conversions": "conversions", "units": "units"},
@@ -47,9 +49,9 @@ def read_back(parse, typed, locale):
 @fuzz(st.data(), st.sampled_from(list(KINDS)), ARMS, LOCALES, GAPS, quick=60, long=500)
 def test_totals_read_back(data, kind, arms, locale, gap):
     counted = ("conversions", "buyers", "units")
-    numbers = {field: COUNTS.map(Decimal) if field in counted else AMOUNTS for field in KINDS[kind]}
-    if "revenue" in numbers:  # money with three decimals is asked about, since 1.200 may be thousands
-        numbers["revenue"] = AMOUNTS.filter(lambda amount: amount.as_tuple().exponent != -3)
+    numbers = {field: COUNTS.map(Decimal) if field in counted else CLEAR for field in KINDS[kind]}
+    if "revenue" in numbers:  # money with three decimals is always asked about, and a cv never
+        numbers |= {"revenue": AMOUNTS.filter(lambda amount: amount.as_tuple().exponent != -3), "cv": AMOUNTS}
     meant = [data.draw(st.fixed_dictionaries(numbers)) for _ in arms]
     words = []
     for arm, each in zip(arms, meant, strict=True):

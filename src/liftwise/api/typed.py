@@ -25,6 +25,8 @@ _SPELLINGS = (
     "control=mean:52.1,sd:19.4,units:4717 or control=revenue:13908,buyers:122,units:21306"
 )
 
+_SMALL = ("cv", "correlation")  # which never run to thousands
+
 
 def parse_totals(words: Sequence[str]) -> tuple[Totals, list[str]]:
     """The totals and the arms' names, from one word an arm. The numbers' names tell the kind of metric."""
@@ -67,7 +69,8 @@ def totals_from(kind: Kind, arms: Sequence[str], typed: Sequence[Mapping[str, st
             )
         for each in used:
             text = numbers[each.name].strip()
-            reader = each._replace(read=grammar.quantity) if text in doubted else each
+            is_doubted = text in doubted and each.name not in _SMALL
+            reader = each._replace(read=grammar.quantity) if is_doubted else each
             columns[each.name].append(reader.parse(text, f"{each.name} for arm {quoted(arm)}"))
     return (kind.from_typed or kind.totals)(**columns)
 
